@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: Tutti beside the other MPIs, run in turn.
 
+mod imb;
 mod plot;
 mod stack;
 mod suites;
@@ -25,7 +26,7 @@ pub const TASK: Task = Task {
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are shm, rma,
 shmem, crowded, threads, tcp, fabric, launch, instructions, rust, floor, overlap, memory, flat, file,
-applications and diagnosis. The last, sweep, runs only if named, and also leaves plots.
+applications and diagnosis. Two more, sweep and imb, run only if named, and also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536
 --rounds N      how often the stacks take turns; 5 by default, and the second-best round counts
@@ -141,6 +142,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Application) {
         // While there is still a network. What cannot be installed fails when it is run.
         [HPCC, LAMMPS].iter().filter_map(|it| it.install().err()).for_each(|error| eprintln!("{error:#}"));
+    }
+    if plan.iter().any(|(suite, _)| suite.measure == Measure::Imb) {
+        Peer::Intel.prefix()?;
     }
     if plan.iter().any(|(suite, _)| suite.has_twin) {
         show(cargo("fetch").arg("--quiet"))?;

@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::suites::Suite;
-use super::table::Column;
-
-/// A kind of case with fewer sizes than this gets no plot.
-const FEWEST_SIZES: usize = 8;
+use super::table::{Column, FEWEST_SIZES};
 
 /// The edges of the plotted area.
 const LEFT: f64 = 70.0;

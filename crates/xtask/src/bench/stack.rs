@@ -7,6 +7,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
+use super::imb;
 use super::suites::{Measure, Ranks, Setting, Suite};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
@@ -56,6 +57,9 @@ impl Stack<'_> {
             return Ok(());
         }
         fs::create_dir_all(self.folder())?;
+        if suite.measure == Measure::Imb {
+            return Ok(());
+        }
         let compiler = match *self {
             Stack::Rust { profile, .. } => return self.build_twin(suite, profile),
             Stack::Tutti { tree, abi, .. } => tree.compiler(suite.wrapper, abi),
@@ -113,6 +117,17 @@ impl Stack<'_> {
         Ok(run.ranks(ranks).current_dir(self.folder()).limit(RUN_LIMIT))
     }
 
+    /// As [`Stack::mpirun`], for a program that names the library `libmpi.so.12`, which Debian's MPICH does not.
+    fn mpirun_of_abi(&self, setting: Setting, ranks: usize) -> Result<Run> {
+        let run = self.mpirun(setting, ranks)?;
+        let Stack::Peer(Peer::Mpich4) = self else { return Ok(run) };
+        let (library, alias) =
+            (Run::new("gcc").arg("-print-file-name=libmpich.so.12").output()?, self.folder().join("alias"));
+        empty_folder(&alias)?;
+        std::os::unix::fs::symlink(library.trim(), alias.join("libmpi.so.12"))?;
+        Ok(run.env("LD_LIBRARY_PATH", alias))
+    }
+
     /// Runs one round, and returns each case's figure.
     pub fn measure(&self, suite: &Suite, cases: &[String]) -> Result<BTreeMap<String, f64>> {
         let program = self.folder().join(suite.name);
@@ -145,6 +160,7 @@ impl Stack<'_> {
             }),
             Measure::Provider => each_case(&|provider| self.time_provider(provider, &program)),
             Measure::Application => each_case(&|case| self.time_application(case)),
+            Measure::Imb => imb::measure(|| self.mpirun_of_abi(suite.setting, ranks), &self.folder(), cases),
             Measure::Instructions => {
                 each_case(&|_| self.count_instructions(self.mpirun(suite.setting, ranks)?, suite))
             }

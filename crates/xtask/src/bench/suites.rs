@@ -29,6 +29,8 @@ pub enum Measure {
     /// The time from launch to exit of a prebuilt application. The case is its name, the number of ranks, and
     /// perhaps an option of `mpirun`.
     Application,
+    /// `IMB-MPI1` prints it.
+    Imb,
 }
 
 /// How many ranks run.
@@ -228,6 +230,30 @@ pub const SUITES: &[Suite] = &[
         name: "sweep",
         title: "2 bound ranks at every size, with buffers reused (latency) and freshly written, µs",
         cases: &["latency:1..67108864", "fresh:1..67108864"],
+        is_usual: false,
+        ..SHM
+    },
+    Suite {
+        name: "imb",
+        title: "Intel's IMB-MPI1 on 2 bound ranks at every size, µs",
+        program: "",
+        cases: &[
+            "PingPong:1..67108864",
+            "PingPing:1..67108864",
+            "Sendrecv:1..67108864",
+            "Exchange:1..67108864",
+            "Bcast:1..67108864",
+            "Gather:1..67108864",
+            "Scatter:1..67108864",
+            "Allgather:1..67108864",
+            "Alltoall:1..67108864",
+            "Reduce:4..67108864",
+            "Allreduce:4..67108864",
+            "Reduce_scatter:4..67108864",
+        ],
+        measure: Measure::Imb,
+        // The binary is of MPICH's ABI.
+        peers: &[Peer::Mpich4, Peer::Mpich5, Peer::Intel],
         is_usual: false,
         ..SHM
     },

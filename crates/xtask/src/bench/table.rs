@@ -6,6 +6,10 @@ use super::suites::Suite;
 
 /// The most that one case's ratio counts for in a mean.
 const RATIO_CAP: f64 = 3.0;
+/// A ratio below this is a loss, and not noise.
+const LEVEL: f64 = 0.9;
+/// A kind of case with fewer sizes than this is no sweep, and gets neither a summary nor a plot.
+pub const FEWEST_SIZES: usize = 8;
 
 /// One stack's figures.
 pub struct Column {
@@ -51,14 +55,33 @@ pub fn render(suite: &Suite, cases: &[String], columns: &[Column]) -> String {
         }
         text += &row(cells);
     }
-    let weakest = ratios.iter().min_by(|left, right| left.0.total_cmp(&right.0));
-    if let Some((ratio, case)) = weakest.filter(|_| cases.len() > 1 && ratios.len() == cases.len()) {
+    if let Some((ratio, case)) = weakest(&ratios).filter(|_| cases.len() > 1 && ratios.len() == cases.len()) {
         let mean = capped_geometric_mean(ratios.iter().map(|(ratio, _)| *ratio));
         text += &format!(
             "\nGeometric mean {mean:.2}×, counting no case above {RATIO_CAP}×. Weakest: `{case}`, {ratio:.2}×.\n"
         );
+        text += &summarise_sweeps(&ratios);
     }
     text
+}
+
+fn weakest<'a>(ratios: &[(f64, &'a String)]) -> Option<(f64, &'a String)> {
+    ratios.iter().copied().min_by(|left, right| left.0.total_cmp(&right.0))
+}
+
+/// A row for each kind of case that was run at many sizes.
+fn summarise_sweeps(ratios: &[(f64, &String)]) -> String {
+    let kinds = ratios.chunk_by(|left, right| left.1.split(':').next() == right.1.split(':').next());
+    let row = |sweep: &[(f64, &String)]| {
+        let (ratio, case) = weakest(sweep).filter(|_| sweep.len() >= FEWEST_SIZES)?;
+        let (kind, size) = case.split_once(':')?;
+        let mean = capped_geometric_mean(sweep.iter().map(|(ratio, _)| *ratio));
+        let behind = sweep.iter().filter(|(ratio, _)| *ratio < LEVEL).count();
+        Some(format!("| `{kind}` | {mean:.2}× | {behind} of {} | {ratio:.2}× at {size} |\n", sweep.len()))
+    };
+    let rows: String = kinds.filter_map(row).collect();
+    let heads = format!("\n| Kind | Geometric mean | Sizes below {LEVEL}× | Weakest |\n|---|--:|--:|--:|\n");
+    if rows.is_empty() { rows } else { heads + &rows }
 }
 
 fn capped_geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
@@ -91,5 +114,13 @@ mod tests {
         let table = render(&SUITES[0], &["a".into(), "b".into()], &columns);
         assert!(table.contains("| `a` | 1.00 | 10.0 | 200 | 10.00× |"), "{table}");
         assert!(table.contains("Geometric mean 1.50×") && table.contains("Weakest: `b`, 0.75×"), "{table}");
+    }
+
+    #[test]
+    fn only_a_kind_with_many_sizes_is_summarised() {
+        let cases: Vec<_> = (1..=8).map(|size| format!("a:{size}")).chain(["b:1".into()]).collect();
+        let ratios: Vec<_> = [2.0, 2.0, 0.5, 0.8, 1.25, 1.0, 1.0, 0.5, 0.1].into_iter().zip(&cases).collect();
+        assert!(summarise_sweeps(&ratios).ends_with("--:|\n| `a` | 1.00× | 3 of 8 | 0.50× at 3 |\n"));
+        assert_eq!(summarise_sweeps(&ratios[1..]), "");
     }
 }
