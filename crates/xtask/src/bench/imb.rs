@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tutti_workbench::{Peer, Run};
 
-/// At most so many repetitions and megabytes, and so many seconds, for each size.
-const EFFORT: &str = "-iter 4000,256 -time 1";
+/// At most so many repetitions and megabytes, and so many seconds, for each size. Without `-msglog`, a size above
+/// 4 MiB is silently run as 4 MiB.
+const EFFORT: &str = "-iter 4000,256 -time 1 -msglog 0:26";
 
 /// Runs each benchmark among `cases` once, under an `mpirun` that starts in `folder`.
 pub fn measure(
