@@ -5,8 +5,10 @@
 
 use std::mem::MaybeUninit;
 
-/// Below this `memcpy` is a vector loop itself, and above the other it stops filling the cache, as it should.
-const VECTOR_RANGE: std::ops::RangeInclusive<usize> = 1024..=1 << 20;
+/// Below this `memcpy` is a vector loop itself, and no other way is worth starting.
+pub const SHORTEST_SPECIAL: usize = 1024;
+/// Above this `memcpy` stops filling the cache, as it should.
+const VECTOR_RANGE: std::ops::RangeInclusive<usize> = SHORTEST_SPECIAL..=1 << 20;
 
 /// Copies `len` bytes, with no call if they are at most 32.
 ///
@@ -65,7 +67,7 @@ pub struct Copier {
 impl Copier {
     /// One that uses the instruction, or one that does not.
     pub fn new(string_copy: bool) -> Self {
-        Self { shortest: if string_copy { 1024 } else { usize::MAX } }
+        Self { shortest: if string_copy { SHORTEST_SPECIAL } else { usize::MAX } }
     }
 
     /// The better of the two here.
@@ -102,15 +104,6 @@ impl Copier {
     }
 }
 
-/// Whether cores of one socket may share no cache, so that [`streaming`] may pay. On Intel's mesh a line takes as
-/// long to come as between two of AMD's dies, but memory takes longer still.
-pub fn has_split_caches() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return x86::is_amd();
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Copies `len` bytes past the caches, where the processor can. A core that shares no cache with this one reads them
 /// from memory sooner than it could take them from here. They are visible before any later store.
 ///
@@ -120,7 +113,7 @@ pub unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller vouches for the ranges, and the vector loop's needs are checked.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if len >= *VECTOR_RANGE.start() && is_x86_feature_detected!("avx") {
+        if len >= SHORTEST_SPECIAL && is_x86_feature_detected!("avx") {
             return x86::lines::<true>(from, to, len);
         }
         to.copy_from_nonoverlapping(from, len);
@@ -134,7 +127,7 @@ mod x86 {
 
     const LINE: usize = 64;
 
-    pub fn is_amd() -> bool {
+    fn is_amd() -> bool {
         __cpuid(0).ebx == u32::from_le_bytes(*b"Auth")
     }
 

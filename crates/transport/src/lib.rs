@@ -38,7 +38,8 @@ pub static SETTINGS: &[&Spec] = &[
     ofi::settings::PROVIDER.spec(),
     ofi::settings::RMA.spec(),
     sm::settings::EAGER_LIMIT.spec(),
-    sm::settings::NEAR_LATENCY.spec(),
+    sm::settings::STREAMING.spec(),
+    sm::settings::REPLY_IN_PLACE.spec(),
     sm::settings::STRING_COPY.spec(),
     sm::settings::POOL_SIZE.spec(),
     sm::settings::RING_SIZE.spec(),
@@ -93,6 +94,12 @@ impl Part {
 pub trait Sink {
     /// Handles one frame. The payload is the transport's again once this returns.
     fn deliver(&mut self, from: PeerId, header: &Header, payload: &[u8]);
+
+    /// Whether some receive waits for frames. A transport that can keep them for free may stop when that ends, so that
+    /// a message whose receive is about to be posted is not first copied aside.
+    fn is_waiting(&self) -> bool {
+        false
+    }
 
     /// Handles the next bytes of a frame, of which there is at least one. At offset 0 it may decline, by returning
     /// false, and is then given the frame whole. No other frame from the peer comes between the parts.

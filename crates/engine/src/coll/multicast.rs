@@ -34,10 +34,11 @@ pub fn send(team: &Team<'_>, batch: &mut Batch<'_>, buf: &Buf) -> Result<()> {
     for piece in pieces(buf) {
         let notice = team.call.scratch(NOTICE)?;
         let posted = bulletin.as_ref().and_then(|bulletin| {
+            let pen = bulletin.pen()?;
             let number = bulletin.claim(team.size as u32 - 1)?;
             // SAFETY: the sheet is this rank's to write until it sends the notices, and holds a piece.
             let sheet = unsafe { Buf::bytes(bulletin.sheet(number)?, piece.size()) };
-            write_for_peers(bulletin.copier, &piece, &sheet);
+            write_for_peers(pen, bulletin.ink, &piece, &sheet);
             Some(number as u8)
         });
         notice.write(0, &[posted.unwrap_or(FOLLOWS)]);

@@ -2,14 +2,17 @@
 //!
 //! They serve blocking operations in which every rank waits for every other. A rank that has to wait for long asks the
 //! laggard for a message and receives that, so sleeping, progress and diagnosis are those of any receive.
+//!
+//! A block that has one reader changes places in every other round on its side, to where its writer last read one from
+//! that reader. Those lines are in the writer's cache, so it need not fetch them.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use tutti_transport::copy::Copier;
 use tutti_transport::sm::bulletin::Mapped;
+use tutti_transport::sm::pen::{Ink, Pen};
 pub use tutti_transport::sm::slate::SIDE;
-use tutti_transport::sm::slate::{MOST_MEMBERS, Slate};
+use tutti_transport::sm::slate::{MOST_MEMBERS, Slate, TINY};
 
 use super::team::Team;
 use crate::wait::Lag;
@@ -21,6 +24,12 @@ const FIRST_TRY: u32 = 4;
 const RETRY: u32 = 1024;
 /// In place of a slate's number.
 const NO_SLATE: u8 = u8::MAX;
+/// With a slate's number: its owner wants every block to stay on its writer's slate.
+const STAYS: u8 = 0x40;
+
+/// The kinds of block. In a round, every rank writes the same kinds.
+const FOR_ONE: usize = 0;
+const FOR_ALL: usize = 1;
 
 /// One member's slate.
 struct Held {
@@ -44,6 +53,13 @@ pub struct Rounds {
     count: AtomicU32,
     /// Whether a round was left unfinished, after which the sides are no longer safe to write.
     abandoned: AtomicBool,
+    /// Whether blocks change places, and for each side, the kinds of block that next lie on their readers' slates.
+    turns: AtomicBool,
+    turned: [AtomicU8; 2],
+    /// The length of the last round on each side. One of the same length finds its blocks where it read the last.
+    lens: [AtomicUsize; 2],
+    /// For each kind of block.
+    pens: [Pen; 2],
 }
 
 /// The slates of a team, for one operation.
@@ -68,7 +84,8 @@ impl<'a> Table<'a> {
         assert!(len <= SIDE);
         let number = self.rounds.count.load(Relaxed).wrapping_add(1);
         self.rounds.count.store(number, Relaxed);
-        Round { table: self, number, len }
+        let turned = if len > TINY { self.rounds.turned[number as usize % 2].load(Relaxed) } else { 0 };
+        Round { table: self, number, len, turned, written: 0 }
     }
 }
 
@@ -91,6 +108,9 @@ impl Rounds {
         let claimed = own.as_ref().and_then(|own| own.slates.claim(team.size as u32));
         let mut numbers = vec![NO_SLATE; team.size];
         numbers[team.me] = claimed.map_or(NO_SLATE, |number| number as u8);
+        if !own.as_ref().is_some_and(Mapped::replies_in_place) {
+            numbers[team.me] |= STAYS;
+        }
         // SAFETY: the numbers outlive the blocking calls below.
         let all = unsafe { Buf::bytes(numbers.as_mut_ptr(), team.size) };
         let mut batch = team.batch();
@@ -104,6 +124,8 @@ impl Rounds {
             own.slates.release(claimed, team.size as u32);
             return None;
         }
+        self.turns.store(numbers.iter().all(|number| number & STAYS == 0), Relaxed);
+        numbers.iter_mut().for_each(|number| *number &= !STAYS);
         let mut own = Some(own);
         let hold = |(member, &number): (usize, &u8)| {
             let bulletin = own.take_if(|_| member == team.me);
@@ -124,29 +146,67 @@ pub struct Round<'a> {
     table: &'a Table<'a>,
     number: u32,
     len: usize,
+    /// Kinds of block, a bit for each.
+    turned: u8,
+    written: u8,
 }
 
 impl Round<'_> {
     /// `len` bytes from `offset` on a member's slate. They are good until this rank's next round is met.
     #[inline(always)]
-    pub fn part(&self, member: usize, offset: usize, len: usize) -> Buf {
+    fn part(&self, member: usize, offset: usize, len: usize) -> Buf {
         assert!(offset + len <= self.len);
         let start = self.table.members[member].slate.start(self.number, self.len);
-        // SAFETY: the range lies on the slate, whose owner writes it only before it posts this round.
+        // SAFETY: the range lies on the slate, and its one writer writes it only before it posts this round.
         unsafe { Buf::bytes(start.add(offset), len) }
     }
 
-    /// Writes `data` on this rank's slate.
+    /// The first `len` bytes of the block that `from` has for `to` alone, if a slate has a `slot` for each member.
     #[inline(always)]
-    pub fn write(&self, offset: usize, data: &Buf) {
-        let me = self.table.team.me;
-        write_for_peers(self.table.members[me].bulletin.copier, data, &self.part(me, offset, data.size()));
+    pub fn between(&self, from: usize, to: usize, slot: usize, len: usize) -> Buf {
+        let (slate, place) = if self.turned >> FOR_ONE & 1 != 0 { (to, from) } else { (from, to) };
+        self.part(slate, place * slot, len)
+    }
+
+    /// Likewise, of the block that `from` has for all. The slot is 0 if the round has no other blocks.
+    #[inline(always)]
+    pub fn common(&self, from: usize, slot: usize, len: usize) -> Buf {
+        let slate =
+            if self.turned >> FOR_ALL & 1 != 0 && self.table.team.size == 2 { 1 - from } else { from };
+        self.part(slate, slate * slot, len)
+    }
+
+    /// Writes this rank's block for `to`.
+    #[inline(always)]
+    pub fn write_to(&mut self, to: usize, slot: usize, data: &Buf) {
+        self.write(FOR_ONE, data, &self.between(self.table.team.me, to, slot, data.size()));
+    }
+
+    /// Writes this rank's block for all.
+    #[inline(always)]
+    pub fn write_to_all(&mut self, slot: usize, data: &Buf) {
+        self.write(FOR_ALL, data, &self.common(self.table.team.me, slot, data.size()));
+    }
+
+    #[inline(always)]
+    fn write(&mut self, kind: usize, data: &Buf, room: &Buf) {
+        let Table { team, members, rounds } = *self.table;
+        self.written |= 1 << kind;
+        let is_cached = || {
+            (kind == FOR_ONE || team.size == 2)
+                && rounds.lens[self.number as usize % 2].load(Relaxed) == self.len
+        };
+        if !Pen::is_for(data.size()) || is_cached() {
+            room.copy_from(data);
+        } else {
+            write_for_peers(&rounds.pens[kind], members[team.me].bulletin.ink, data, room);
+        }
     }
 
     /// Publishes what this rank wrote, and waits for all others. Each must give the same `length`.
     #[inline(always)]
     pub fn meet(&self, length: usize) -> Result<()> {
-        let Table { team, members, .. } = *self.table;
+        let Table { team, members, rounds } = *self.table;
         let engine = team.channel().engine();
         let cpu = if engine.pace.crowded { tutti_os::cpus::current() } else { 0 };
         let subscribers = members[team.me].slate.post(self.number, length, cpu);
@@ -160,7 +220,7 @@ impl Round<'_> {
             {
                 missing = rest;
             }
-            let is_here = |held: &Held| held.slate.cpu() == cpu && !held.slate.has(self.number);
+            let is_here = |held: &Held| held.slate.cpu(self.number) == cpu && !held.slate.has(self.number);
             match missing {
                 [] => None,
                 _ if engine.pace.crowded && missing.iter().any(is_here) => Some(Lag::Here),
@@ -171,9 +231,15 @@ impl Round<'_> {
             self.await_messages()?;
         }
         match members.iter().map(|held| held.slate.length(self.number)).find(|&theirs| theirs != length) {
-            None => Ok(()),
-            Some(theirs) => Err(mismatch(theirs, length)),
+            Some(theirs) => return Err(mismatch(theirs, length)),
+            // Only now is it known that all ranks count this round alike.
+            None if self.len > TINY && rounds.turns.load(Relaxed) => {
+                rounds.turned[self.number as usize % 2].store(self.turned ^ self.written, Relaxed);
+                rounds.lens[self.number as usize % 2].store(self.len, Relaxed);
+            }
+            None => {}
         }
+        Ok(())
     }
 
     #[inline(never)]
@@ -203,14 +269,12 @@ impl Round<'_> {
 }
 
 /// Copies `data` to `room`, which is in one piece, and which other cores will read.
-#[inline(always)]
-pub fn write_for_peers(copier: Copier, data: &Buf, room: &Buf) {
-    let is_copied = data.address().zip(room.address()).is_some_and(|(from, to)| {
+pub fn write_for_peers(pen: &Pen, ink: Ink, data: &Buf, room: &Buf) {
+    let len = data.size().min(room.size());
+    match data.address().zip(room.address()) {
         // SAFETY: the makers of the two buffers vouch for the shorter one's length.
-        unsafe { copier.whole_lines(from, to, data.size().min(room.size())) }
-    });
-    if !is_copied {
-        room.copy_from(data);
+        Some((from, to)) => unsafe { pen.write(ink, from, to, len) },
+        None => room.copy_from(data),
     }
 }
 

@@ -94,6 +94,11 @@ impl Sink for State {
         self.requests.complete(request, outcome(&envelope, payload.len(), &buf));
     }
 
+    #[inline(always)]
+    fn is_waiting(&self) -> bool {
+        self.posted.len() + self.receives.len() > 0
+    }
+
     fn lose(&mut self, peer: PeerId, why: tutti_transport::Error) -> tutti_transport::Result<()> {
         self.troubles.doubt(peer, why.0)
     }

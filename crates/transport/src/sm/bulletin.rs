@@ -10,9 +10,9 @@ use tutti_os::sync::{Apart, AtomicU32};
 
 use super::Sm;
 use super::node::{Link, Node};
+use super::pen::{Ink, Pen};
 use super::slate::Slates;
 use crate::PeerId;
-use crate::copy::Copier;
 
 /// The bytes on a sheet.
 pub const SHEET: usize = 128 << 10;
@@ -59,7 +59,19 @@ enum Owner {
 pub struct Mapped {
     owner: Owner,
     /// How this rank writes for its peers.
-    pub copier: Copier,
+    pub ink: Ink,
+}
+
+impl Mapped {
+    /// The pen for its sheets, if it is this rank's.
+    pub fn pen(&self) -> Option<&Pen> {
+        if let Owner::Me(node) = &self.owner { Some(&node.pen) } else { None }
+    }
+
+    /// Whether it is this rank's, and the rank may write where its peers will, and read where it has written.
+    pub fn replies_in_place(&self) -> bool {
+        matches!(&self.owner, Owner::Me(node) if node.replies_in_place)
+    }
 }
 
 impl Deref for Mapped {
@@ -76,11 +88,11 @@ impl Deref for Mapped {
 impl Sm {
     /// This rank's bulletin.
     pub fn bulletin(&self) -> Mapped {
-        Mapped { owner: Owner::Me(Arc::clone(&self.node)), copier: self.node.copier }
+        Mapped { owner: Owner::Me(Arc::clone(&self.node)), ink: self.node.ink }
     }
 
     /// That of `peer`, if the two have met.
     pub fn bulletin_of(&mut self, peer: PeerId) -> Option<Mapped> {
-        Some(Mapped { owner: Owner::Peer(Arc::clone(&self.pair(peer)?.link)), copier: self.node.copier })
+        Some(Mapped { owner: Owner::Peer(Arc::clone(&self.pair(peer)?.link)), ink: self.node.ink })
     }
 }

@@ -3,11 +3,12 @@
 pub mod board;
 pub mod bulletin;
 pub mod claim;
-mod distance;
 mod meet;
 mod node;
 mod pair;
+pub mod pen;
 mod pool;
+mod replies;
 pub mod ring;
 mod segment;
 pub mod settings;
@@ -19,13 +20,15 @@ use std::sync::Arc;
 use claim::Claims;
 pub use node::{MEMORY_LABEL, Node};
 pub use pair::Pair;
-use pool::Pool;
+use pair::{Place, home};
+use pen::Pen;
+use pool::{Buffer, Pool};
 pub use segment::MAX_SHARDS;
 use segment::ShardHead;
 use tutti_os::fence::{self, Reach};
 use tutti_os::sync::Ordering::Relaxed;
 
-use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, copy};
+use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
 /// A ring is polled unasked once it has been announced this often. Peers that write seldom, or only to a rank
 /// that sleeps in between, then cost neither polling nor a heavy fence.
@@ -34,9 +37,6 @@ const ATTEND_AFTER: u32 = 3;
 const FEW_RINGS: usize = 16;
 /// How many frames to take from one ring before the others get a turn.
 const BATCH: usize = 64;
-
-/// A shorter payload is not worth the trip through memory, however far its reader.
-const STREAM_FROM: usize = 2 << 10;
 
 /// Whether a counter that wraps has got to `mark`.
 fn reached(count: u32, mark: u32) -> bool {
@@ -49,7 +49,6 @@ pub struct Sm {
     pairs: Vec<Option<Box<Pair>>>,
     attended: Vec<PeerId>,
     head: NonNull<ShardHead>,
-    pool_start: *mut u8,
     pool: Pool,
     /// Where scattered data is packed before it is streamed.
     staging: Vec<u8>,
@@ -75,7 +74,6 @@ impl Node {
             pairs: Vec::new(),
             attended: Vec::new(),
             head: NonNull::from(&self.front.head().shards[shard]),
-            pool_start: self.front.pool(shard),
             pool: Pool::new(layout.pool),
             staging: Vec::new(),
             borrowers: Vec::new(),
@@ -154,66 +152,96 @@ impl Sm {
             };
             return pair.writer.has_room().then(|| push(pair)).is_some();
         }
-        let Some(offset) = self.borrow(to, payload.size()) else { return false };
-        // SAFETY: the buffer was just lent for this length, and `borrow` found a free cell.
+        let len = payload.size();
+        let Some((place, read)) = self.find_place(to, len) else { return false };
+        let start = self.met(to).start(&place.buffer, place.home == home::RETURNED, len);
+        // SAFETY: the buffer was just taken for this length, and a free cell was found with it.
         unsafe {
-            self.fill(to, payload, self.pool_start.add(offset as usize));
-            self.met(to).push(header, payload.size(), payload.urgency, |cell| {
-                cell.cast::<u32>().write_unaligned(offset)
-            });
+            let is_cached = read >= len - len / 8;
+            if is_cached || !Pen::is_for(len) {
+                payload.write_to(start)
+            } else {
+                self.fill(to, payload, start)
+            }
+            self.met(to)
+                .push(header, len, payload.urgency, |cell| cell.cast::<Place>().write_unaligned(place));
         }
         true
     }
 
-    /// Writes a payload for `to`, in the way that gets it there soonest.
+    /// Writes a payload over lines that `to` may have, in the way that gets it there soonest.
     ///
     /// # Safety
     /// `buffer` must be writable for the payload's length, which is at most a frame's.
     unsafe fn fill(&mut self, to: PeerId, payload: Payload<'_>, buffer: *mut u8) {
-        let (near, copier, len) = (self.node.near_latency, self.node.copier, payload.size());
-        // SAFETY: the caller vouches for the buffer, and the payload's maker for its bytes.
-        unsafe {
-            if payload.address().is_some_and(|bytes| copier.whole_lines(bytes, buffer, len)) {
-                return;
-            }
-            let pair = self.met(to);
-            if len < STREAM_FROM || !near.is_some_and(|near| pair.distance.is_far(&mut pair.writer, near)) {
-                return payload.write_to(buffer);
-            }
-            let bytes = payload.address().unwrap_or_else(|| {
+        let (ink, len) = (self.node.ink, payload.size());
+        let pen = &self.pairs[to.index()].as_ref().expect("it was met").pen;
+        let packed = payload.address().or_else(|| {
+            pen.wants_packed(ink, len).then(|| {
                 self.staging.clear();
                 payload.append_to(&mut self.staging);
                 self.staging.as_ptr()
-            });
-            if !copier.whole_lines(bytes, buffer, len) {
-                copy::streaming(bytes, buffer, len);
+            })
+        });
+        // SAFETY: the caller vouches for the buffer, and the payload's maker for its bytes.
+        unsafe {
+            match packed {
+                Some(bytes) => pen.write(ink, bytes, buffer, len),
+                None => {
+                    payload.write_to(buffer);
+                    pen.pass(len);
+                }
             }
         }
     }
 
-    /// Finds a free cell, and a buffer for the payload of the frame that goes in it.
-    fn borrow(&mut self, to: PeerId, len: usize) -> Option<u32> {
-        let lend = |sm: &mut Self| {
-            let pair = sm.pairs[to.index()].as_deref_mut()?;
-            let listed = !pair.loans.is_empty();
-            let offset = sm.pool.lend(len, &mut pair.loans, pair.writer.written().wrapping_add(1))?;
-            if !listed {
-                sm.borrowers.push(to);
-            }
-            Some(offset)
-        };
-        self.met(to).writer.has_room().then_some(())?;
-        lend(self).or_else(|| {
+    /// Finds a free cell, and a buffer for the payload of the frame that goes in it. Also gives how many of the
+    /// buffer's bytes this rank has read since the peer last touched them.
+    #[inline]
+    fn find_place(&mut self, to: PeerId, len: usize) -> Option<(Place, usize)> {
+        let (pair, class) = (self.met(to), pool::class_of(len));
+        pair.writer.has_room().then_some(())?;
+        if let Some((buffer, read)) = pair.take_for_reply(class) {
+            return Some((Place { buffer, home: home::RETURNED }, read));
+        }
+        let until = pair.writer.written().wrapping_add(1);
+        if let Some((buffer, read)) = self.renew(to, class, until) {
+            return Some((Place { buffer, home: home::LENT }, read));
+        }
+        let borrowed = self.borrow(to, len, until).or_else(|| {
             self.reclaim();
-            lend(self)
+            self.borrow(to, len, until)
+        });
+        Some((borrowed?, 0))
+    }
+
+    #[inline(always)]
+    fn renew(&mut self, to: PeerId, class: u8, until: u32) -> Option<(Buffer, usize)> {
+        self.pool.renew(class, &mut self.pairs[to.index()].as_deref_mut()?.loans, until)
+    }
+
+    #[inline(always)]
+    fn borrow(&mut self, to: PeerId, len: usize, until: u32) -> Option<Place> {
+        let pair = self.pairs[to.index()].as_deref_mut()?;
+        let (listed, streams) = (!pair.loans.is_empty(), pair.pen.streams(self.node.ink, len));
+        let may_reply = self.node.replies_in_place;
+        let (buffer, is_pinned) =
+            self.pool.lend(pool::class_of(len), &mut pair.loans, until, may_reply && streams)?;
+        if !listed {
+            self.borrowers.push(to);
+        }
+        Some(Place {
+            buffer,
+            home: if is_pinned || (may_reply && !streams) { home::LENT } else { home::SHOWN },
         })
     }
 
     #[inline(never)]
     fn reclaim(&mut self) {
+        let deeds = self.node.front.deeds(self.shard);
         self.borrowers.retain(|peer| {
             self.pairs[peer.index()].as_deref_mut().is_some_and(|pair| {
-                self.pool.reclaim(&mut pair.loans, pair.writer.consumed());
+                self.pool.reclaim(&mut pair.loans, pair.writer.consumed(), deeds);
                 !pair.loans.is_empty()
             })
         });
@@ -253,8 +281,12 @@ impl Sm {
         let pair = self.met(peer);
         for taken in 0..BATCH {
             let Some((header, payload)) = pair.peek() else { return taken };
+            let was_waiting = sink.is_waiting();
             sink.deliver(peer, &header, payload);
             pair.consume();
+            if was_waiting && !sink.is_waiting() {
+                return taken + 1;
+            }
         }
         BATCH
     }
@@ -267,7 +299,7 @@ impl Sm {
             for index in 0..self.by_bit[bit].len() {
                 let peer = self.by_bit[bit][index];
                 let taken = self.drain_ring(peer, sink);
-                if taken == BATCH {
+                if taken > 0 && self.has_frame(peer) {
                     self.head().board.mark(bit);
                 }
                 // A receive may have taken the frame itself, so an announcement counts if it can only be this peer's.
@@ -294,8 +326,8 @@ impl Sm {
             if self.pairs.len() <= peer.index() {
                 self.pairs.resize_with(peer.index() + 1, || None);
             }
-            // SAFETY: this is the shard's only transport, and it adopts each link once.
-            self.pairs[peer.index()] = Some(Box::new(unsafe { Pair::new(link, self.shard) }));
+            // SAFETY: this is the shard's only transport, it adopts each link once, and it keeps the node alive.
+            self.pairs[peer.index()] = Some(Box::new(unsafe { Pair::new(link, &self.node, self.shard) }));
             self.by_bit[bit].push(peer);
         }
     }
@@ -331,7 +363,7 @@ impl Sm {
             self.reclaim();
         }
         for pair in self.pairs.iter_mut().flatten().filter(|pair| !pair.blocked) {
-            let hoards = blocked && !pair.loans.is_empty();
+            let hoards = blocked && pair.loans.has_unread(pair.writer.known_consumed());
             if std::mem::replace(&mut pair.hoards, hoards) != hoards {
                 pair.writer.set_blocked(hoards);
             }
@@ -372,9 +404,9 @@ impl Transport for Sm {
 
     fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
         self.adopt_links();
-        while self.pair(peer).is_some() && self.drain_ring(peer, sink) == BATCH {}
+        while self.pair(peer).is_some() && self.drain_ring(peer, sink) > 0 {}
         if let Some(mut pair) = self.pairs.get_mut(peer.index()).and_then(Option::take) {
-            self.pool.reclaim(&mut pair.loans, pair.writer.written());
+            self.pool.seize(&mut pair.loans, self.node.front.deeds(self.shard));
         }
         for list in self.by_bit.iter_mut().chain([&mut self.attended, &mut self.borrowers]) {
             list.retain(|&listed| listed != peer);

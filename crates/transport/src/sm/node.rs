@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use tutti_os::cross::{self, Process};
 use tutti_os::doorbell::Bell;
@@ -15,10 +14,13 @@ use tutti_os::memory::{SharedMemory, page_size};
 use tutti_os::sync::lock;
 use tutti_params::Registry;
 
+use super::pen::{Ink, Pen, Streaming};
 use super::pool::SMALLEST_POOL;
 use super::segment::{Front, Layout, Slot};
-use super::settings::{EAGER_LIMIT, NEAR_LATENCY, POOL_SIZE, RING_SIZE, SINGLE_COPY, STRING_COPY};
-use crate::copy::{self, Copier};
+use super::settings::{
+    EAGER_LIMIT, POOL_SIZE, REPLY_IN_PLACE, RING_SIZE, SINGLE_COPY, STREAMING, STRING_COPY,
+};
+use crate::copy::Copier;
 use crate::{Directory, Error, PeerId, Result};
 
 /// The label of a segment in `/proc`.
@@ -60,8 +62,11 @@ pub struct Node {
     pub(super) directory: Arc<Directory>,
     pub(super) front: Front,
     pub(super) eager_limit: usize,
-    pub(super) near_latency: Option<Duration>,
-    pub(super) copier: Copier,
+    pub(super) ink: Ink,
+    /// For the sheets of its bulletin.
+    pub(super) pen: Pen,
+    /// Not under valgrind, which would judge the peer's bytes by what this process last wrote in their place.
+    pub(super) replies_in_place: bool,
     /// Where socket files go, for peers that share a folder and no network.
     pub(super) folder: Option<PathBuf>,
     pub(super) shards_taken: AtomicBool,
@@ -75,7 +80,7 @@ impl Node {
     /// Makes this rank's segment. Peers can reach it once [`Node::listen`] has been called.
     pub fn new(registry: &Registry, directory: Arc<Directory>, folder: Option<PathBuf>) -> Result<Arc<Self>> {
         let (ring, pool) = match directory.ranks_on_node() {
-            ..=16 => (32 << 10, 2 << 20),
+            ..=16 => (32 << 10, 4 << 20),
             17..=64 => (8 << 10, 2 << 20),
             _ => (4 << 10, 1 << 20),
         };
@@ -95,14 +100,19 @@ impl Node {
                 directory,
                 front: Front::map(&memory, layout)?,
                 eager_limit: registry.get(&EAGER_LIMIT),
-                near_latency: match registry.get(&NEAR_LATENCY) {
-                    0 => copy::has_split_caches().then_some(Duration::from_nanos(75)),
-                    nanoseconds => Some(Duration::from_nanos(nanoseconds as u64)),
+                ink: Ink {
+                    copier: match registry.get(&STRING_COPY) {
+                        "auto" => Copier::for_this_processor(),
+                        choice => Copier::new(choice == "always"),
+                    },
+                    streaming: match registry.get(&STREAMING) {
+                        "always" => Streaming::Always,
+                        "never" => Streaming::Never,
+                        _ => Streaming::IfQuicker,
+                    },
                 },
-                copier: match registry.get(&STRING_COPY) {
-                    "auto" => Copier::for_this_processor(),
-                    choice => Copier::new(choice == "always"),
-                },
+                pen: Pen::default(),
+                replies_in_place: registry.get(&REPLY_IN_PLACE) && !cross::under_valgrind(),
                 folder,
                 shards_taken: AtomicBool::new(false),
                 memory,

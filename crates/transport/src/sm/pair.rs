@@ -7,24 +7,57 @@ use tutti_os::cross::Process;
 use tutti_os::sync::Ordering::Relaxed;
 
 use super::claim::Claims;
-use super::distance::Distance;
-use super::node::Link;
-use super::pool::Loans;
+use super::node::{Link, Node};
+use super::pen::Pen;
+use super::pool::{Buffer, Deed, Loans};
 use super::reached;
+use super::replies::Replies;
 use super::ring::{Body, INLINE, Reader, Writer};
-use super::segment::ShardHead;
+use super::segment::{Front, ShardHead};
 use crate::{Header, Urgency, copy};
+
+/// Whose pool a frame's payload lies in.
+pub(super) mod home {
+    /// The writer's, where the reader may reply.
+    pub const LENT: u64 = 0;
+    /// The reader's.
+    pub const RETURNED: u64 = 1;
+    /// The writer's, for the reader only to read.
+    pub const SHOWN: u64 = 2;
+}
+
+/// What a cell holds in place of a payload that does not fit it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Place {
+    pub buffer: Buffer,
+    pub home: u64,
+}
+
+const _: () = assert!(size_of::<Place>() <= INLINE);
+
+impl Place {
+    /// Reads the place of a frame whose payload is over [`INLINE`].
+    #[inline(always)]
+    fn of(body: &Body) -> Self {
+        // SAFETY: it fits the cell, the writer put it there, and it is valid with any bits.
+        unsafe { body.payload.as_ptr().cast::<Self>().read_unaligned() }
+    }
+}
 
 /// The rings to and from one peer.
 pub struct Pair {
     pub(super) writer: Writer,
     pub(super) reader: Reader,
-    their_pool: *const u8,
-    their_pool_size: usize,
+    /// This rank's pool and the peer's.
+    pools: [*mut [u8]; 2],
+    their_deeds: NonNull<[Deed]>,
+    replies: Replies,
+    replies_in_place: bool,
     their_shard: NonNull<ShardHead>,
     pub(super) link: Arc<Link>,
     pub(super) loans: Loans,
-    pub(super) distance: Distance,
+    pub(super) pen: Pen,
     /// The counts of frames by which the last urgent one, and the last offer, will have been consumed.
     urgent: [Option<u32>; 2],
     /// How often the peer has had to announce a frame since this rank last slept.
@@ -35,15 +68,16 @@ pub struct Pair {
     pub(super) hoards: bool,
 }
 
-// SAFETY: the pointers lead into the link's mappings, which the pair keeps alive and any thread may use.
+// SAFETY: the pointers lead into mappings that the pair or its transport keeps alive, and any thread may use.
 unsafe impl Send for Pair {}
 
 impl Pair {
     /// Takes the ends of `link`'s rings in `shard`.
     ///
     /// # Safety
-    /// This must be the only call for that link and shard.
-    pub(super) unsafe fn new(link: Arc<Link>, shard: usize) -> Self {
+    /// This must be the only call for that link and shard, and `node` must outlive the pair.
+    pub(super) unsafe fn new(link: Arc<Link>, node: &Node, shard: usize) -> Self {
+        let pool = |front: &Front| std::ptr::slice_from_raw_parts_mut(front.pool(shard), front.layout().pool);
         let (outbound, inbound) = (link.outbound.ring(shard), link.inbound.ring(shard));
         // SAFETY: the pair keeps the link alive, and the caller vouches that nothing else has these ends.
         let (writer, reader) =
@@ -51,12 +85,14 @@ impl Pair {
         Self {
             writer,
             reader,
-            their_pool: link.front.pool(shard),
-            their_pool_size: link.front.layout().pool,
+            pools: [pool(&node.front), pool(&link.front)],
+            their_deeds: NonNull::from(link.front.deeds(shard)),
+            replies: Replies::default(),
+            replies_in_place: node.replies_in_place,
             their_shard: NonNull::from(&link.front.head().shards[shard]),
             link,
             loans: Loans::default(),
-            distance: Distance::default(),
+            pen: Pen::default(),
             urgent: [None; 2],
             announcements: 0,
             blocked: false,
@@ -67,6 +103,21 @@ impl Pair {
     fn their_shard(&self) -> &ShardHead {
         // SAFETY: it lies in the link's mapping.
         unsafe { self.their_shard.as_ref() }
+    }
+
+    /// Where `len` bytes start in `buffer`, which is this rank's or the peer's.
+    #[inline(always)]
+    pub(super) fn start(&self, buffer: &Buffer, is_theirs: bool, len: usize) -> *mut u8 {
+        let (pool, offset) = (self.pools[usize::from(is_theirs)], buffer.offset as usize);
+        assert!(offset + len <= pool.len(), "a peer's ring is corrupt");
+        pool.cast::<u8>().wrapping_add(offset)
+    }
+
+    /// Takes a buffer of the peer's, of `class`, that this rank has read. Also gives how much of it was read.
+    #[inline]
+    pub(super) fn take_for_reply(&mut self, class: u8) -> Option<(Buffer, usize)> {
+        // SAFETY: the deeds lie in the link's mapping.
+        self.replies.take(class, unsafe { self.their_deeds.as_ref() })
     }
 
     /// Sends a frame of `len` bytes from `start`, if they fit a cell and one is free.
@@ -161,7 +212,7 @@ impl Pair {
         }
         // SAFETY: the cell holds `len` bytes, and the caller vouches for the room.
         unsafe { copy::cached(body.payload.as_ptr().cast(), start, len) };
-        self.consume();
+        self.free_cell();
         Some(len)
     }
 
@@ -173,18 +224,34 @@ impl Pair {
             Header { context: body.context, source: body.source, tag: body.tag, kind: body.kind as u8 };
         let (len, mut start) = (usize::from(body.len), body.payload.as_ptr().cast::<u8>());
         if len > INLINE {
-            // SAFETY: the writer put the offset at the start of the cell's payload.
-            let offset = unsafe { start.cast::<u32>().read_unaligned() } as usize;
-            assert!(offset + len <= self.their_pool_size, "a peer's ring is corrupt");
-            start = self.their_pool.wrapping_add(offset);
+            let Place { buffer, home } = Place::of(body);
+            start = self.start(&buffer, home != home::RETURNED, len);
         }
-        // SAFETY: the bytes lie in the cell or the pool, and the writer leaves both alone until `consume`.
+        // SAFETY: the bytes lie in the cell or a pool, and the writer leaves both alone until `consume`.
         Some((header, unsafe { std::slice::from_raw_parts(start, len) }))
     }
 
     /// Frees the frame that [`Pair::peek`] gave.
     #[inline(always)]
     pub fn consume(&mut self) {
+        if let Some(body) = self.reader.peek().filter(|body| usize::from(body.len) > INLINE) {
+            self.keep(Place::of(body), body.len.into());
+        }
+        self.free_cell();
+    }
+
+    /// Keeps a buffer from which `len` bytes were read, for a frame that goes the other way.
+    #[inline(never)]
+    fn keep(&mut self, Place { buffer, home }: Place, len: usize) {
+        match home {
+            home::LENT if self.replies_in_place => self.replies.remember(buffer, len),
+            home::RETURNED => self.loans.came_back(buffer.offset, len),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn free_cell(&mut self) {
         if self.reader.consume() {
             self.wake();
         }

@@ -1,7 +1,17 @@
 //! The sender's pool of buffers for payloads that do not fit a cell. All peers share it, so a rank's memory
-//! stays flat as the node fills up. A buffer is free again once the reader has consumed the cell that names it.
+//! stays flat as the node fills up.
+//!
+//! Once the reader has consumed the cell that names a buffer, the buffer goes to whoever first takes its deed: to the
+//! pool again, or to the reader, which then writes a [reply](super::replies) in it and so sends it back.
+//!
+//! Between cores that share no cache, a buffer that is streamed to at one time and goes back and forth at another is
+//! several times slower than either. So there only a few buffers take replies, and those are *pinned*: a shortage does
+//! not take them back while they are in use.
 
 use std::collections::VecDeque;
+
+use tutti_os::sync::AtomicU64;
+use tutti_os::sync::Ordering::Relaxed;
 
 /// The longest payload of a frame.
 pub const LARGEST: usize = 32 << 10;
@@ -11,60 +21,192 @@ pub const SMALLEST_POOL: usize = 8 * LARGEST;
 /// Each buffer size, and the sixteenths of the pool that it gets.
 const CLASSES: [(usize, usize); 5] = [(256, 1), (2 << 10, 3), (8 << 10, 2), (16 << 10, 4), (LARGEST, 6)];
 
-/// The free buffers of a pool, as offsets into it. They are lent in turn, so that the pieces of a message lie one
-/// after another, and the reader's prefetcher runs on from each into the next.
-pub struct Pool {
-    free: [VecDeque<u32>; CLASSES.len()],
-    /// How many buffers of each size one peer may hold, so that a stalled peer does not stop the others.
-    share: [usize; CLASSES.len()],
+/// A pinned buffer is out of use once so many of its size have been lent since it was.
+const PATIENCE: u32 = 4096;
+
+/// Which size of buffer is for `len` bytes, at most [`LARGEST`].
+#[inline]
+pub fn class_of(len: usize) -> u8 {
+    CLASSES.iter().filter(|&&(bytes, _)| len > bytes).count() as u8
 }
 
-/// The buffers that one peer holds, oldest first, each with the count of frames at which it is done.
+/// How many buffers a pool of `size` bytes has.
+pub fn buffers(size: usize) -> usize {
+    CLASSES.iter().map(|(bytes, sixteenths)| size / 16 * sixteenths / bytes).sum()
+}
+
+/// Counts the loans of one buffer that have been settled. Its line stays with whichever rank usually settles them.
+#[derive(Default)]
+#[repr(C, align(64))]
+pub struct Deed(AtomicU64);
+
+impl Deed {
+    /// Settles the loan that has this `serial`, unless that has been done. Cells and their counts order the data.
+    #[inline]
+    pub fn take(&self, serial: u64) -> bool {
+        self.0.compare_exchange(serial, serial + 1, Relaxed, Relaxed).is_ok()
+    }
+}
+
+/// A buffer, as it is lent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// Where it lies in its pool.
+    pub offset: u32,
+    /// Which of the pool's deeds is for it.
+    pub number: u32,
+    /// How often it was lent before.
+    pub serial: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Loan {
+    buffer: Buffer,
+    class: u8,
+    /// The count of frames at which the peer has read it.
+    until: u32,
+    /// If it is pinned, its class's count of loans when it was last lent.
+    pinned: Option<u32>,
+}
+
+/// The buffers that one peer holds.
 #[derive(Default)]
 pub struct Loans {
-    queue: VecDeque<(u32, u32, u8)>,
+    /// Oldest first.
+    out: VecDeque<Loan>,
+    /// Those that came back with a reply, each with the reply's length, the latest last. They still count as held.
+    back: Vec<(Loan, usize)>,
     held: [usize; CLASSES.len()],
+    pinned: [usize; CLASSES.len()],
 }
 
 impl Loans {
     /// Whether the peer holds nothing.
     pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
+        self.out.is_empty() && self.back.is_empty()
+    }
+
+    /// Whether a peer that has consumed `consumed` frames has yet to read some buffer.
+    pub fn has_unread(&self, consumed: u32) -> bool {
+        self.out.back().is_some_and(|loan| !super::reached(consumed, loan.until))
+    }
+
+    /// Notes that a reply of `len` bytes has been read from the buffer at `offset`.
+    #[inline]
+    pub fn came_back(&mut self, offset: u32, len: usize) {
+        let place = self.out.iter().rposition(|loan| loan.buffer.offset == offset);
+        let mut loan = place.and_then(|place| self.out.remove(place)).expect("a peer's ring is corrupt");
+        loan.buffer.serial += 1;
+        self.back.push((loan, len));
     }
 }
+
+/// The buffers of one size. They are lent in the order of their addresses, so that the pieces of a message lie one
+/// after another, and the reader's prefetcher runs on from each into the next.
+struct Class {
+    start: usize,
+    /// The number of the first.
+    first: usize,
+    /// The serial of each one's next loan, if it is free.
+    serials: Box<[Option<u64>]>,
+    free: usize,
+    pinned: usize,
+    next: usize,
+    /// How many loans there have been, modulo 2^32.
+    lent: u32,
+}
+
+/// The buffers of a pool that no peer holds.
+pub struct Pool([Class; CLASSES.len()]);
 
 impl Pool {
     /// Divides `size` bytes.
     pub fn new(size: usize) -> Self {
-        let mut start = 0;
-        let free = CLASSES.map(|(bytes, sixteenths)| {
-            let (first, count) = (start, size / 16 * sixteenths / bytes);
-            start += count * bytes;
-            (0..count).map(|i| (first + i * bytes) as u32).collect::<VecDeque<_>>()
-        });
-        Self { share: std::array::from_fn(|class| free[class].len() / 2), free }
+        let (mut start, mut first) = (0, 0);
+        Self(CLASSES.map(|(bytes, sixteenths)| {
+            let free = size / 16 * sixteenths / bytes;
+            let class = Class {
+                start,
+                first,
+                serials: vec![Some(0); free].into(),
+                free,
+                pinned: 0,
+                next: 0,
+                lent: 0,
+            };
+            (start, first) = (start + free * bytes, first + free);
+            class
+        }))
     }
 
-    /// Lends a buffer for `len` bytes until the peer has consumed `until` frames.
+    /// Lends a buffer of `class` until the peer has consumed `until` frames, and says whether it could `pin` it. No
+    /// peer gets more than half of them, so that a stalled one does not stop the others. At most half of the pool's,
+    /// and of a peer's share, are pinned.
     #[inline]
-    pub fn lend(&mut self, len: usize, loans: &mut Loans, until: u32) -> Option<u32> {
-        let class = CLASSES.iter().position(|&(bytes, _)| len <= bytes)?;
-        if loans.held[class] == self.share[class] {
+    pub fn lend(&mut self, class: u8, loans: &mut Loans, until: u32, pin: bool) -> Option<(Buffer, bool)> {
+        let at = usize::from(class);
+        let (count, ours) = (self.0[at].serials.len(), &mut self.0[at]);
+        if ours.free == 0 || loans.held[at] == count / 2 {
             return None;
         }
-        let offset = self.free[class].pop_front()?;
-        loans.held[class] += 1;
-        loans.queue.push_back((until, offset, class as u8));
-        Some(offset)
+        let mut turns = (ours.next..count).chain(0..ours.next);
+        let (index, serial) = turns.find_map(|index| Some((index, ours.serials[index].take()?)))?;
+        let pin = pin && ours.pinned < count / 2 && loans.pinned[at] < count / 4;
+        (ours.next, ours.free, ours.lent) = (index + 1, ours.free - 1, ours.lent.wrapping_add(1));
+        ours.pinned += usize::from(pin);
+        loans.pinned[at] += usize::from(pin);
+        loans.held[at] += 1;
+        let offset = ours.start + index * CLASSES[at].0;
+        let buffer = Buffer { offset: offset as u32, number: (ours.first + index) as u32, serial };
+        loans.out.push_back(Loan { buffer, class, until, pinned: pin.then_some(ours.lent) });
+        Some((buffer, pin))
+    }
+
+    /// Lends a buffer of `class` that came back once more. Also gives how much of it was read.
+    #[inline]
+    pub fn renew(&self, class: u8, loans: &mut Loans, until: u32) -> Option<(Buffer, usize)> {
+        let (loan, read) = loans.back.remove(loans.back.iter().rposition(|(loan, _)| loan.class == class)?);
+        let pinned = loan.pinned.map(|_| self.0[usize::from(class)].lent);
+        loans.out.push_back(Loan { until, pinned, ..loan });
+        Some((loan.buffer, read))
     }
 
     /// Takes back what a peer that has consumed `consumed` frames is done with.
-    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u32) {
-        while let Some((_, offset, class)) = loans.queue.pop_front_if(|loan| super::reached(consumed, loan.0))
-        {
-            loans.held[usize::from(class)] -= 1;
-            self.free[usize::from(class)].push_back(offset);
-        }
+    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u32, deeds: &[Deed]) {
+        self.free_if(loans, PATIENCE, |Loan { buffer, until, .. }| {
+            super::reached(consumed, *until) && deeds[buffer.number as usize].take(buffer.serial)
+        });
+    }
+
+    /// Takes back everything from a peer that has died.
+    pub fn seize(&mut self, loans: &mut Loans, deeds: &[Deed]) {
+        self.free_if(loans, 0, |Loan { buffer, .. }| {
+            deeds[buffer.number as usize].take(buffer.serial);
+            true
+        });
+    }
+
+    /// Frees the buffers that came back, and those of the others that `settle` settles, but for pinned ones that were
+    /// lent within `patience` loans.
+    fn free_if(&mut self, loans: &mut Loans, patience: u32, settle: impl Fn(&Loan) -> bool) {
+        let Loans { out, back, held, pinned } = loans;
+        let mut stays = |loan: &Loan, is_out: bool| {
+            let (at, ours) = (usize::from(loan.class), &mut self.0[usize::from(loan.class)]);
+            if loan.pinned.is_some_and(|then| ours.lent.wrapping_sub(then) < patience)
+                || (is_out && !settle(loan))
+            {
+                return true;
+            }
+            ours.serials[loan.buffer.number as usize - ours.first] =
+                Some(loan.buffer.serial + u64::from(is_out));
+            ours.free += 1;
+            ours.pinned -= usize::from(loan.pinned.is_some());
+            pinned[at] -= usize::from(loan.pinned.is_some());
+            held[at] -= 1;
+            false
+        };
+        back.retain(|(loan, _)| stays(loan, false));
+        out.retain(|loan| stays(loan, true));
     }
 }
 
@@ -72,19 +214,75 @@ impl Pool {
 mod tests {
     use super::*;
 
+    fn smallest() -> (Pool, Vec<Deed>) {
+        let deeds = std::iter::repeat_with(Deed::default).take(buffers(SMALLEST_POOL)).collect();
+        (Pool::new(SMALLEST_POOL), deeds)
+    }
+
+    fn lend(pool: &mut Pool, loans: &mut Loans, until: u32) -> Option<Buffer> {
+        pool.lend(class_of(LARGEST), loans, until, false).map(|(buffer, _)| buffer)
+    }
+
     #[test]
     fn a_stalled_peer_leaves_buffers_for_the_others() {
-        let mut pool = Pool::new(SMALLEST_POOL);
+        let (mut pool, deeds) = smallest();
         let (mut stalled, mut other) = (Loans::default(), Loans::default());
-        let first = pool.lend(LARGEST, &mut stalled, u32::MAX).unwrap();
-        assert_eq!(pool.lend(LARGEST, &mut stalled, 0), None);
-        let second = pool.lend(LARGEST, &mut other, 1).unwrap();
+        let first = lend(&mut pool, &mut stalled, u32::MAX).unwrap().offset;
+        assert_eq!(lend(&mut pool, &mut stalled, 0), None);
+        let second = lend(&mut pool, &mut other, 1).unwrap().offset;
         assert!(first.abs_diff(second) as usize >= LARGEST && second as usize + LARGEST <= SMALLEST_POOL);
 
-        pool.reclaim(&mut stalled, u32::MAX - 1);
+        pool.reclaim(&mut stalled, u32::MAX - 1, &deeds);
         assert!(!stalled.is_empty());
-        pool.reclaim(&mut stalled, 0);
-        assert!(pool.lend(LARGEST, &mut stalled, 1).is_some());
-        assert_eq!(pool.lend(LARGEST, &mut Loans::default(), 1), Some(first));
+        pool.reclaim(&mut stalled, 0, &deeds);
+        assert!(lend(&mut pool, &mut stalled, 1).is_some());
+        assert_eq!(lend(&mut pool, &mut Loans::default(), 1).unwrap().offset, first);
+    }
+
+    #[test]
+    fn a_buffer_that_was_read_goes_to_the_pool_or_the_reader_but_never_to_both() {
+        let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
+        let take = |buffer: Buffer| deeds[buffer.number as usize].take(buffer.serial);
+
+        let reclaimed = lend(&mut pool, &mut loans, 1).unwrap();
+        pool.reclaim(&mut loans, 1, &deeds);
+        assert!(loans.is_empty() && !take(reclaimed));
+
+        let taken = lend(&mut pool, &mut loans, 2).unwrap();
+        assert!(take(taken));
+        pool.reclaim(&mut loans, 2, &deeds);
+        assert_eq!(lend(&mut pool, &mut loans, 3), None);
+
+        loans.came_back(taken.offset, LARGEST - 1);
+        let (renewed, read) = pool.renew(class_of(LARGEST), &mut loans, 3).unwrap();
+        assert_eq!((renewed.offset, read), (taken.offset, LARGEST - 1));
+        assert!(!take(taken) && take(renewed));
+    }
+
+    #[test]
+    fn a_peer_that_dies_with_a_deed_loses_the_buffer() {
+        let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
+        for turn in 0..8 {
+            let buffer = lend(&mut pool, &mut loans, turn).unwrap();
+            assert!(turn % 2 == 0 || deeds[buffer.number as usize].take(buffer.serial));
+            pool.seize(&mut loans, &deeds);
+        }
+        assert!(loans.is_empty());
+    }
+
+    #[test]
+    fn pinned_buffers_outlast_shortages_until_they_fall_out_of_use_and_never_cause_one() {
+        let ((mut pool, deeds), class) = (smallest(), class_of(8 << 10));
+        let mut peers: [Loans; 3] = Default::default();
+        let pinned = peers.each_mut().map(|loans| pool.lend(class, loans, 1, true).unwrap().1);
+        assert_eq!(pinned, [true, true, false]);
+        let [first, _, last] = &mut peers;
+        for turn in 2..PATIENCE + 2 {
+            pool.reclaim(first, 1, &deeds);
+            assert!(!first.is_empty() || turn >= PATIENCE, "{turn}");
+            pool.reclaim(last, turn, &deeds);
+            assert!(pool.lend(class, last, turn, false).is_some());
+        }
+        assert!(first.is_empty());
     }
 }

@@ -18,7 +18,7 @@ pub const INLINE: usize = 32;
 #[repr(C, packed(4))]
 #[allow(missing_docs, reason = "the fields are those of a header")]
 pub struct Body {
-    /// The payload's length. If that is over [`INLINE`], `payload` holds its offset in the writer's pool.
+    /// The payload's length. If that is over [`INLINE`], `payload` says which buffer has it.
     pub len: u16,
     pub kind: u16,
     pub source: u32,

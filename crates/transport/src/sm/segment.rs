@@ -1,4 +1,4 @@
-//! The layout of a rank's shared memory: a head, a pool for each shard, and then a slot of rings for each peer.
+//! The layout of a rank's shared memory: a head, a pool and its deeds for each shard, and then a slot of rings for each peer.
 
 use std::io;
 
@@ -9,6 +9,7 @@ use tutti_os::sync::{Apart, AtomicU32};
 use super::board::Board;
 use super::bulletin::Bulletin;
 use super::claim::{CLAIMS, Claims};
+use super::pool::{self, Deed};
 use super::ring::{Cell, Control};
 
 /// The most shards that a rank can have. A segment has room for all, since untouched pages cost nothing.
@@ -53,7 +54,8 @@ impl Layout {
     }
 
     fn pool_offset(&self, shard: usize) -> usize {
-        size_of::<Head>().next_multiple_of(page_size()) + shard * self.pool
+        let deeds = (pool::buffers(self.pool) * size_of::<Deed>()).next_multiple_of(page_size());
+        size_of::<Head>().next_multiple_of(page_size()) + shard * (self.pool + deeds)
     }
 
     /// Where the rings of `slot` start, which is also the length of a segment with that many slots.
@@ -90,6 +92,13 @@ impl Front {
     pub fn pool(&self, shard: usize) -> *mut u8 {
         assert!(shard < MAX_SHARDS);
         self.mapping.start().as_ptr().wrapping_add(self.layout.pool_offset(shard))
+    }
+
+    /// The deeds of `shard`'s pool.
+    pub fn deeds(&self, shard: usize) -> &[Deed] {
+        let size = self.layout.pool;
+        // SAFETY: they lie in the mapping, on the page after the pool, and are atomics, valid with any bits.
+        unsafe { std::slice::from_raw_parts(self.pool(shard).add(size).cast(), pool::buffers(size)) }
     }
 }
 

@@ -38,6 +38,13 @@ pub static SINGLE_COPY: Setting<&str> = Setting::choice(
 .aliases(&["btl_vader_single_copy_mechanism", "smsc"]);
 
 /// See the help.
+pub static REPLY_IN_PLACE: Setting<bool> = Setting::flag(
+    "btl_sm_reply_in_place",
+    true,
+    "Whether a payload may be written in the buffer from which one of its receiver's was just read.",
+);
+
+/// See the help.
 pub static STRING_COPY: Setting<&str> = Setting::choice(
     "btl_sm_string_copy",
     "auto",
@@ -46,10 +53,10 @@ pub static STRING_COPY: Setting<&str> = Setting::choice(
 );
 
 /// See the help.
-pub static NEAR_LATENCY: Setting<i64> = Setting::integer(
-    "btl_sm_near_latency_ns",
-    0,
-    "A peer from whose cache a line takes longer than this to come gets its payloads through memory instead. \
-     0 means 75 on AMD's processors, and no limit on others.",
-)
-.range(0, 1_000_000_000);
+pub static STREAMING: Setting<&str> = Setting::choice(
+    "btl_sm_streaming",
+    "auto",
+    &["auto", "always", "never"],
+    "Whether long payloads are written past the caches, which pays between cores that share none. \
+     `auto` times both ways now and then.",
+);

@@ -6,11 +6,11 @@ use crate::coll::rounds::Table;
 
 /// Each block is `each` bytes long.
 pub fn run(table: &Table<'_>, all: &Blocks, each: usize) -> Result<()> {
-    let (team, round) = (table.team, table.round(each));
-    round.write(0, &all.get(team.me));
+    let (team, mut round) = (table.team, table.round(each));
+    round.write_to_all(0, &all.get(team.me));
     round.meet(each)?;
     for from in (1..team.size).map(|distance| team.after(distance)) {
-        all.get(from).copy_from(&round.part(from, 0, each));
+        all.get(from).copy_from(&round.common(from, 0, each));
     }
     Ok(())
 }

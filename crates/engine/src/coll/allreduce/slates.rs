@@ -13,11 +13,14 @@ const LINE: usize = 64;
 #[inline(always)]
 pub fn flat(table: &Table<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
     let len = input.size();
-    let round = table.round(len);
-    round.write(0, input);
+    let mut round = table.round(len);
+    round.write_to_all(0, input);
     round.meet(len)?;
-    operator.combine(&round.part(0, 0, len), &round.part(1, 0, len), output)?;
-    (2..table.team.size).try_for_each(|member| operator.combine(output, &round.part(member, 0, len), output))
+    // This rank's own block is now on its way to another cache. From the third on, `output` may have replaced `input`.
+    let operand = |member| if member == table.team.me { input.clone() } else { round.common(member, 0, len) };
+    operator.combine(&operand(0), &operand(1), output)?;
+    (2..table.team.size)
+        .try_for_each(|member| operator.combine(output, &round.common(member, 0, len), output))
 }
 
 /// The bytes of a slate that each member gets. There are none if an operand does not fit.
@@ -32,27 +35,32 @@ pub fn slot(size: usize, operator: &Operator) -> usize {
 pub fn pairwise(table: &Table<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
     let (me, size) = (table.team.me, table.team.size);
     let [inputs, outputs] = [input, output].map(|buf| Blocks::split(buf, size, operator.unit()));
-    let slot = slot(size, operator);
+    // Pieces of one length lie where their counterparts of the round before last did.
+    let (share, longest) = (inputs.get(0).size(), slot(size, operator));
+    let pieces = share.div_ceil(longest);
+    let slot = share.div_ceil(pieces.max(1)).next_multiple_of(operator.unit() * LINE).min(longest);
     let piece =
         |of: &Blocks, member, number: usize| span(&of.get(member), number * slot..(number + 1) * slot);
     let others = || (me + 1..size).chain((0..me).rev());
     let mut result = Ok(());
-    for number in 0..=inputs.get(0).size().div_ceil(slot) {
-        let round = table.round(SIDE);
+    for number in 0..=pieces {
+        let mut round = table.round(size * slot);
         if let Some(before) = number.checked_sub(1) {
-            round.write(me * slot, &piece(&outputs, me, before));
+            round.write_to_all(slot, &piece(&outputs, me, before));
         }
-        others().for_each(|member| round.write(member * slot, &piece(&inputs, member, number)));
+        if number < pieces {
+            others().for_each(|member| round.write_to(member, slot, &piece(&inputs, member, number)));
+        }
         round.meet(input.size())?;
         if let Some(before) = number.checked_sub(1) {
             for (member, room) in others().map(|member| (member, piece(&outputs, member, before))) {
-                room.copy_from(&round.part(member, member * slot, room.size()));
+                room.copy_from(&round.common(member, slot, room.size()));
             }
         }
         let (own, out) = (piece(&inputs, me, number), piece(&outputs, me, number));
         for (turn, member) in others().enumerate() {
             let (so_far, theirs) =
-                (if turn == 0 { &own } else { &out }, round.part(member, me * slot, out.size()));
+                (if turn == 0 { &own } else { &out }, round.between(member, me, slot, out.size()));
             // The rounds go on after a failure, so that no other rank is left waiting.
             result = result.and(operator.merge(so_far, &theirs, member < me, &out));
         }
