@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tutti_os::lock::BiasedLock;
-use tutti_transport::Urgency;
+use tutti_transport::{PeerId, Urgency};
 
 use crate::shard::{Message, Receive, Shard};
 use crate::wait::Lag;
@@ -277,19 +277,37 @@ impl Channel {
 
     #[inline(never)]
     fn recv_in_full(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
-        match self.recv_after_yielding(buf, source, tag) {
+        let from = self.peers.get(source).filter(|_| tag <= Tag::MAX || tag == Tag::ANY);
+        let pattern = Envelope { context: self.context, source, tag };
+        let direct = from.and_then(|from| match self.engine.pace.crowded {
+            true => self.recv_after_yielding(from, &pattern, buf),
+            false => self.recv_from_network(from, &pattern, buf),
+        });
+        match direct {
             Some(status) => status.into(),
-            None => self.finish(self.post(buf, source, tag, self.direct_spins > 0)),
+            None => self.recv_by_request(buf, source, tag),
         }
+    }
+
+    #[inline(never)]
+    fn recv_by_request(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
+        self.finish(self.post(buf, source, tag, self.direct_spins > 0))
+    }
+
+    /// A poll may be a system call, so this is too long a spin where threads may outnumber the cores.
+    #[inline(always)]
+    fn recv_from_network(&self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
+        if self.engine.threaded.load(Relaxed) {
+            return None;
+        }
+        self.shard.if_owner(|shard| shard.catch(from, pattern, buf, self.direct_spins / 2))
     }
 
     /// In a crowd, lets the sender run and then reads its ring, which spares the message a trip through the queues.
     #[inline(always)]
-    fn recv_after_yielding(&self, buf: &Buf, source: Rank, tag: Tag) -> Option<Status> {
-        let is_valid = tag <= Tag::MAX || tag == Tag::ANY;
-        let from = self.peers.get(source).filter(|_| self.engine.pace.crowded && is_valid)?;
+    fn recv_after_yielding(&self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
         self.engine.linger(|| self.shard.lock().has_only_to_await(from, self.context).then_some(Lag::Here));
-        self.shard.lock().receive_direct(from, &Envelope { context: self.context, source, tag }, buf, 0)
+        self.shard.lock().receive_direct(from, pattern, buf, 0)
     }
 
     /// `MPI_Irecv`.

@@ -62,7 +62,7 @@ impl Arrival {
 }
 
 #[inline(always)]
-fn status(envelope: &Envelope, bytes: usize) -> Status {
+pub(super) fn status(envelope: &Envelope, bytes: usize) -> Status {
     Status { source: envelope.source, tag: envelope.tag, bytes, cancelled: false }
 }
 

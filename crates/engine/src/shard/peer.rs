@@ -87,12 +87,20 @@ impl Peers {
         self.table.get_mut(id.index())?.as_deref_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, id: PeerId) -> &mut Peer {
+        if self.known(id).is_none() {
+            self.add(id);
+        }
+        self.known(id).expect("it was added")
+    }
+
+    #[cold]
+    fn add(&mut self, id: PeerId) {
         if self.table.len() <= id.index() {
             self.table.resize_with(id.index() + 1, || None);
         }
-        self.table[id.index()].get_or_insert_default()
+        self.table[id.index()] = Some(Box::default());
     }
 
     /// The peer, listed as having something queued.

@@ -1,5 +1,6 @@
 //! A shard's transports, and which of them leads to a peer.
 
+mod catch;
 mod landing;
 
 use landing::Landing;

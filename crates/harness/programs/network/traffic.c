@@ -71,6 +71,29 @@ static void burst(void) {
     MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
 }
 
+/* A blocking receive that is already waiting takes a short message only if it is its own, fits, and is the first. */
+static void awaited(void) {
+    for (int turn = 0; rank < 2 && turn < 300; turn++) {
+        int values[2] = {turn, -turn};
+        if (rank == 1) {
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            if (turn % 3 == 0) MPI_Send(values + 1, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
+            MPI_Send(values, 1 + (turn % 3 == 1), MPI_INT, 0, 1, MPI_COMM_WORLD);
+            MPI_Send(values + 1, 1, MPI_INT, 0, 1, MPI_COMM_WORLD);
+            continue;
+        }
+        MPI_Status status;
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        values[0] = values[1] = 1000;
+        CHECK_CLASS(MPI_Recv(values, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &status), turn % 3 == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+        CHECK(values[0] == turn && values[1] == 1000 && status.MPI_SOURCE == 1);
+        for (int tag = turn % 3 ? 1 : 2; tag > 0; tag--) {
+            MPI_Recv(values, 1, MPI_INT, 1, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+            CHECK(values[0] == -turn && status.MPI_TAG == tag);
+        }
+    }
+}
+
 static void *lane(void *comm) {
     exchange(*(MPI_Comm *)comm, 300000);
     return NULL;
@@ -91,5 +114,6 @@ int main(int argc, char **argv) {
     exchange(MPI_COMM_WORLD, LONGEST);
     for (int len = 100; len < 4000000; len *= 30) scattered_and_truncated(len);
     burst();
+    awaited();
     return check_finalize();
 }

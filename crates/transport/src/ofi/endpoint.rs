@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
 
@@ -79,6 +80,16 @@ pub struct Context {
 impl Context {
     pub fn new(work: Work) -> Self {
         Self { scratch: UnsafeCell::default(), work }
+    }
+
+    /// What the operation of `entry` was for. An injected message has no context, and ends only if its peer has gone.
+    ///
+    /// # Safety
+    /// The entry must have just come from [`Endpoint::complete`], so that its context is still there.
+    #[inline]
+    pub unsafe fn work_of(entry: &sys::CqEntry) -> Option<Work> {
+        // SAFETY: the caller vouches for it.
+        unsafe { entry.context.cast::<Self>().as_ref() }.map(|context| context.work)
     }
 
     fn pointer(&self) -> Pointer {
@@ -287,26 +298,33 @@ impl Endpoint {
         self.taken("fi_read", result)
     }
 
-    /// Makes progress, and adds the operations that have ended to `ended`, each with its length.
-    pub fn complete(&self, ended: &mut Vec<(Work, Result<usize>)>) -> Result<()> {
-        let (mut entries, mut failure) = ([sys::CqEntry::default(); 16], sys::CqError::default());
-        // SAFETY: there is room for that many entries, and each names a context that was left to the provider.
+    /// Makes progress, and writes the operations that have ended to `room`.
+    #[inline]
+    pub fn complete<'a>(&self, room: &'a mut MaybeUninit<[sys::CqEntry; 16]>) -> Result<Ended<'a>> {
+        let entries = room.as_mut_ptr().cast();
+        // SAFETY: there is room for that many entries, of which it fills as many as it says.
         unsafe {
-            let work =
-                |entry: &sys::CqEntry| entry.context.cast::<Context>().as_ref().map(|context| context.work);
-            match ((*self.cq).0.read)(self.cq.raw(), entries.as_mut_ptr(), entries.len()) {
-                count @ 0.. => ended
-                    .extend(entries[..count as usize].iter().filter_map(|it| Some((work(it)?, Ok(it.len))))),
-                code if code == -sys::EAVAIL => {
-                    // An error with no context is that of an injected message, whose peer has gone.
-                    if ((*self.cq).0.readerr)(self.cq.raw(), &mut failure, 0) == 1 {
-                        let error = self.library.error("a transfer", failure.err.abs());
-                        ended.extend(work(&failure.entry).map(|work| (work, Err(error))));
-                    }
-                }
-                code => _ = self.taken("fi_cq_read", code)?,
+            match ((*self.cq).0.read)(self.cq.raw(), entries, 16) {
+                count @ 0.. => Ok(Ended::Well(std::slice::from_raw_parts(entries, count as usize))),
+                code if code == -sys::EAVAIL => Ok(self.failure()),
+                code => self.taken("fi_cq_read", code).map(|_| Ended::Well(&[])),
             }
         }
-        Ok(())
     }
+
+    #[cold]
+    fn failure(&self) -> Ended<'static> {
+        let mut failure = sys::CqError::default();
+        // SAFETY: the queue is open, and there is room for an error.
+        match unsafe { ((*self.cq).0.readerr)(self.cq.raw(), &mut failure, 0) } {
+            1 => Ended::Badly(failure.entry, self.library.error("a transfer", failure.err.abs())),
+            _ => Ended::Well(&[]),
+        }
+    }
+}
+
+/// What one look at the completion queue found.
+pub enum Ended<'a> {
+    Well(&'a [sys::CqEntry]),
+    Badly(sys::CqEntry, Error),
 }

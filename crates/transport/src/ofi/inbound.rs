@@ -30,6 +30,7 @@ fn malformed() -> Error {
 
 impl Fabric {
     /// Handles a packet that has the right token.
+    #[inline]
     pub(super) fn accept(
         &mut self,
         peer: &mut Peer,
@@ -57,8 +58,10 @@ impl Fabric {
     }
 
     /// Takes the packets whose turn has come, and notes whether the peer should hear of that.
+    #[inline]
     fn catch_up(&mut self, peer: &mut Peer, sink: &mut dyn Sink) -> Result<()> {
-        while peer.reading.is_none()
+        while !peer.early.is_empty()
+            && peer.reading.is_none()
             && let Some((flags, body)) = peer.early.remove(&peer.taken)
         {
             self.take(peer, flags, &body, sink)?;
@@ -71,11 +74,17 @@ impl Fabric {
         Ok(())
     }
 
+    #[inline]
     fn take(&mut self, peer: &mut Peer, flags: u32, body: &[u8], sink: &mut dyn Sink) -> Result<()> {
         peer.taken = peer.taken.wrapping_add(1);
         if flags & LENDS == 0 {
             return peer.decoder.feed(body, peer.id, sink).map_err(|_| malformed());
         }
+        self.take_loan(peer, body, sink)
+    }
+
+    #[inline(never)]
+    fn take_loan(&mut self, peer: &mut Peer, body: &[u8], sink: &mut dyn Sink) -> Result<()> {
         let (Loan { from, len }, body) = Loan::split(body).ok_or_else(malformed)?;
         peer.decoder.feed(body, peer.id, sink).map_err(|_| malformed())?;
         let part = peer.decoder.open.filter(|part| self.may_register && part.rest() == len);

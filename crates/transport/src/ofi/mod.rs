@@ -16,10 +16,11 @@ mod sys;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use endpoint::{Context, Endpoint, Local, Registration, Work};
+use endpoint::{Context, Ended, Endpoint, Local, Registration, Work};
 use inbound::Reading;
 use outbound::Parcel;
 use packet::{Head, PACKET};
@@ -36,6 +37,8 @@ use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Tra
 /// How many buffers there are for sending. Those for receiving are numbered after them.
 const SENDS: usize = 192;
 const RECEIVES: usize = 32;
+/// Receives are posted again this many at a time, since each turn may take a lock that senders want too.
+const REPOSTS: usize = 8;
 /// While nobody polls, the pause between looks doubles from the first of these to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
@@ -134,7 +137,6 @@ pub struct Ofi {
     fabric: Fabric,
     /// The peers with something to send or to start.
     busy: Vec<PeerId>,
-    ended: Vec<(Work, Result<usize>)>,
     directory: Arc<Directory>,
     shard: usize,
     token: u64,
@@ -181,7 +183,6 @@ impl Ofi {
             peers: std::iter::repeat_with(|| None).take(directory.job_size()).collect(),
             fabric,
             busy: Vec::new(),
-            ended: Vec::new(),
             directory: Arc::clone(directory),
             shard,
             token: token(directory, directory.me()),
@@ -220,6 +221,7 @@ impl Ofi {
         }
     }
 
+    #[cold]
     fn meet(&mut self, id: PeerId) -> Result<()> {
         if self.peers.get(id.index()).ok_or_else(|| Error("it is in another job".into()))?.is_none() {
             self.peers[id.index()] = Some(Box::new(Peer {
@@ -277,6 +279,28 @@ impl Ofi {
         result.map(drop).or_else(|why| sink.lose(id, why))
     }
 
+    #[inline(never)]
+    fn do_chores(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        std::mem::take(&mut self.busy).into_iter().try_for_each(|id| {
+            self.serve(id, sink, |fabric, peer, _| {
+                peer.is_listed = false;
+                fabric.post(peer).and_then(|()| fabric.answer(peer)).and_then(|()| fabric.start_reading(peer))
+            })
+        })
+    }
+
+    #[inline(never)]
+    fn finish_all(&mut self, ended: Ended<'_>, sink: &mut dyn Sink) -> Result<()> {
+        // SAFETY: the entries are fresh, and contexts last as long as the fabric and its peers.
+        let work = |entry: &sys::CqEntry| unsafe { Context::work_of(entry) };
+        match ended {
+            Ended::Well(entries) => (entries.iter().filter_map(|entry| Some((work(entry)?, entry.len))))
+                .try_for_each(|(work, len)| self.finish(work, Ok(len), sink)),
+            Ended::Badly(entry, why) => work(&entry).map_or(Ok(()), |work| self.finish(work, Err(why), sink)),
+        }
+    }
+
+    #[inline]
     fn finish(&mut self, work: Work, result: Result<usize>, sink: &mut dyn Sink) -> Result<()> {
         match work {
             Work::Receive(slot) => {
@@ -288,7 +312,9 @@ impl Ofi {
                 let Some((head, body)) = packet.filter(|(head, _)| head.token == self.token) else {
                     return Ok(());
                 };
-                self.meet(PeerId(head.sender))?;
+                if !matches!(self.peers.get(head.sender as usize), Some(Some(_))) {
+                    self.meet(PeerId(head.sender))?;
+                }
                 self.serve(PeerId(head.sender), sink, |fabric, peer, sink| {
                     fabric.accept(peer, &head, body, sink)
                 })
@@ -343,20 +369,19 @@ impl Transport for Ofi {
         if self.is_leaving.take() {
             self.take_leave();
         }
-        self.fabric.post_receives()?;
-        self.fabric.endpoint.complete(&mut self.ended)?;
-        let any = !self.ended.is_empty();
-        if any {
-            self.pause = SHORTEST_PAUSE;
-            let mut ended = std::mem::take(&mut self.ended);
-            ended.drain(..).try_for_each(|(work, result)| self.finish(work, result, sink))?;
-            self.ended = ended;
+        let (mut room, mut any) = (MaybeUninit::uninit(), false);
+        if self.fabric.unposted.len() >= REPOSTS {
+            self.fabric.post_receives()?;
         }
-        for id in std::mem::take(&mut self.busy) {
-            self.serve(id, sink, |fabric, peer, _| {
-                peer.is_listed = false;
-                fabric.post(peer).and_then(|()| fabric.answer(peer)).and_then(|()| fabric.start_reading(peer))
-            })?;
+        match self.fabric.endpoint.complete(&mut room)? {
+            Ended::Well([]) => {}
+            ended => {
+                (self.pause, any) = (SHORTEST_PAUSE, true);
+                self.finish_all(ended, sink)?;
+            }
+        }
+        if !self.busy.is_empty() {
+            self.do_chores(sink)?;
         }
         Ok(any)
     }

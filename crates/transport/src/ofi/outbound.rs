@@ -22,6 +22,7 @@ pub struct Parcel {
 
 impl Fabric {
     /// Puts `first` and then `second` into a packet, and sends it or queues it. A buffer must be free.
+    #[inline(always)]
     fn dispatch(&mut self, peer: &mut Peer, flags: u32, first: &[u8], second: Payload<'_>) -> Result<()> {
         let (slot, len) = (self.free.pop().expect("there is room"), HEAD + first.len() + second.size());
         let head = Head { token: peer.token, sender: self.me.0, flags, number: peer.sent, taken: peer.taken };
@@ -30,23 +31,35 @@ impl Fabric {
         // SAFETY: the buffer was free, and has room for the three parts.
         unsafe {
             start.cast::<[u8; HEAD]>().write(head.encode());
-            Payload::bytes(first).write_to(start.add(HEAD));
+            start.add(HEAD).copy_from_nonoverlapping(first.as_ptr(), first.len());
             second.write_to(start.add(HEAD + first.len()));
         }
+        (peer.sent, peer.reported) = (peer.sent.wrapping_add(flags & DATA), peer.taken);
+        if peer.backlog.is_empty() && self.is_brief(flags, len) {
+            // SAFETY: the buffer has just been filled.
+            let taken = unsafe { self.endpoint.inject(self.buffer(slot, len), peer.address) };
+            if !matches!(taken, Ok(false)) {
+                self.free.push(slot);
+                return taken.map(drop);
+            }
+        }
         self.parcels[slot] = Parcel { to: peer.id, len, flags };
-        peer.sent = peer.sent.wrapping_add(flags & DATA);
-        (peer.reported, peer.held) = (peer.taken, peer.held + 1);
+        peer.held += 1;
         peer.backlog.push_back(slot);
         self.post(peer)
+    }
+
+    /// Whether to inject a packet. The end of one without data is worth knowing, since the process may be about to exit.
+    #[inline(always)]
+    fn is_brief(&self, flags: u32, len: usize) -> bool {
+        flags & DATA != 0 && len <= self.endpoint.inject_size
     }
 
     /// Hands the provider as much of the backlog as it takes.
     pub(super) fn post(&mut self, peer: &mut Peer) -> Result<()> {
         while let Some(&slot) = peer.backlog.front() {
             let Parcel { len, flags, .. } = self.parcels[slot];
-            // The end of any other packet is worth knowing, since the process may be about to exit.
-            let (buffer, is_brief) =
-                (self.buffer(slot, len), flags & DATA != 0 && len <= self.endpoint.inject_size);
+            let (buffer, is_brief) = (self.buffer(slot, len), self.is_brief(flags, len));
             // SAFETY: the buffer and its context are not free again until the send has completed.
             let taken = unsafe {
                 if is_brief {
