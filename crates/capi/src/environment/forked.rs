@@ -1,6 +1,7 @@
 //! What is left of MPI in a forked child. It shares its parent's rings, so it must never reach the engine.
 //!
-//! Most calls ask whether they are in a child. The hot ones do not: they find that their handles name nothing.
+//! Most calls ask whether they are in a child. The hot ones that take a communicator or a request do not: they find
+//! that their handles name nothing.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

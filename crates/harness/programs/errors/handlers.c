@@ -35,6 +35,9 @@ static void routing(void) {
     CHECK(heard == MPI_ERR_TRUNCATE && heard_on == comm);
     CHECK_EQ(MPI_Comm_call_errhandler(child, MPI_ERR_OTHER), MPI_SUCCESS);
     CHECK(heard == MPI_ERR_OTHER && heard_on == child);
+    /* Only Open MPI's ABI has this MPI_PROC_NULL, and its binaries know no MPI_ERR_ERRHANDLER. */
+    MPI_Comm_set_errhandler(child, MPI_ERRHANDLER_NULL);
+    CHECK_EQ(heard, MPI_PROC_NULL == -2 ? MPI_ERR_ARG : MPI_ERR_ERRHANDLER);
     MPI_Comm_free(&child);
     MPI_Comm_free(&comm);
 }

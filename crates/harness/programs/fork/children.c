@@ -38,6 +38,7 @@ static void be_forked_child(int round) {
     CHECK_CLASS(MPI_Barrier(MPI_COMM_WORLD), MPI_ERR_OTHER);
     CHECK_CLASS(MPI_Put(&value, 1, MPI_INT, !rank, 0, 1, MPI_INT, window), MPI_ERR_OTHER);
     CHECK_CLASS(MPI_Comm_group(MPI_COMM_WORLD, &group), MPI_ERR_OTHER);
+    CHECK_CLASS(MPI_Type_size(MPI_INT, &value), MPI_ERR_OTHER);
     CHECK_CLASS(MPI_Init(NULL, NULL), MPI_ERR_OTHER);
     MPI_Error_string(MPI_Comm_rank(MPI_COMM_WORLD, &value), text, &length);
     CHECK(strstr(text, "was forked"));
