@@ -29,7 +29,7 @@ pub(crate) static BUDGET_PATIENCE: Setting<i64> = Setting::integer(
 
 pub(crate) static UNCACHED_FROM: Setting<usize> = Setting::size(
     "pml_uncached_receive_size",
-    16 << 20,
+    8 << 20,
     "A message of at least this length is copied into its buffer past the caches, which it would only flush.",
 );
 

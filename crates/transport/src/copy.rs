@@ -104,6 +104,18 @@ impl Copier {
     }
 }
 
+/// Starts to fetch the line at `address`, which need not be valid, so that a store to it will not have to wait.
+#[inline(always)]
+pub fn prefetch_for_writing(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, which the few processors that lack it ignore.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Copies `len` bytes past the caches, where the processor can. A core that shares no cache with this one reads them
 /// from memory sooner than it could take them from here. They are visible before any later store.
 ///

@@ -57,7 +57,7 @@ impl Op {
     }
 
     /// This operation as a reduction of `datatype`.
-    #[inline]
+    #[inline(always)]
     pub fn bind(&self, datatype: Committed) -> Result<Bound> {
         match *self {
             Self::Builtin(builtin @ (Builtin::Replace | Builtin::NoOp)) => {

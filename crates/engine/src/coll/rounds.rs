@@ -213,14 +213,18 @@ impl Round<'_> {
         if subscribers != 0 {
             self.tell(subscribers);
         }
+        // Peers have taken this rank's own line by now, so looking at it would cost a trip.
+        let is_own = |held: &Held| std::ptr::eq(held, &members[team.me]);
         let mut missing = members;
         let lag = || {
             while let [first, rest @ ..] = missing
-                && first.slate.has(self.number)
+                && (is_own(first) || first.slate.has(self.number))
             {
                 missing = rest;
             }
-            let is_here = |held: &Held| held.slate.cpu(self.number) == cpu && !held.slate.has(self.number);
+            let is_here = |held: &Held| {
+                !is_own(held) && held.slate.cpu(self.number) == cpu && !held.slate.has(self.number)
+            };
             match missing {
                 [] => None,
                 _ if engine.pace.crowded && missing.iter().any(is_here) => Some(Lag::Here),
@@ -230,7 +234,10 @@ impl Round<'_> {
         if !engine.linger(lag) {
             self.await_messages()?;
         }
-        match members.iter().map(|held| held.slate.length(self.number)).find(|&theirs| theirs != length) {
+        // All are done with the other side, and nobody looks at it before posting there.
+        members[team.me].slate.prepare(self.number.wrapping_add(1));
+        let others = members.iter().filter(|held| !is_own(held));
+        match others.map(|held| held.slate.length(self.number)).find(|&theirs| theirs != length) {
             Some(theirs) => return Err(mismatch(theirs, length)),
             // Only now is it known that all ranks count this round alike.
             None if self.len > TINY && rounds.turns.load(Relaxed) => {

@@ -42,9 +42,11 @@ pub struct Send {
     pub held_back: bool,
 }
 
-/// The length of each frame of a message of `len` bytes: short enough for the two copies to overlap.
+/// The length of each frame of a message of `len` bytes: short enough for the two copies to overlap. The last is about
+/// as long as the others, so that any of their buffers suits any frame of a like reply.
 fn piece(len: usize, limits: &Limits) -> usize {
-    (len / 4).next_power_of_two().max(limits.piece).min(limits.frame)
+    let longest = (len / 4).next_power_of_two().max(limits.piece).min(limits.frame);
+    len.div_ceil(len.div_ceil(longest).max(1)).next_multiple_of(64).min(longest)
 }
 
 impl State {

@@ -22,8 +22,14 @@ fn more_ranks_than_exchange_directly() {
 #[test]
 fn repeated_collectives_give_the_same_bits() {
     let program = compile("collectives/rounds.c", any_abi());
-    for ranks in [2, 3, 7] {
-        mpirun().ranks(ranks).arg(&program).run().success().stdout_has(PASSED);
+    for (ranks, streaming) in [(2, "auto"), (3, "auto"), (3, "always"), (7, "auto")] {
+        mpirun()
+            .ranks(ranks)
+            .args(["--mca", "btl_sm_streaming", streaming])
+            .arg(&program)
+            .run()
+            .success()
+            .stdout_has(PASSED);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Point-to-point messages and requests, through the C interface.
 
-use tutti_harness::{PASSED, Scratch, any_abi, compile, mpirun, passes};
+use tutti_harness::{PASSED, Scratch, any_abi, compile, has_programs, mpirun, passes};
 
 #[test]
 fn sends_receives_and_probes() {
@@ -27,6 +27,35 @@ fn messages_move_while_a_rank_is_outside_mpi() {
         let folder = Scratch::new("away");
         let job = mpirun().ranks(2).words("--mca btl_sm_single_copy_mechanism").arg(mechanism);
         job.arg(&program).arg(&*folder).run().success().stdout_has(PASSED);
+    }
+}
+
+#[test]
+fn replies_arrive_whole_however_their_buffers_are_written() {
+    let program = compile("p2p/replies.c", any_abi());
+    for streaming in ["auto", "always"] {
+        for (ranks, pool) in [(2, "0"), (2, "256k"), (5, "512k")] {
+            let job = mpirun().ranks(ranks).args(["--mca", "btl_sm_streaming", streaming]);
+            job.args(["--mca", "btl_sm_pool_size", pool]).arg(&program).run().success().stdout_has(PASSED);
+        }
+    }
+}
+
+#[test]
+fn one_rank_alone_may_keep_from_replying_in_place() {
+    for source in ["p2p/replies.c", "collectives/rounds.c"] {
+        let program = compile(source, any_abi());
+        let job = mpirun().ranks(1).words("env TUTTI_MCA_btl_sm_reply_in_place=0").arg(&program);
+        job.words(": -n 1").arg(&program).run().success().stdout_has(PASSED);
+    }
+}
+
+#[test]
+fn valgrind_does_not_take_a_reply_for_the_unset_bytes_that_it_answers() {
+    if has_programs("valgrind", &["valgrind"]) {
+        let program = compile("p2p/replies.c", any_abi());
+        let job = mpirun().ranks(1).words("valgrind -q --error-exitcode=9").arg(&program).arg("unset");
+        job.words(": -n 1").arg(&program).arg("unset").limit(180).run().success().quiet();
     }
 }
 

@@ -100,6 +100,12 @@ impl<'a> Slate<'a> {
         self.line(round).state.swap(u64::from(round) << 32, Release) as u32
     }
 
+    /// Starts to fetch the line on which `round` will be posted.
+    #[inline(always)]
+    pub fn prepare(self, round: u32) {
+        crate::copy::prefetch_for_writing(std::ptr::from_ref(self.line(round)).cast());
+    }
+
     /// Whether `round` has been published.
     #[inline(always)]
     pub fn has(self, round: u32) -> bool {

@@ -17,8 +17,11 @@ pub fn flat(table: &Table<'_>, input: &Buf, output: &Buf, operator: &Operator) -
     round.write_to_all(0, input);
     round.meet(len)?;
     // This rank's own block is now on its way to another cache. From the third on, `output` may have replaced `input`.
-    let operand = |member| if member == table.team.me { input.clone() } else { round.common(member, 0, len) };
-    operator.combine(&operand(0), &operand(1), output)?;
+    match table.team.me {
+        0 => operator.combine(input, &round.common(1, 0, len), output)?,
+        1 => operator.combine(&round.common(0, 0, len), input, output)?,
+        _ => operator.combine(&round.common(0, 0, len), &round.common(1, 0, len), output)?,
+    }
     (2..table.team.size)
         .try_for_each(|member| operator.combine(output, &round.common(member, 0, len), output))
 }
