@@ -1,6 +1,7 @@
 /* `file write:BYTES...` prints "write:BYTES microseconds" on rank 0: the time to create a file in this folder,
  * write a block-distributed 3-D array of BYTES in all with one collective call, and close the file.
  * The most processes go to the fastest dimension, so that even two ranks interleave in every row.
+ * The quickest of three counts, since a virtual machine's first touch of a page may cost far more than the write.
  * The whole file is read back with plain system calls, so a fast wrong answer fails. */
 #include <fcntl.h>
 #include <mpi.h>
@@ -65,7 +66,11 @@ int main(int argc, char **argv) {
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, W);
     for (int i = 1; i < argc; i++) {
         CHECK(strchr(argv[i], ':'));
-        double seconds = write_array(path, atol(strchr(argv[i], ':') + 1));
+        double seconds = 0;
+        for (int turn = 0; turn < 3; turn++) {
+            double took = write_array(path, atol(strchr(argv[i], ':') + 1));
+            if (!turn || took < seconds) seconds = took;
+        }
         if (!me) printf("%s %.4f\n", argv[i], 1e6 * seconds), fflush(stdout);
     }
     return MPI_Finalize();
