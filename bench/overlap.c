@@ -1,7 +1,8 @@
 /* `sender:BYTES` and `receiver:BYTES`: the percentage of a transfer's time that is hidden when that side computes
  * between starting the transfer and waiting for it. The computation is a fixed amount of work, sized to last twice as
  * long as the transfer, so cycles that the library takes from it count against the library. */
-#include "bench.h"
+#define _GNU_SOURCE
+#include "placement.h"
 
 enum { SAMPLES = 15, CALIBRATION_STEPS = 1000000 };
 
@@ -17,7 +18,8 @@ static void compute(long steps) {
 /* The median seconds that rank `busy` takes to compute `steps` during a transfer of `bytes` from rank 0. */
 static double timed(int busy, long bytes, long steps) {
     double samples[SAMPLES];
-    for (int i = 0; i < SAMPLES; i++) {
+    for (int i = 0; i < SAMPLES; i += is_placed()) {
+        await_placement();
         MPI_Request request = MPI_REQUEST_NULL;
         if (!me && bytes) buffer[bytes - 1] = i + 1;
         MPI_Barrier(W);

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: Tutti beside the other MPIs, run in turn.
 
 mod imb;
+mod placement;
 mod plot;
 mod stack;
 mod suites;
@@ -17,6 +18,7 @@ use crate::Task;
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::install::{Build, install_for_tests};
+use placement::HandOff;
 use stack::Stack;
 use suites::{Measure, SUITES, Suite};
 use table::Column;
@@ -30,6 +32,8 @@ applications and diagnosis. Two more, sweep and imb, run only if named, and also
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536
 --rounds N      how often the stacks take turns; 5 by default, and the second-best round counts
+--hand-off A..B time shm, rma, tcp, floor, overlap and sweep only while a cache line passes between the two cores in
+                A to B ns. For a virtual machine whose host moves its cores
 --peers NAMES   none, or some of openmpi4,openmpi5,mpich4,mpich5,intel; by default, all that can be had
 --abi NAME      measure this ABI (repeatable); mpich by default, and all three in instructions
 --profile NAME  release by default
@@ -43,6 +47,7 @@ struct Options {
     suites: Vec<&'static Suite>,
     cases: Vec<String>,
     rounds: Option<NonZeroUsize>,
+    hand_off: Option<HandOff>,
     peers: Option<Vec<Peer>>,
     abis: Vec<Abi>,
     profile: Option<String>,
@@ -63,6 +68,7 @@ impl Options {
                 }
                 Long("case") => options.cases.push(arguments.value()?.string()?),
                 Long("rounds") => options.rounds = Some(arguments.value()?.parse()?),
+                Long("hand-off") => options.hand_off = Some(arguments.value()?.parse()?),
                 Long("peers") => options.peers = Some(parse_peers(&arguments.value()?.string()?)?),
                 Long("abi") => options.abis.push(arguments.value()?.parse()?),
                 Long("profile") => options.profile = Some(arguments.value()?.string()?),
@@ -169,7 +175,8 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
         let theirs = peers.iter().filter(|peer| suite.peers.contains(peer)).map(|&peer| Stack::Peer(peer));
         let theirs = theirs.chain((suite.measure == Measure::Provider).then_some(Stack::Pingpong(&tree)));
         let rounds = options.rounds.map_or(if suite.is_noisy { 5 } else { 1 }, NonZeroUsize::get);
-        let columns = take_turns(suite, &cases, &ours.chain(theirs).collect::<Vec<_>>(), rounds);
+        let hand_off = options.hand_off.filter(|_| suite.can_await_placement());
+        let columns = take_turns(suite, &cases, &ours.chain(theirs).collect::<Vec<_>>(), rounds, hand_off);
         if columns.iter().any(|column| !column.is_peer && column.rounds.len() < rounds) {
             failed.push(suite.name);
         }
@@ -185,7 +192,13 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
 }
 
 /// The host's speed drifts, so every stack runs in every round. One that fails takes no further part.
-fn take_turns(suite: &Suite, cases: &[String], stacks: &[Stack], rounds: usize) -> Vec<Column> {
+fn take_turns(
+    suite: &Suite,
+    cases: &[String],
+    stacks: &[Stack],
+    rounds: usize,
+    hand_off: Option<HandOff>,
+) -> Vec<Column> {
     let column = |stack: &Stack| Column {
         name: stack.name(),
         is_peer: matches!(stack, Stack::Peer(_) | Stack::Pingpong(_)),
@@ -197,7 +210,7 @@ fn take_turns(suite: &Suite, cases: &[String], stacks: &[Stack], rounds: usize) 
             stacks.iter().zip(&mut columns).filter(|(_, column)| column.rounds.len() == round)
         {
             let built = if round == 0 { stack.build(suite) } else { Ok(()) };
-            match built.and_then(|()| stack.measure(suite, cases)) {
+            match built.and_then(|()| stack.measure(suite, cases, hand_off)) {
                 Ok(figures) => column.rounds.push(figures),
                 Err(error) => eprintln!("{} failed in {}: {error:#}", column.name, suite.name),
             }

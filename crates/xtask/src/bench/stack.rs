@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
 use super::imb;
+use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
@@ -129,7 +130,12 @@ impl Stack<'_> {
     }
 
     /// Runs one round, and returns each case's figure.
-    pub fn measure(&self, suite: &Suite, cases: &[String]) -> Result<BTreeMap<String, f64>> {
+    pub fn measure(
+        &self,
+        suite: &Suite,
+        cases: &[String],
+        hand_off: Option<HandOff>,
+    ) -> Result<BTreeMap<String, f64>> {
         let program = self.folder().join(suite.name);
         let ranks = match suite.ranks {
             Ranks::Fixed(ranks) => ranks,
@@ -140,7 +146,8 @@ impl Stack<'_> {
         };
         match suite.measure {
             Measure::Printed => {
-                let printed = self.mpirun(suite.setting, ranks)?.arg(program).args(cases).output()?;
+                let mpirun = self.mpirun(suite.setting, ranks)?.envs(hand_off.map(HandOff::variable));
+                let printed = mpirun.arg(program).args(cases).output()?;
                 each_case(&|case| {
                     let figure = |line: &str| line.strip_prefix(case)?.strip_prefix(' ')?.parse().ok();
                     printed

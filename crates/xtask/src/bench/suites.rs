@@ -63,6 +63,15 @@ pub struct Suite {
     pub is_usual: bool,
 }
 
+impl Suite {
+    /// Whether every stack runs a program that can wait for a placement of its two cores (`bench/placement.h`).
+    pub fn can_await_placement(&self) -> bool {
+        ["probe.c", "floor.c", "overlap.c"].iter().any(|source| self.program.starts_with(source))
+            && matches!(self.setting, Setting::Bound | Setting::Tcp)
+            && !self.has_twin
+    }
+}
+
 /// MPICH spins when ranks outnumber cores, and is then hundreds of times slower.
 const YIELDING_PEERS: &[Peer] = &[Peer::OpenMpi4, Peer::OpenMpi5, Peer::Intel];
 
