@@ -19,6 +19,9 @@ static inline double median(double *samples, int count) {
     return samples[count / 2];
 }
 
+/* Not zeros: the compiler would turn that into calloc, and every page that is only read would be one and the same. */
+static inline char *touched(size_t bytes) { return memset(malloc(bytes), 1, bytes); }
+
 /* Calls `measure` with the two halves of each NAME:NUMBER. */
 static inline int run_cases(int argc, char **argv, double (*measure)(const char *name, long number)) {
     MPI_Init(&argc, &argv);

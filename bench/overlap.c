@@ -38,7 +38,7 @@ static double timed(int busy, long bytes, long steps) {
 
 static double measure(const char *name, long bytes) {
     int busy = !strcmp(name, "receiver");
-    buffer = memset(malloc(bytes), 0, bytes);
+    buffer = touched(bytes);
     double transfer = timed(busy, bytes, 0);
     long steps = 2 * transfer / timed(busy, 0, CALIBRATION_STEPS) * CALIBRATION_STEPS;
     double hidden = 1 - (timed(busy, bytes, steps) - timed(busy, 0, steps)) / transfer;

@@ -28,7 +28,7 @@ fn measure(world: &Comm, mut run: impl FnMut(u8) -> Result<()>) -> Result<f64> {
 }
 
 fn latency(world: &Comm, bytes: usize) -> Result<f64> {
-    let (me, mut send, mut recv) = (world.rank(), vec![0; bytes], vec![0; bytes]);
+    let (me, mut send, mut recv) = (world.rank(), vec![1; bytes], vec![1; bytes]);
     let bounce = |stamp| {
         (send[0], send[bytes - 1]) = (stamp, stamp);
         if me == 0 {
@@ -45,7 +45,7 @@ fn latency(world: &Comm, bytes: usize) -> Result<f64> {
 }
 
 fn allreduce(world: &Comm, count: usize) -> Result<f64> {
-    let (ranks, mut send, mut recv) = (world.size() as f64, vec![0.0; count], vec![0.0; count]);
+    let (ranks, mut send, mut recv) = (world.size() as f64, vec![1.0; count], vec![1.0; count]);
     measure(world, |stamp| {
         (send[0], send[count - 1]) = (f64::from(stamp), f64::from(stamp));
         world.allreduce(&send, &mut recv, Sum)?;
