@@ -291,7 +291,11 @@ impl Shard {
         };
         let header = Header { context: [range.start as u64, 0], source: 0, tag: *receive, kind: DATA };
         let (send, range) = (*send, range.clone());
-        let len = range.len().min(piece(self.state.sends[send].buf.size(), limits));
+        let buf = &self.state.sends[send].buf;
+        // A network reads such a buffer in place and passes it on bit by bit, so more frames are only more calls.
+        let is_in_place = matches!(route, Route::Network(_)) && buf.address().is_some();
+        let limits = if is_in_place { &Limits { piece: limits.frame, ..*limits } } else { limits };
+        let len = range.len().min(piece(buf.size(), limits));
         let sent = self.send_range(route, send, &header, range.start, len);
         let streams = &mut self.state.peers.at(to).streams;
         if sent && len == range.len() {
