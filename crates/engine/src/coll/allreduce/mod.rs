@@ -13,6 +13,10 @@ use super::team::{SHORT, Team};
 use super::{Call, Collective, Operands, Operator, bcast, reduce};
 use crate::{Buf, Result, Runner};
 
+/// Two ranks send as many bytes in one round as in two, so up to here a second round of messages costs more than the
+/// combining that it shares out.
+const LONGEST_SWAP: usize = 1 << 20;
+
 /// `MPI_Allreduce`.
 pub struct Allreduce(pub Operands);
 
@@ -69,18 +73,19 @@ async fn by_node(
 
 #[inline(always)]
 async fn among(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
-    let choose = || match (input.size(), team.is_small()) {
-        (len, true) if len.saturating_mul(team.size - 1) <= SHORT => Algorithm::Flat,
-        (_, true) => Algorithm::Pairwise,
-        (len, false) if len <= SHORT => Algorithm::Doubling,
-        _ => Algorithm::Halving,
-    };
     if team.size == 1 {
         output.copy_from(input);
         return Ok(());
     }
     let forced = team.tuning().allreduce;
     let table = if forced.is_none() { Table::of(team) } else { None };
+    let choose = || match (input.size(), team.is_small()) {
+        (len, true) if len.saturating_mul(team.size - 1) <= SHORT => Algorithm::Flat,
+        (..=LONGEST_SWAP, true) if team.size == 2 && table.is_none() => Algorithm::Flat,
+        (_, true) => Algorithm::Pairwise,
+        (len, false) if len <= SHORT => Algorithm::Doubling,
+        _ => Algorithm::Halving,
+    };
     match forced.unwrap_or_else(choose) {
         Algorithm::Flat if let Some(table) = &table => slates::flat(table, input, output, operator),
         Algorithm::Pairwise
