@@ -13,7 +13,10 @@ fn cycles(abi: Abi, steps: &str) -> Run {
 
 #[track_caller]
 fn leaks_nothing_on_two_ranks(steps: &str) {
-    let job = cycles(any_abi(), steps).under(mpirun().ranks(2)).limit(300);
+    // The list of lent buffers grows, at moments that depend on timing, until it is as long as the pool allows. With
+    // the usual pool that is more than the least leak would come to.
+    let job =
+        cycles(any_abi(), steps).under(mpirun().ranks(2).words("--mca btl_sm_pool_size 256k")).limit(300);
     job.run().success().stdout_is(&PASSED.repeat(2)).quiet();
 }
 
