@@ -6,7 +6,9 @@
 //! | `TUTTI_TEST_PROFILE` | the Cargo profile of the tree under test; `dev` by default |
 //! | `TUTTI_TEST_TREE` | an installed tree to test as it is, with nothing built |
 
+pub mod faults;
 mod program;
+pub mod random;
 mod rig;
 mod scratch;
 

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tutti_workbench::{Abi, Peer, Run, cache, repository, target_folder};
+use tutti_workbench::{Abi, Peer, Run, Tree, cache, repository, target_folder};
 
 use crate::tree;
 
@@ -55,7 +55,13 @@ impl Program {
     /// Compiles it with Tutti's wrapper.
     #[track_caller]
     pub fn build(&self, abi: Abi) -> PathBuf {
-        self.build_by(tree().compiler(self.wrapper, abi), abi.name(), &tree().include(abi))
+        self.build_in(tree(), abi)
+    }
+
+    /// Compiles it with the wrapper of another tree than the one under test.
+    #[track_caller]
+    pub fn build_in(&self, tree: &Tree, abi: Abi) -> PathBuf {
+        self.build_by(tree.compiler(self.wrapper, abi), abi.name(), &tree.include(abi))
     }
 
     /// Compiles it with a peer's wrapper. Ask [`has_peer`](crate::has_peer) first.

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use tutti_workbench::{Tree, repository, target_folder};
+use tutti_workbench::{Abi, Tree, repository, target_folder};
 
 use crate::cargo::{cargo, show};
 use crate::install::{Build, install_for_tests};
@@ -16,7 +16,8 @@ pub const TASK: Task = Task {
     name: "test",
     help: "
 Installs the Debian packages in .ci/packages.txt, builds Tutti, and runs the unit tests, the job tests, the loom
-models and a quick part of the outside suites. It names what this machine cannot run; when CI=true, that fails.",
+models, a quick part of the outside suites, and some job tests again on the release build. It names what this machine
+cannot run; when CI=true, that fails.",
     run,
 };
 
@@ -30,6 +31,11 @@ const QUICK_CONFORMANCE: &str = "--quick imb
     mpich/threads/init mpich/threads/part mpich/threads/rma mpich/threads/comm/idup_deadlock
     mpich/threads/pt2pt/mt_mprobe_sendrecv mpich/threads/pt2pt/multisend4";
 
+/// The job tests that run again on the `release` build, which is what users get. It is optimised across crates and has
+/// no debug assertions, so races and undefined behaviour may show only there.
+const RELEASE_TESTS: &str = "random:: p2p::sends_receives_and_probes p2p::waits_tests_and_special_requests
+    collectives::every_collective_works_in_every_form windows::updates_are_atomic network::tcp_carries_everything";
+
 fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     refuse_arguments(arguments)?;
     packages::install()?;
@@ -42,17 +48,21 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
 
     let mut summary = String::new();
     let mut failed = Vec::new();
+    let mut run_stage = |name, stage: &mut dyn FnMut() -> Result<()>| {
+        let started = Instant::now();
+        let passed = stage().inspect_err(|error| eprintln!("{error:#}")).is_ok();
+        summary +=
+            &format!("{name}: {} in {:.0?}\n", if passed { "passed" } else { "FAILED" }, started.elapsed());
+        failed.extend((!passed).then_some(name));
+    };
     for (name, mut command) in stages(&tree)? {
         command
             .env("TUTTI_TEST_TREE", tree.root())
             .env("TUTTI_TEST_SKIPS", &skips)
             .env_remove("TUTTI_TEST_ABI");
-        let started = Instant::now();
-        let passed = show(&mut command).inspect_err(|error| eprintln!("{error:#}")).is_ok();
-        summary +=
-            &format!("{name}: {} in {:.0?}\n", if passed { "passed" } else { "FAILED" }, started.elapsed());
-        failed.extend((!passed).then_some(name));
+        run_stage(name, &mut || show(&mut command));
     }
+    run_stage("release build", &mut || test_release(&skips));
     print!("\n{summary}{}", distinct_lines(&skips)?);
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
@@ -84,6 +94,17 @@ fn stages(tree: &Tree) -> Result<Vec<(&'static str, Command)>> {
         ("loom models", loom),
         ("outside suites", conformance),
     ])
+}
+
+fn test_release(skips: &Path) -> Result<()> {
+    let mut build = Build::new("release");
+    build.choose_abi(Abi::Mpich);
+    let tree = install_for_tests(&build)?;
+    // These are the packages of the first stage, so that its test program is used again.
+    let mut jobs = cargo("test");
+    jobs.args(["--workspace", "--exclude=xtask", "--test=jobs", "--"]).args(RELEASE_TESTS.split_whitespace());
+    jobs.env("TUTTI_TEST_TREE", tree.root()).env("TUTTI_TEST_SKIPS", skips);
+    show(jobs.env("TUTTI_TEST_ABI", Abi::Mpich.name()))
 }
 
 fn distinct_lines(file: &Path) -> Result<String> {

@@ -1,8 +1,10 @@
 /* A libfabric in front of the real one, which reports what it sees. FAULT makes it `crash` or `hang` in its probe,
- * run out of `contexts` on the second rank of a node, or insist on registered memory as `hardware` does. */
+ * run out of `contexts` on the second rank of a node, or insist on registered memory as `hardware` does.
+ * With FAULT="CALL N RANK", the Nth such call of that rank on a node fails. The CALL `completion` is a transfer's end. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -19,6 +21,9 @@ static struct fi_ops_domain real_domain, own_domain;
 static struct fi_ops_mr real_mr, own_mr;
 static struct fi_ops_msg real_msg, own_msg;
 static struct fi_ops_rma real_rma, own_rma;
+static struct fi_ops_cm real_cm, own_cm;
+static struct fi_ops_cq real_cq, own_cq;
+static struct fi_ops_av real_av, own_av;
 
 /* Stands for a descriptor, which the real provider does not need. */
 struct range {
@@ -28,55 +33,112 @@ struct range {
 
 static int is(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
 
+static int fails(const char *call) {
+    static int calls;
+    char chosen[32];
+    int nth, rank;
+    if (!getenv("FAULT") || sscanf(getenv("FAULT"), "%31s %d %d", chosen, &nth, &rank) != 3) return 0;
+    if (strcmp(call, chosen) || atoi(getenv("MPI_LOCALRANKID")) != rank || ++calls != nth) return 0;
+    return dprintf(2, "injected: %s\n", call), 1;
+}
+
 static void check_registered(const char *start, size_t len, struct range *range) {
+    if (!is("hardware")) return;
     if (!range || start < range->start || start + len > range->start + range->len) abort();
 }
 
 static int own_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset, uint64_t key,
                    uint64_t flags, struct fid_mr **mr, void *context) {
+    if (fails("fi_mr_reg")) return -FI_ENOMEM;
     int result = real_mr.reg(fid, buf, len, access, offset, key, flags, mr, context);
-    if (!result) (*mr)->mem_desc = memcpy(malloc(sizeof(struct range)), &(struct range){buf, len}, sizeof(struct range));
+    if (!result && is("hardware"))
+        (*mr)->mem_desc = memcpy(malloc(sizeof(struct range)), &(struct range){buf, len}, sizeof(struct range));
     return result;
 }
 
 static ssize_t own_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t peer, void *context) {
     check_registered(buf, len, desc);
-    return real_msg.recv(ep, buf, len, NULL, peer, context);
+    return fails("fi_recv") ? -FI_ENOMEM : real_msg.recv(ep, buf, len, NULL, peer, context);
 }
 
 static ssize_t own_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t peer, void *context) {
     check_registered(buf, len, desc);
-    return real_msg.send(ep, buf, len, NULL, peer, context);
+    return fails("fi_send") ? -FI_EIO : real_msg.send(ep, buf, len, NULL, peer, context);
 }
 
 static ssize_t own_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t peer, uint64_t address,
                         uint64_t key, void *context) {
     static int reads;
-    if (!reads++) dprintf(1, "read by RMA\n");
+    if (is("hardware") && !reads++) dprintf(1, "read by RMA\n");
     check_registered(buf, len, desc);
-    return real_rma.read(ep, buf, len, NULL, peer, address, key, context);
+    return fails("fi_read") ? -FI_EIO : real_rma.read(ep, buf, len, NULL, peer, address, key, context);
+}
+
+static ssize_t own_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t peer) {
+    return fails("fi_inject") ? -FI_EIO : real_msg.inject(ep, buf, len, peer);
+}
+
+static int own_getname(fid_t fid, void *name, size_t *len) {
+    return fails("fi_getname") ? -FI_EIO : real_cm.getname(fid, name, len);
+}
+
+/* A completion that is reported as a failure, from fi_cq_read until fi_cq_readerr has taken it. */
+static struct fi_cq_msg_entry spoiled;
+static int is_spoiled;
+
+static ssize_t own_cq_read(struct fid_cq *cq, void *entries, size_t count) {
+    if (fails("fi_cq_read")) return -FI_EIO;
+    int spoils = getenv("FAULT") && !strncmp(getenv("FAULT"), "completion ", 11);
+    ssize_t result = real_cq.read(cq, entries, spoils ? 1 : count);
+    if (result != 1 || !fails("completion")) return result;
+    spoiled = *(struct fi_cq_msg_entry *)entries, is_spoiled = 1;
+    return -FI_EAVAIL;
+}
+
+static ssize_t own_cq_readerr(struct fid_cq *cq, struct fi_cq_err_entry *entry, uint64_t flags) {
+    if (!is_spoiled) return real_cq.readerr(cq, entry, flags);
+    entry->op_context = spoiled.op_context, entry->flags = spoiled.flags, entry->err = FI_EIO, is_spoiled = 0;
+    return 1;
+}
+
+static int own_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context) {
+    int result = fails("fi_cq_open") ? -FI_ENOMEM : real_domain.cq_open(domain, attr, cq, context);
+    if (!result) own_cq = real_cq = *(*cq)->ops, own_cq.read = own_cq_read, own_cq.readerr = own_cq_readerr, (*cq)->ops = &own_cq;
+    return result;
+}
+
+static int own_insert(struct fid_av *av, const void *names, size_t count, fi_addr_t *peers, uint64_t flags, void *context) {
+    return fails("fi_av_insert") ? -FI_ENOMEM : real_av.insert(av, names, count, peers, flags, context);
+}
+
+static int own_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av, void *context) {
+    int result = fails("fi_av_open") ? -FI_ENOMEM : real_domain.av_open(domain, attr, av, context);
+    if (!result) own_av = real_av = *(*av)->ops, own_av.insert = own_insert, (*av)->ops = &own_av;
+    return result;
 }
 
 static int own_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context) {
     if (is("contexts") && !strcmp(getenv("MPI_LOCALRANKID"), "1")) return -FI_EBUSY;
-    int result = real_domain.endpoint(domain, info, ep, context);
-    if (result || !is("hardware")) return result;
+    int result = fails("fi_endpoint") ? -FI_EIO : real_domain.endpoint(domain, info, ep, context);
+    if (result) return result;
     own_msg = real_msg = *(*ep)->msg, own_msg.recv = own_recv, own_msg.send = own_send, (*ep)->msg = &own_msg;
+    own_msg.inject = own_inject;
+    own_cm = real_cm = *(*ep)->cm, own_cm.getname = own_getname, (*ep)->cm = &own_cm;
     own_rma = real_rma = *(*ep)->rma, own_rma.read = own_read, (*ep)->rma = &own_rma;
     return 0;
 }
 
 static int own_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain, void *context) {
-    int result = real_fabric.domain(fabric, info, domain, context);
+    int result = fails("fi_domain") ? -FI_ENOMEM : real_fabric.domain(fabric, info, domain, context);
     if (result) return result;
     own_domain = real_domain = *(*domain)->ops, own_domain.endpoint = own_endpoint, (*domain)->ops = &own_domain;
-    if (!is("hardware")) return 0;
+    own_domain.cq_open = own_cq_open, own_domain.av_open = own_av_open;
     own_mr = real_mr = *(*domain)->mr, own_mr.reg = own_reg, (*domain)->mr = &own_mr;
     return 0;
 }
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context) {
-    int result = REAL(fi_fabric, "FABRIC_1.1")(attr, fabric, context);
+    int result = fails("fi_fabric") ? -FI_ENOMEM : REAL(fi_fabric, "FABRIC_1.1")(attr, fabric, context);
     if (!result) own_fabric = real_fabric = *(*fabric)->ops, own_fabric.domain = own_open, (*fabric)->ops = &own_fabric;
     return result;
 }
@@ -86,7 +148,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     dprintf(1, "local rank %s of %s, key %s\n", getenv("MPI_LOCALRANKID"), getenv("MPI_LOCALNRANKS"), getenv("FI_PSM2_UUID"));
     if (is("crash")) raise(SIGSEGV);
     while (is("hang")) pause();
-    int result = REAL(fi_getinfo, "FABRIC_1.3")(version, node, service, flags, hints, list);
+    int result = fails("fi_getinfo") ? -FI_ENOMEM : REAL(fi_getinfo, "FABRIC_1.3")(version, node, service, flags, hints, list);
     for (struct fi_info *info = result ? NULL : *list; info && is("hardware"); info = info->next)
         info->domain_attr->mr_mode |= FI_MR_LOCAL;
     return result;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use tutti_harness::{
-    Outcome, PASSED, Peer, Program, Rig, Run, any_abi, compile, has_peer, has_programs, mpirun,
-    programs_folder,
+    Outcome, PASSED, Peer, Rig, Run, any_abi, compile, faults, has_peer, has_programs, mpirun,
 };
 
 use crate::network::{carries_everything, mishap, passed, program};
@@ -22,9 +21,7 @@ fn over(provider: &str) -> Run {
 }
 
 fn faulty_library() -> PathBuf {
-    let versions =
-        format!("-Wl,--version-script={}", programs_folder().join("network/faulty_fabric.map").display());
-    Program::new("network/faulty_fabric.c").flags(["-shared", "-fPIC", "-ldl", &versions]).build(any_abi())
+    faults::faulty_fabric().build(any_abi())
 }
 
 fn with_fault(run: Run, fault: &str) -> Run {

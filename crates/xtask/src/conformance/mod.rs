@@ -1,12 +1,14 @@
 //! `cargo xtask conformance`: other people's test suites, run on Tutti.
 
 mod case;
+mod faults;
 mod imb;
 mod lists;
 mod mpi4py;
 mod mpich;
 mod packages;
 mod programs;
+mod random;
 mod report;
 mod runner;
 mod selection;
@@ -32,14 +34,16 @@ const SUITES: &[Suite] = &[
     imb::SUITE,
     programs::SUITE,
     soak::SUITE,
+    random::SUITE,
+    faults::SUITE,
     packages::SUITE,
 ];
 
 pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
-Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, soak, programs, packages.
-All of them by default.
+Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, programs. Tutti's own long suites
+are soak, random, faults and packages. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release
 --tree DIR       test this installed tree, and build nothing
@@ -48,6 +52,7 @@ All of them by default.
 --failed         only the tests that failed when they were last run
 --exceptions     also the tests that conformance/ lists as exceptions
 --mpirun WORDS   more options for mpirun, such as \"--mca btl tcp,self\"
+--seed N         the first seed of the suite `random`; 1 by default
 --limit SECONDS  the most that any test may take
 --jobs N         how many tests run at once; one for every two cores by default
 --list           fetch and build the tests, and name them without running them",
@@ -62,6 +67,7 @@ pub struct Options {
     profile: Option<String>,
     tree: Option<Tree>,
     mpirun_options: String,
+    seed: Option<u64>,
     limit: Option<u64>,
     jobs: Option<usize>,
     only_list: bool,
@@ -81,6 +87,7 @@ impl Options {
                 Long("failed") => options.selection.failed = Some(report::earlier_failures()),
                 Long("exceptions") => options.selection.with_exceptions = true,
                 Long("mpirun") => options.mpirun_options = arguments.value()?.string()?,
+                Long("seed") => options.seed = Some(arguments.value()?.parse()?),
                 Long("limit") => options.limit = Some(arguments.value()?.parse()?),
                 Long("jobs") => {
                     options.jobs = Some(arguments.value()?.parse::<std::num::NonZeroUsize>()?.get())
