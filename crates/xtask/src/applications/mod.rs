@@ -3,6 +3,7 @@
 //! The answers are those that Open MPI 4.1 or MPICH 4.0 gives. Each also shows the size of the job, since a program
 //! that runs as several one-rank jobs can still print a right result.
 
+pub mod fenicsx;
 mod unpacked;
 
 use std::env::consts::ARCH;
@@ -21,6 +22,8 @@ pub enum Origin {
     Unpacked(&'static [&'static str]),
     /// conda-forge's MPICH builds, whose binaries have a `DT_RPATH`.
     Conda,
+    /// conda-forge's too, in an environment of this name with these packages.
+    CondaApart(&'static str, &'static [&'static str]),
 }
 
 pub struct Application {
@@ -49,6 +52,9 @@ impl Application {
             Origin::Unpacked(names) => packages::unpack(names),
             Origin::Conda => {
                 cache::conda_environment("programs/conda", &["mpich", "petsc4py", "h5py=*=mpi_mpich_*"])
+            }
+            Origin::CondaApart(name, packages) => {
+                cache::conda_environment(&format!("programs/{name}"), packages)
             }
         }
     }
@@ -175,7 +181,7 @@ const HDF5: Application = Application {
     is_right: |outcome, _| outcome.stdout == "sum 3000\n",
 };
 
-/// All of them. The answers hold at two ranks, and those of [`HPCC`] and [`LAMMPS`] at any number.
+/// All but [`fenicsx`]. The answers hold at two ranks, and those of [`HPCC`] and [`LAMMPS`] at any number.
 pub const APPLICATIONS: &[Application] = &[
     HPCC,
     LAMMPS,
