@@ -33,7 +33,7 @@ pub extern "C" fn launch_if_asked() {
         prefix: Default::default(),
         program: env::current_exe().unwrap_or_default(),
         catalogue: tutti_runtime::settings(),
-        swap_library: |_, _| Ok(Vec::new()),
+        swap_library: |_, _| Ok(()),
     };
     process::exit(
         (tutti_launch::mpirun(env::args_os().skip(1).collect(), &setup) != ExitCode::SUCCESS).into(),

@@ -21,8 +21,8 @@ fn setup() -> Result<Setup> {
         prefix: tree::root()?,
         program: std::env::current_exe()?,
         catalogue: tutti_runtime::settings(),
-        swap_library: |root, current| {
-            swap::variables(root, current).map(Vec::from).map_err(|error| error.to_string())
+        swap_library: |start, variables| {
+            swap::ranks::prepare(start, variables).map_err(|error| error.to_string())
         },
     })
 }

@@ -70,6 +70,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         }
         Some(subcommand) => (subcommand.run)(arguments),
         None if first == "daemon" => launch::daemon(arguments),
+        None if first == "restart" => swap::restart::run(arguments),
         None if is_help(&first) || first == "help" => {
             let list = columns(SUBCOMMANDS.iter().map(|subcommand| (subcommand.name, subcommand.summary)));
             print(&format!("Usage: tutti COMMAND [ARGUMENT]...\n{list}\nEach command answers --help.\n"))

@@ -8,8 +8,15 @@ use std::io;
 use std::path::Path;
 
 use memmap2::Mmap;
+use object::elf::{PT_TLS, R_AARCH64_COPY, R_X86_64_COPY};
 use object::read::elf::ElfFile64;
-use object::{Architecture, CompressionFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{
+    Architecture, CompressionFormat, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
+    RelocationTarget, SymbolKind,
+};
+
+const DT_NEEDED: u64 = 1;
+const DT_SONAME: u64 = 14;
 
 /// A file in memory.
 pub struct Mapped(Mmap);
@@ -54,18 +61,22 @@ impl<'a> Elf<'a> {
 
     /// The libraries that it asks for.
     pub fn needed(&self) -> Vec<&'a str> {
-        const DT_NEEDED: u64 = 1;
+        self.dynamic_strings(DT_NEEDED)
+    }
+
+    /// The name that a library gives itself.
+    pub fn soname(&self) -> Option<&'a str> {
+        self.dynamic_strings(DT_SONAME).pop()
+    }
+
+    fn dynamic_strings(&self, tag: u64) -> Vec<&'a str> {
         let section = |name| self.0.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
         let (words, names) = (section(".dynamic").as_chunks::<8>().0, section(".dynstr"));
         let entries = words.as_chunks::<2>().0.iter().map(|entry| entry.map(u64::from_ne_bytes));
         let name = |[_, start]: [u64; 2]| {
             CStr::from_bytes_until_nul(names.get(start as usize..)?).ok()?.to_str().ok()
         };
-        entries
-            .take_while(|entry| entry[0] != 0)
-            .filter(|entry| entry[0] == DT_NEEDED)
-            .filter_map(name)
-            .collect()
+        entries.take_while(|entry| entry[0] != 0).filter(|entry| entry[0] == tag).filter_map(name).collect()
     }
 
     /// The symbols that it cannot do without.
@@ -74,6 +85,26 @@ impl<'a> Elf<'a> {
             .dynamic_symbols()
             .filter(|it| it.is_undefined() && !it.is_weak())
             .filter_map(|it| it.name().ok())
+    }
+
+    /// The variables of libraries that a program holds a copy of. They look like exports, but a library must have them.
+    pub fn copies(&self) -> impl Iterator<Item = &'a str> {
+        let copy = if self.0.architecture() == Architecture::X86_64 { R_X86_64_COPY } else { R_AARCH64_COPY };
+        let relocations = self.0.dynamic_relocations().into_iter().flatten();
+        relocations.filter_map(move |(_, relocation)| match (relocation.flags(), relocation.target()) {
+            (RelocationFlags::Elf { r_type }, RelocationTarget::Symbol(index)) if r_type == copy => {
+                self.0.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
+            }
+            _ => None,
+        })
+    }
+
+    /// The most bytes that its thread-local data can take, with padding.
+    pub fn thread_local_size(&self) -> Option<u64> {
+        let order = self.0.endian();
+        let segment =
+            self.0.elf_program_headers().iter().find(|header| header.p_type.get(order) == PT_TLS)?;
+        Some(segment.p_memsz.get(order).saturating_add(segment.p_align.get(order)))
     }
 
     /// The symbols that it offers.

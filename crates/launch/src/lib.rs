@@ -12,6 +12,7 @@ mod run;
 mod settings;
 mod system;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -24,9 +25,24 @@ pub use place::local_topology;
 pub use settings::SETTINGS;
 pub use system::inquiries::{Inquiry, Summary};
 
-/// Gives the variables that put a program on the Tutti at a prefix, from a way to read its present ones.
-pub type SwapLibrary =
-    fn(&Path, &dyn Fn(&str) -> Option<OsString>) -> Result<Vec<(&'static str, OsString)>, String>;
+/// Changes the variables that ranks start with, so that they load the right MPI library, or says why they cannot run.
+pub type SwapLibrary = fn(&RankStart, &mut BTreeMap<OsString, OsString>) -> Result<(), String>;
+
+/// One of a job's programs, about to start on this host.
+pub struct RankStart<'a> {
+    /// The root of the installed tree.
+    pub prefix: &'a Path,
+    /// Whether it is to stay on the MPI library that it was built with.
+    pub keep_library: bool,
+    /// How many ranks the whole job has.
+    pub job_size: usize,
+    /// Its file.
+    pub program: &'a Path,
+    /// What follows its name.
+    pub arguments: &'a [OsString],
+    /// Its working directory.
+    pub directory: &'a Path,
+}
 
 /// What the launcher needs to know of the installation that it is part of.
 pub struct Setup {
@@ -36,7 +52,7 @@ pub struct Setup {
     pub program: PathBuf,
     /// The settings of the library, against which `--mca` is checked.
     pub catalogue: Vec<&'static Spec>,
-    /// Not called under `--keep-library`.
+    /// Called once for each program on each host.
     pub swap_library: SwapLibrary,
 }
 

@@ -5,6 +5,10 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod restart;
+
+pub use restart::{RESTART_MARK, Restart, SAVED_PREFIX};
+
 /// The folder that holds only the names that MPI binaries ask for, and so is safe on `LD_LIBRARY_PATH`.
 pub const SWAP_FOLDER: &str = "lib/tutti/swap";
 
@@ -16,6 +20,17 @@ pub const REDIRECT_MODULE: &str = "lib/tutti/swap/libtutti_redirect.so";
 
 /// The name that means "whichever MPI is here".
 pub const PLAIN_LIBRARY: &str = "libmpi.so";
+
+/// The empty library that calls itself `name`, one of [`Abi::replaced_names`], and needs the library of `abi`.
+pub fn stand_in(abi: Abi, name: &str) -> impl core::fmt::Display {
+    struct Path<'a>(Abi, &'a str);
+    impl core::fmt::Display for Path<'_> {
+        fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+            write!(f, "{SWAP_FOLDER}/{}-as-{}", self.0, self.1)
+        }
+    }
+    Path(abi, name)
+}
 
 /// The launcher's conventional names.
 pub const LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "oshrun"];
@@ -123,6 +138,11 @@ impl Abi {
             Abi::OpenMpi => &["libopen-pal.so.40", "libopen-pal.so.80", "libopen-rte.so.40"],
             Abi::Mpich | Abi::Standard => &[],
         }
+    }
+
+    /// Every name that leads to this ABI's library in a process that has loaded it.
+    pub fn replaced_names(self) -> impl Iterator<Item = &'static str> {
+        self.sonames().iter().chain(self.internal_sonames()).copied().chain([PLAIN_LIBRARY])
     }
 }
 

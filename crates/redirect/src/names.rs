@@ -2,8 +2,6 @@
 
 use tutti_layout::{Abi, PLAIN_LIBRARY};
 
-use crate::system::{PathBuffer, strip_prefix};
-
 /// Programs that pass their environment into another file system, whose loader would miss this module aloud.
 const ROOT_CHANGERS: &[&str] = &[
     "apptainer",
@@ -21,8 +19,8 @@ const ROOT_CHANGERS: &[&str] = &[
 /// Memcheck makes glibc free its own memory at exit, and reports invalid frees if an audit module was loaded.
 const VALGRIND: &[&str] = &["valgrind", "valgrind.bin"];
 
-/// Debian reaches a library from `libmpi.so` in four links.
-const MOST_LINKS: usize = 8;
+/// The vendors' programs that describe their own library, and so must have it.
+const VENDORS_TOOLS: &[&str] = &["ompi_info", "oshmem_info", "mpichversion", "mpivars", "impi_info"];
 
 /// What a process is asking the loader for.
 #[derive(Debug, PartialEq, Eq)]
@@ -43,50 +41,45 @@ pub fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Whether the last part of `path` is `name`.
-pub fn is_named(path: &[u8], name: &str) -> bool {
-    matches!(strip_prefix(split_path(path).1, name), Some([]))
+pub fn is_named(path: &[u8], name: impl AsRef<[u8]>) -> bool {
+    split_path(path).1 == name.as_ref()
 }
 
 pub fn classify(path: &[u8]) -> Request {
     let file = split_path(path).1;
-    let is_version_of = |soname: &&str| matches!(strip_prefix(file, soname), Some([] | [b'.', ..]));
+    if is_named(path, PLAIN_LIBRARY) {
+        return Request::Plain;
+    }
+    let is_version_of = |soname: &&str| matches!(file.strip_prefix(soname.as_bytes()), Some([] | [b'.', ..]));
+    // Such as `libmpich.so`. Unlike `libmpi.so`, each belongs to one ABI.
+    let is_link_to = |soname: &&str| file.ends_with(b".so") && soname.as_bytes().starts_with(file);
     for &abi in &Abi::ALL {
-        if abi.sonames().iter().any(is_version_of) {
+        if abi.sonames().iter().any(|soname| is_version_of(soname) || is_link_to(soname)) {
             return Request::Library(abi);
         }
         if abi.internal_sonames().iter().any(is_version_of) {
             return Request::Internal(abi);
         }
     }
-    if is_named(path, PLAIN_LIBRARY) { Request::Plain } else { Request::Other }
+    Request::Other
 }
 
-/// The ABI of the library that the absolute `path` leads to. Language bindings open a vendor's `libmpi.so`
-/// by its full path, and expect that vendor's ABI.
-pub fn abi_behind_link(path: &[u8]) -> Option<Abi> {
-    let (mut link, mut target) = (PathBuffer::EMPTY, PathBuffer::EMPTY);
-    (path.first() == Some(&b'/') && link.set(0, path)).then_some(())?;
-    for _ in 0..MOST_LINKS {
-        target.read_link(&link).then_some(())?;
-        if let Request::Library(abi) = classify(target.bytes()) {
-            return Some(abi);
-        }
-        let kept = if target.bytes().first() == Some(&b'/') { 0 } else { split_path(link.bytes()).0.len() };
-        link.set(kept, target.bytes()).then_some(())?;
-    }
-    None
+pub fn changes_root(program: &[u8]) -> bool {
+    ROOT_CHANGERS.iter().any(|name| is_named(program, name))
 }
 
-/// Whether the processes that `program` starts would print complaints because of this module.
-pub fn starts_unfit_processes(program: &[u8]) -> bool {
-    ROOT_CHANGERS.iter().chain(VALGRIND).any(|name| is_named(program, name))
+pub fn is_valgrind(program: &[u8]) -> bool {
+    VALGRIND.iter().any(|name| is_named(program, name))
+}
+
+/// The name may have an ending, as in `ompi_info.openmpi`.
+pub fn is_vendors_tool(program: &[u8]) -> bool {
+    let stem = split_path(program).1.split(|&byte| byte == b'.').next();
+    VENDORS_TOOLS.iter().any(|name| stem == Some(name.as_bytes()))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::ffi::OsStrExt;
-    use std::os::unix::fs::symlink;
-
     use super::*;
 
     #[test]
@@ -98,6 +91,8 @@ mod tests {
             ("libmpi_abi.so.1", Request::Library(Abi::Standard)),
             ("libopen-pal.so.80", Request::Internal(Abi::OpenMpi)),
             ("lib/libmpi.so", Request::Plain),
+            ("libmpich.so", Request::Library(Abi::Mpich)),
+            ("libmpi_mpifh.so", Request::Library(Abi::OpenMpi)),
             ("libmpi.so.120", Request::Other),
             ("libmpi.so.20", Request::Other),
             ("libhdf5_libmpi.so.12", Request::Other),
@@ -106,21 +101,5 @@ mod tests {
         ] {
             assert_eq!(classify(name.as_bytes()), request, "{name}");
         }
-    }
-
-    #[test]
-    fn links_are_followed_to_a_vendors_library() {
-        let folder = std::env::temp_dir().join(format!("tutti-links-{}", std::process::id()));
-        std::fs::create_dir_all(folder.join("vendor")).unwrap();
-        symlink(folder.join("vendor/choice"), folder.join("libmpi.so")).unwrap();
-        symlink("libmpi.so", folder.join("vendor/choice")).unwrap();
-        symlink("libmpi.so.40.30.4", folder.join("vendor/libmpi.so")).unwrap();
-        symlink("loop", folder.join("loop")).unwrap();
-        let behind = |name| abi_behind_link(folder.join(name).as_os_str().as_bytes());
-        assert_eq!(
-            [behind("libmpi.so"), behind("loop"), behind("missing")],
-            [Some(Abi::OpenMpi), None, None]
-        );
-        std::fs::remove_dir_all(&folder).unwrap();
     }
 }

@@ -132,6 +132,7 @@ pub fn stay_loaded() {
 
 /// Shows `message`, with this rank and its host, and ends the job with exit status `code`.
 pub fn abort(code: i32, message: &str) -> ! {
+    let message = format!("{message}{}", crate::copies::note_on_abis());
     stdio::flush();
     let job = if tutti_os::fork::in_child() { None } else { lock(&JOB).clone() };
     if let Some(job) = job {

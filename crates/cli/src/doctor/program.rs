@@ -1,18 +1,20 @@
 //! Which ABI a program has, and whether Tutti has all that it needs. The program is read, and never run.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
+use anyhow::Result;
 use tutti_diagnosis::elf::Mapped;
 use tutti_diagnosis::words::count;
 use tutti_layout::{Abi, PLAIN_LIBRARY, SWAP_FOLDER};
 
 use super::Item;
+use crate::swap::listing::{Library, Listing, abi_of, find_program, is_mpi_library, loader};
 
-const REBUILD: &str = "rebuild it with Tutti's mpicc, or keep its own MPI with `mpirun --keep-library`";
+const REBUILD: &str = "rebuild it with Tutti's mpicc, or run it with its own MPI's mpirun";
 const MOST_NAMES: usize = 12;
 
 /// What a program and its libraries, other than MPI's, need of MPI.
@@ -21,9 +23,9 @@ struct Needs {
     /// MPI's libraries, and the symbols of MPI, each with the first file that asks for it.
     libraries: BTreeMap<String, String>,
     symbols: BTreeMap<String, String>,
-    /// The symbols of MPI that these files have themselves.
-    defined: BTreeSet<String>,
     not_found: BTreeSet<String>,
+    /// What `libmpi.so` stands for here.
+    plain_abi: Option<Abi>,
 }
 
 fn is_of_mpi(symbol: &str) -> bool {
@@ -33,76 +35,57 @@ fn is_of_mpi(symbol: &str) -> bool {
         || ["_ZN3MPI", "_ZNK3MPI", "_ZTVN3MPI", "_ZTIN3MPI"].iter().any(|start| symbol.starts_with(start))
 }
 
-/// The ABI whose binaries ask for the library `name`.
-fn abi_of(name: &str) -> Option<Abi> {
-    let answers = |abi: &Abi| abi.sonames().contains(&name) || abi.internal_sonames().contains(&name);
-    Abi::ALL.into_iter().find(answers).or((name == PLAIN_LIBRARY).then_some(Abi::ALL[0]))
+/// The libraries that this host's loader would give `program` under Tutti.
+fn list_libraries(root: &Path, program: &Path) -> Result<Listing> {
+    Ok(Listing::of(loader(program)?.envs(crate::swap::variables(root, |name| env::var_os(name))?))?)
 }
 
-/// Whether `name` is an MPI's library, in any version.
-fn is_mpi_library(name: &str) -> bool {
-    let stem = |name: &'_ str| name.split(".so").next().map(String::from);
-    Abi::ALL.iter().flat_map(|abi| abi.sonames()).any(|known| stem(known) == stem(name))
-        || abi_of(name).is_some()
-}
-
-fn find(program: &OsStr) -> PathBuf {
-    let folders =
-        env::var_os("PATH").filter(|_| !program.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
-    let mut candidates = env::split_paths(&folders).map(|folder| folder.join(program));
-    let found = candidates.find(|path| path.is_file()).unwrap_or(program.into());
-    std::path::absolute(&found).unwrap_or(found)
-}
-
-/// Where this host's loader finds each library of `program`, as `ldd` asks it. Gives its complaint if it has none.
-fn locate_libraries(root: &Path, program: &Path) -> Result<HashMap<String, PathBuf>, String> {
-    let own = env::current_exe().and_then(|own| Mapped::open(&own)).map_err(|error| error.to_string())?;
-    let loader = own.elf().and_then(|elf| elf.interpreter()).ok_or("this system has no dynamic loader")?;
-    let swap = crate::swap::variables(root, |name| env::var_os(name)).map_err(|error| error.to_string())?;
-    let mut command = Command::new(loader);
-    let listing =
-        command.arg(program).envs(swap).env("LD_TRACE_LOADED_OBJECTS", "1").stdin(Stdio::null()).output();
-    let listing = listing.map_err(|error| error.to_string())?;
-    if listing.stdout.is_empty() {
-        return Err(String::from_utf8_lossy(&listing.stderr).trim().into());
-    }
-    let entry = |line: &str| {
-        let line = line.trim().rsplit_once(" (0x")?.0;
-        let (name, path) = line.split_once(" => ").unwrap_or((line, line));
-        Some([name, name.rsplit('/').next()?].map(|name| (name.to_owned(), PathBuf::from(path))))
+/// Whether the loader would ignore the variables that swap the library, because the program gains privileges.
+fn is_privileged(program: &Path) -> bool {
+    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let changes = |data: std::fs::Metadata| {
+        (data.mode() & 0o4000 != 0 && data.uid() != user)
+            || (data.mode() & 0o2000 != 0 && data.gid() != group)
     };
-    Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(entry).flatten().collect())
+    program.metadata().is_ok_and(changes)
 }
 
 impl Needs {
-    fn of(program: &Path, paths: &HashMap<String, PathBuf>) -> Self {
-        let (mut needs, mut seen, mut queue) = (Self::default(), BTreeSet::new(), vec![program]);
-        while let Some(path) = queue.pop() {
-            let Ok(file) = Mapped::open(path) else { continue };
-            let Some(elf) = file.elf() else { continue };
+    fn of(program: &Path, listing: &Listing) -> Self {
+        let mut needs = Self::default();
+        let others = || listing.0.iter().filter(|library| !is_mpi_library(library.file_name()));
+        needs.not_found.extend(others().filter(|it| it.path.is_none()).map(|it| it.name.clone()));
+        // If it is not listed, another name has led to the same file.
+        let plain =
+            listing.mpi().find(|library| library.file_name() == PLAIN_LIBRARY).or(listing.mpi().next());
+        needs.plain_abi = plain.and_then(Library::abi);
+
+        let paths = [program].into_iter().chain(others().filter_map(|library| library.path.as_deref()));
+        let files: Vec<_> = paths.filter_map(|path| Some((path, Mapped::open(path).ok()?))).collect();
+        let files: Vec<_> = files.iter().filter_map(|(path, file)| Some((*path, file.elf()?))).collect();
+        for (path, elf) in &files {
             let asker = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            // A program holds its own copy of each of Open MPI's objects that it uses.
-            let (copied, defined): (Vec<_>, _) = elf
-                .exports()
-                .filter(|name| is_of_mpi(name))
-                .partition(|name| path == program && name.starts_with("ompi_mpi_"));
-            needs.defined.extend(defined.into_iter().map(String::from));
-            for name in elf.imports().filter(|name| is_of_mpi(name)).chain(copied) {
+            for name in elf.needed().into_iter().filter(|name| is_mpi_library(name)) {
+                needs.libraries.entry(name.into()).or_insert_with(asker);
+            }
+            // The linker found all of a program's symbols, so those that no other library has were in its MPI.
+            let is_complete = *path == program && elf.interpreter().is_some() && needs.not_found.is_empty();
+            for name in elf.imports().chain(elf.copies()).filter(|name| is_complete || is_of_mpi(name)) {
                 needs.symbols.entry(name.into()).or_insert_with(asker);
             }
-            for name in elf.needed().into_iter().filter(|&name| seen.insert(name.to_owned())) {
-                match paths.get(name) {
-                    _ if is_mpi_library(name) => drop(needs.libraries.insert(name.into(), asker())),
-                    Some(path) => queue.push(path),
-                    None => _ = needs.not_found.insert(name.into()),
-                }
-            }
+        }
+        for (_, elf) in &files {
+            let copies: BTreeSet<_> = elf.copies().collect();
+            elf.exports()
+                .filter(|name| !copies.contains(name))
+                .for_each(|name| drop(needs.symbols.remove(name)));
         }
         needs
     }
 
     fn abi(&self) -> Result<(Abi, Item), Item> {
         let item = |value: &str, why: String| Item::new("ABI", value, why);
+        let abi_of = |name: &str| if name == PLAIN_LIBRARY { self.plain_abi } else { abi_of(name) };
         let asks = |(library, asker): (&String, &String)| format!("{asker} asks for {library}");
         let Some(first) = self.libraries.iter().next() else {
             let why = "It links no MPI library. If it loads one later, as Python does, give the module's file to `tutti doctor`.";
@@ -133,11 +116,7 @@ impl Needs {
             )
             .error(format!("install Tutti again, with `--abi {abi}` or with no --abi"));
         }
-        let missing: Vec<_> = self
-            .symbols
-            .iter()
-            .filter(|(name, _)| !ours.contains(&name[..]) && !self.defined.contains(*name))
-            .collect();
+        let missing: Vec<_> = self.symbols.iter().filter(|(name, _)| !ours.contains(&name[..])).collect();
         if missing.is_empty() {
             return Item::new(
                 "symbols",
@@ -158,7 +137,8 @@ impl Needs {
 }
 
 pub fn examine(root: &Path, program: &OsStr) -> Vec<Item> {
-    let path = find(program);
+    let path = find_program(program, env::var_os("PATH").as_deref(), Path::new(""));
+    let path = std::path::absolute(&path).unwrap_or(path);
     let item = |why: &str| Item::new("program", path.display().to_string(), why);
     let file = match Mapped::open(&path) {
         Ok(file) => file,
@@ -181,8 +161,8 @@ pub fn examine(root: &Path, program: &OsStr) -> Vec<Item> {
     if elf.needed().is_empty() {
         return vec![item("It loads no library, and so no MPI.")];
     }
-    let needs = match locate_libraries(root, &path) {
-        Ok(paths) => Needs::of(&path, &paths),
+    let needs = match list_libraries(root, &path) {
+        Ok(listing) => Needs::of(&path, &listing),
         Err(why) => {
             return vec![
                 item(&format!("It cannot be loaded here: {why}.")).error("build it for this machine"),
@@ -194,6 +174,10 @@ pub fn examine(root: &Path, program: &OsStr) -> Vec<Item> {
         lost => item(&format!("The loader does not find {lost}."))
             .error("install that, or add its folder to LD_LIBRARY_PATH"),
     }];
+    if is_privileged(&path) && !needs.libraries.is_empty() {
+        let why = "It is set-user-ID or set-group-ID, so the loader will not swap its library.";
+        items.push(Item::new("privileges", "it gains some", why).error("run a copy without that mode"));
+    }
     match needs.abi() {
         Ok((abi, item)) => items.extend([item, needs.symbols(root, abi)]),
         Err(item) => items.push(item),

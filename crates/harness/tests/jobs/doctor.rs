@@ -1,5 +1,7 @@
 //! `tutti doctor`.
 
+use std::os::unix::fs::symlink;
+
 use tutti_harness::{Abi, Rig, Run, Scratch, abis, compile, has_abi, has_programs, programs_folder, tree};
 
 use crate::deadlocks::snapshot;
@@ -45,6 +47,50 @@ fn a_missing_symbol_an_old_abi_and_a_lost_library_come_with_fixes() {
         .run()
         .code(1)
         .stdout_has("neither a 64-bit ELF file nor a script");
+}
+
+#[test]
+fn names_that_lead_to_one_file_are_found_and_copied_variables_are_needed() {
+    if !has_abi("doctor", Abi::Mpich) {
+        return;
+    }
+    let scratch = Scratch::new("aliases");
+    let cc = |source: &str, words: &str| {
+        Run::new("cc")
+            .words("-xc - -xnone")
+            .words(words)
+            .stdin(source)
+            .current_dir(&scratch)
+            .run()
+            .success()
+            .status
+    };
+    // As conda's BLAS: programs are linked with three libraries, and run with three links to a fourth.
+    let names = ["libblas.so.3", "libcblas.so.3", "liblapack.so.3"];
+    for name in names.into_iter().chain(["libopenblas.so.0"]) {
+        cc("int shared_by_all;", &format!("-shared -Wl,-soname,{name} -o {name}"));
+    }
+    cc("int MPIR_Variable, vendors_variable;", "-shared -Wl,-soname,libmpi.so.12 -o libmpi.so.12");
+    cc(
+        "extern int MPIR_Variable, vendors_variable, shared_by_all;
+         int main(void) { return MPIR_Variable + vendors_variable + shared_by_all; }",
+        &format!(
+            "-no-pie -fno-pic -o solver -Wl,--no-as-needed,-rpath,$ORIGIN libmpi.so.12 {}",
+            names.join(" ")
+        ),
+    );
+    for name in names {
+        std::fs::remove_file(scratch.join(name)).unwrap();
+        symlink("libopenblas.so.0", scratch.join(name)).unwrap();
+    }
+    std::fs::create_dir(scratch.join("bin")).unwrap();
+    symlink("../solver", scratch.join("bin/solver")).unwrap();
+    doctor()
+        .arg(scratch.join("bin/solver"))
+        .run()
+        .code(1)
+        .stdout_has("The loader finds its libraries.")
+        .stdout_has("Tutti does not have MPIR_Variable (for solver), vendors_variable (for solver).");
 }
 
 #[test]

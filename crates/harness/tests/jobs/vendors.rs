@@ -7,16 +7,24 @@ use tutti_harness::{
     mpirun, tree,
 };
 
-const WHOAMI: &str = "install/whoami.c";
+pub const WHOAMI: &str = "install/whoami.c";
 
-fn can_run(peer: Peer) -> bool {
+pub fn can_run(peer: Peer) -> bool {
     has_abi(peer.name(), peer.abi()) && has_peer(peer)
 }
 
-/// Built as conda builds: with a `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`.
-fn with_rpath(peer: Peer) -> PathBuf {
-    let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}/lib", peer.prefix().unwrap().display());
-    let program = Program::new(WHOAMI).flags([rpath]).build_with(peer);
+/// conda-forge's MPIs, if they can be run.
+pub fn conda_peers() -> impl Iterator<Item = Peer> {
+    [Peer::Mpich5, Peer::OpenMpi5].into_iter().filter(|&peer| can_run(peer))
+}
+
+/// The flag to link as conda does: with a `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`.
+pub fn rpath_to(peer: Peer) -> String {
+    format!("-Wl,--disable-new-dtags,-rpath,{}/lib", peer.prefix().unwrap().display())
+}
+
+pub fn with_rpath(peer: Peer) -> PathBuf {
+    let program = Program::new(WHOAMI).flags([rpath_to(peer)]).build_with(peer);
     Run::new("readelf").arg("-d").arg(&program).run().stdout_has("(RPATH)");
     program
 }
@@ -53,7 +61,7 @@ fn a_binary_of_mpichs_standard_abi_wrapper_runs() {
 fn an_rpath_loses_also_behind_a_script_that_resets_the_library_path() {
     let scratch = Scratch::new("wrapper");
     let script = scratch.script("wrapper", "export LD_LIBRARY_PATH=/nowhere\n\"$@\"");
-    for peer in [Peer::Mpich5, Peer::OpenMpi5].into_iter().filter(|&peer| can_run(peer)) {
+    for peer in conda_peers() {
         let program = with_rpath(peer);
         runs_on_tutti(&[&program]);
         runs_on_tutti(&[&script, &program]);

@@ -11,8 +11,8 @@ use tutti_pmi::Program;
 use super::environment::{self, Variables};
 use super::plain;
 use super::process::c_string;
-use crate::Setup;
 use crate::logic::message::{Config, Failure};
+use crate::{RankStart, Setup};
 
 /// One of a job's programs, ready to run.
 pub(super) struct Image {
@@ -44,6 +44,7 @@ pub(super) fn prepare(
     config: &Config,
     host: &str,
     program: &Program,
+    job_size: usize,
     mut variables: Variables,
 ) -> Result<Image, Failure> {
     let directory = program.wdir.clone().unwrap_or_else(|| config.directory.clone());
@@ -58,12 +59,15 @@ pub(super) fn prepare(
         let search =
             program.path.iter().cloned().chain([usual]).collect::<Vec<OsString>>().join(OsStr::new(":"));
         let path = find(&program.command, &search, [&directory, &config.directory])?;
-        if !config.keep_library {
-            let swap = (setup.swap_library)(&setup.prefix, &|name| variables.get(OsStr::new(name)).cloned());
-            variables.extend(
-                swap.map_err(io::Error::other)?.into_iter().map(|(name, value)| (name.into(), value)),
-            );
-        }
+        let start = RankStart {
+            prefix: &setup.prefix,
+            keep_library: config.keep_library,
+            job_size,
+            program: &path,
+            arguments: &program.args,
+            directory: &directory,
+        };
+        (setup.swap_library)(&start, &mut variables).map_err(io::Error::other)?;
         // Some programs, Python for one, find their files from this name, so it must lead to the program.
         let is_in_path = !program.command.as_bytes().contains(&b'/') && program.path.is_none();
         let leads_there = match is_in_path {

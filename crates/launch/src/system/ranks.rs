@@ -124,10 +124,9 @@ impl<'a> Ranks<'a> {
         let base = environment::base(self.config, self.index != 0);
         let mut images = HashMap::new();
         for appnum in ids.iter().map(|id| plan.appnum(id.rank)).collect::<BTreeSet<_>>() {
-            images.insert(
-                appnum,
-                image::prepare(self.setup, self.config, &host, &plan.layout.programs[appnum], base.clone())?,
-            );
+            let (program, size) = (&plan.layout.programs[appnum], plan.layout.nodes.len());
+            images
+                .insert(appnum, image::prepare(self.setup, self.config, &host, program, size, base.clone())?);
         }
         for (local_rank, (&id, cpus)) in ids.iter().zip(&bindings).enumerate() {
             let (appnum, size) = (plan.appnum(id.rank), plan.layout.nodes.len());

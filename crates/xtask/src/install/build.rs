@@ -74,11 +74,12 @@ impl Build {
 
         // The loader module has no C library to unwind with, and is always optimised, which removes the last
         // references to one. `-z defs` makes any that remain an error here and not in every user's process.
+        // Where it is preloaded, `initfirst` lets it restore the environment before any other constructor runs.
         let mut module = cargo("rustc");
         module.args(["--quiet", "--release", "--package=tutti-mpi-redirect", "--crate-type=cdylib"]);
         module
             .env("CARGO_TARGET_DIR", target_folder().join("redirect"))
             .env("CARGO_PROFILE_RELEASE_PANIC", "abort");
-        show(module.args(["--", "-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs"]))
+        show(module.args(["--", "-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs,-z,initfirst"]))
     }
 }

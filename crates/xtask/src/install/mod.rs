@@ -8,6 +8,7 @@ mod pkgconfig;
 mod prefix;
 mod programs;
 mod share;
+mod stand_ins;
 
 use std::path::{Path, PathBuf};
 
@@ -18,11 +19,13 @@ use tutti_workbench::{Tree, cache, target_folder};
 use crate::Task;
 pub use build::Build;
 use prefix::Prefix;
+pub use stand_ins::forwarding_library;
 
 /// The parts of a tree, each written by a module of its own.
 const PARTS: &[fn(&Build, &Prefix) -> Result<()>] = &[
     programs::install,
     libraries::install,
+    stand_ins::install,
     headers::install,
     fortran::install,
     pkgconfig::install,

@@ -1,5 +1,10 @@
 //! The variables that make any MPI binary load Tutti, and `tutti exec` and `tutti env`, which set them.
 
+pub mod listing;
+pub mod ranks;
+pub mod restart;
+mod scrubbing;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -55,6 +60,12 @@ fn prepend(root: &Path, entry: &str, list: Option<OsString>) -> OsString {
         }
     }
     joined
+}
+
+/// A search path without any Tutti's `entry`.
+fn without(entry: &str, list: Option<OsString>) -> OsString {
+    let others = list.iter().flat_map(env::split_paths).filter(|old| !old.ends_with(entry));
+    others.map(OsString::from).collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
 fn exec(arguments: Vec<OsString>) -> Result<ExitCode> {
