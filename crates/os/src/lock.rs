@@ -11,32 +11,42 @@ use crate::sync::{AtomicU32, Mutex, MutexGuard};
 ///
 /// The owner is not a thread but a role: whichever of the user's threads is making an MPI call, at thread
 /// levels where only one may be. While any [`Revocation`] lives, this is an ordinary mutex for everyone.
+///
+/// Only the owner restores the bias, when it next takes the mutex and finds no revocation. Other threads run the same
+/// code as the owner, and so write `inside` too. If the last of them restored the bias, an owner that had been
+/// preempted between its store and its load would enter with its mark erased.
 #[repr(C, align(128))]
 pub struct BiasedLock<T> {
+    /// Whether the owner holds the lock without the mutex. It means nothing while the bias is suspended.
     inside: AtomicU32,
-    revocations: AtomicU32,
+    /// Whether everyone must take the mutex. It changes only under the mutex.
+    suspended: AtomicU32,
     value: UnsafeCell<T>,
-    mutex: Mutex<()>,
+    /// Holds the number of revocations.
+    mutex: Mutex<u32>,
 }
 
 // SAFETY: the value is reached only through a `Guard`, and at most one exists at a time.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
 impl<T> BiasedLock<T> {
+    fn new(value: T, revocations: u32) -> Self {
+        let (inside, suspended) = (AtomicU32::new(0), AtomicU32::new(revocations));
+        Self { inside, suspended, value: UnsafeCell::new(value), mutex: Mutex::new(revocations) }
+    }
+
     /// An ordinary lock, for any number of threads.
     pub fn shared(value: T) -> Self {
-        let (inside, revocations) = (AtomicU32::new(0), AtomicU32::new(1));
-        Self { inside, revocations, value: UnsafeCell::new(value), mutex: Mutex::new(()) }
+        Self::new(value, 1)
     }
 
     /// A biased lock, or an ordinary one where the kernel denies `membarrier`.
     ///
     /// # Safety
-    /// While no [`Revocation`] of it is held, at most one thread at a time may lock it or hold it.
+    /// Threads that hold no [`Revocation`] of it must lock it and hold it one at a time, unless it has been
+    /// [shared](Self::share).
     pub unsafe fn biased(value: T) -> Self {
-        let lock = Self::shared(value);
-        lock.revocations.store(u32::from(!fence::available(Reach::Process)), Relaxed);
-        lock
+        Self::new(value, u32::from(!fence::available(Reach::Process)))
     }
 
     /// Takes the lock if that needs only plain stores.
@@ -44,7 +54,7 @@ impl<T> BiasedLock<T> {
     fn enter(&self) -> Option<Guard<'_, T>> {
         self.inside.store(1, Relaxed);
         fence::light();
-        if self.revocations.load(Acquire) == 0 {
+        if self.suspended.load(Acquire) == 0 {
             return Some(Guard { lock: self, mutex: None });
         }
         self.inside.store(0, Release);
@@ -54,7 +64,7 @@ impl<T> BiasedLock<T> {
     /// Takes the lock. It is not reentrant.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        self.enter().unwrap_or_else(|| Guard { lock: self, mutex: Some(self.lock_mutex()) })
+        self.enter().unwrap_or_else(|| Guard { lock: self, mutex: Some(self.lock_unbiased()) })
     }
 
     /// Runs `work` under the lock, in a form that keeps the ordinary mutex out of the owner's code.
@@ -66,35 +76,56 @@ impl<T> BiasedLock<T> {
     /// Takes the lock unless another thread holds it.
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        self.enter().or_else(|| Some(Guard { lock: self, mutex: Some(self.mutex.try_lock().ok()?) }))
+        self.enter().or_else(|| Some(Guard { lock: self, mutex: Some(self.try_lock_unbiased()?) }))
+    }
+
+    fn lock_mutex(&self) -> MutexGuard<'_, u32> {
+        self.mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     #[inline(never)]
-    fn lock_mutex(&self) -> MutexGuard<'_, ()> {
-        self.mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    fn lock_unbiased(&self) -> MutexGuard<'_, u32> {
+        self.restore_bias(self.lock_mutex())
+    }
+
+    #[inline(never)]
+    fn try_lock_unbiased(&self) -> Option<MutexGuard<'_, u32>> {
+        Some(self.restore_bias(self.mutex.try_lock().ok()?))
+    }
+
+    /// A thread that takes the lock while there is no revocation can only be the owner.
+    #[inline]
+    fn restore_bias<'a>(&self, revocations: MutexGuard<'a, u32>) -> MutexGuard<'a, u32> {
+        if *revocations == 0 {
+            self.suspended.store(0, Relaxed);
+        }
+        revocations
+    }
+
+    /// Suspends the bias, unless the owner is inside. The caller holds the mutex, so nobody can mistake a suspension
+    /// that may yet fail for one that holds.
+    fn try_suspend(&self, _mutex: &MutexGuard<'_, u32>) -> bool {
+        let is_suspended = self.suspended.swap(1, SeqCst) != 0
+            || (fence::heavy(Reach::Process) && self.inside.load(Acquire) == 0);
+        if !is_suspended {
+            self.suspended.store(0, Release);
+        }
+        is_suspended
     }
 
     /// Suspends the bias, unless the owner is inside just now.
     pub fn try_revoke(&self) -> Option<Revocation<'_, T>> {
-        // Holding the mutex keeps others from mistaking a revocation that may yet fail for one that holds.
-        let _mutex = self.lock_mutex();
-        let first = self.revocations.fetch_add(1, SeqCst) == 0;
-        if !first || (fence::heavy(Reach::Process) && self.inside.load(Acquire) == 0) {
-            return Some(Revocation(self));
-        }
-        self.revocations.fetch_sub(1, Release);
-        None
+        let mut revocations = self.lock_mutex();
+        self.try_suspend(&revocations).then(|| {
+            *revocations += 1;
+            Revocation(self)
+        })
     }
 
     /// Runs `work` under the lock from any thread, unless someone holds it. It never waits.
     pub fn intrude<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
         let mutex = self.mutex.try_lock().ok()?;
-        let first = self.revocations.fetch_add(1, SeqCst) == 0;
-        let is_free = !first || (fence::heavy(Reach::Process) && self.inside.load(Acquire) == 0);
-        let guard = Guard { lock: self, mutex: Some(mutex) };
-        let result = is_free.then(|| work(&guard));
-        self.revocations.fetch_sub(1, Release);
-        result
+        self.try_suspend(&mutex).then(|| work(&Guard { lock: self, mutex: Some(mutex) }))
     }
 
     /// Makes this an ordinary lock for good.
@@ -113,15 +144,14 @@ pub struct Revocation<'a, T>(&'a BiasedLock<T>);
 
 impl<T> Drop for Revocation<'_, T> {
     fn drop(&mut self) {
-        let _mutex = self.0.lock_mutex();
-        self.0.revocations.fetch_sub(1, Release);
+        *self.0.lock_mutex() -= 1;
     }
 }
 
 /// Holds a [`BiasedLock`].
 pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
-    mutex: Option<MutexGuard<'a, ()>>,
+    mutex: Option<MutexGuard<'a, u32>>,
 }
 
 impl<T> Deref for Guard<'_, T> {
@@ -153,7 +183,7 @@ impl<T> Drop for Guard<'_, T> {
 }
 
 #[inline(never)]
-fn unlock(mutex: MutexGuard<'_, ()>) {
+fn unlock(mutex: MutexGuard<'_, u32>) {
     drop(mutex);
 }
 
