@@ -1,7 +1,7 @@
 //! Point-to-point calls. A channel is one space of messages among a group: a communicator has several.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use tutti_os::lock::BiasedLock;
 use tutti_transport::{PeerId, Urgency};
@@ -30,6 +30,8 @@ pub struct Channel {
     urgency: Urgency,
     direct_spins: u32,
     label: AtomicU32,
+    /// The number of the last nonblocking barrier that this rank has left, which its messages carry.
+    pub(crate) barrier: AtomicU8,
     pub(crate) shard_number: usize,
     engine: Arc<Engine>,
     /// Where failures are tolerated, it keeps the shard's record of who the peers are.
@@ -38,7 +40,11 @@ pub struct Channel {
 
 impl Clone for Channel {
     fn clone(&self) -> Self {
-        Self { urgency: self.urgency, ..self.with_context(self.context) }
+        Self {
+            urgency: self.urgency,
+            barrier: self.barrier.load(Relaxed).into(),
+            ..self.with_context(self.context)
+        }
     }
 }
 
@@ -56,6 +62,7 @@ impl Channel {
             urgency: Urgency::Never,
             direct_spins: engine.pace.direct_spins,
             label: AtomicU32::new(0),
+            barrier: AtomicU8::new(0),
             shard_number,
             engine: Arc::clone(engine),
         }
@@ -128,7 +135,9 @@ impl Channel {
         let envelope = Envelope { context: self.context, source: self.rank, tag };
         let (synchronous, urgent) = (mode == Mode::Synchronous, self.urgency == Urgency::Always);
         match self.peers.get(dest) {
-            Some(to) => Ok(Some(Message { to, envelope, synchronous, urgent })),
+            Some(to) => {
+                Ok(Some(Message { to, envelope, synchronous, urgent, barrier: self.barrier.load(Relaxed) }))
+            }
             None if dest == Rank::NULL => Ok(None),
             None => Err(self.bad_rank("dest", dest)),
         }
@@ -160,17 +169,16 @@ impl Channel {
     /// Puts a short message straight into the ring of `dest`, if it can.
     #[inline(always)]
     fn send_inline(&self, shard: &mut Shard, buf: &Buf, dest: Rank, tag: Tag) -> Option<()> {
-        if tag > Tag::MAX || self.urgency != Urgency::Never {
+        debug_assert_eq!(self.urgency, Urgency::Never);
+        if tag > Tag::MAX {
             return None;
         }
-        shard.send_inline(
-            self.peers.get(dest)?,
-            &Envelope { context: self.context, source: self.rank, tag },
-            buf,
-        )
+        let envelope = Envelope { context: self.context, source: self.rank, tag };
+        shard.send_inline(self.peers.get(dest)?, &envelope, self.barrier.load(Relaxed), buf)
     }
 
-    /// Does a standard send if that takes only a few instructions. Returns whether it did.
+    /// Does a standard send if that takes only a few instructions. Returns whether it did. It is not for a channel that
+    /// is [urgent](Self::urgent).
     #[inline(always)]
     pub fn send_at_once(&self, buf: &Buf, dest: Rank, tag: Tag) -> bool {
         let sent = self.shard.if_owner(
@@ -183,7 +191,7 @@ impl Channel {
     /// Starts a send. It needs no request if it is complete at once.
     #[inline(always)]
     fn start_send(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<Option<RequestId>> {
-        if mode == Mode::Standard && self.send_at_once(buf, dest, tag) {
+        if mode == Mode::Standard && self.urgency == Urgency::Never && self.send_at_once(buf, dest, tag) {
             return Ok(None);
         }
         self.start_send_in_full(buf, dest, tag, mode)
@@ -219,7 +227,7 @@ impl Channel {
         }
     }
 
-    /// `MPI_Isend` and `MPI_Issend`.
+    /// `MPI_Isend` and `MPI_Issend`. It is not for a channel that is [urgent](Self::urgent).
     #[inline(always)]
     pub fn isend(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<RequestId> {
         let mut shard = self.shard.lock();
@@ -300,7 +308,9 @@ impl Channel {
         if self.engine.threaded.load(Relaxed) {
             return None;
         }
-        self.shard.if_owner(|shard| shard.catch(from, pattern, buf, self.direct_spins / 2))
+        self.engine.running_tasks(|| {
+            self.shard.if_owner(|shard| shard.catch(from, pattern, buf, self.direct_spins / 2))
+        })
     }
 
     /// In a crowd, lets the sender run and then reads its ring, which spares the message a trip through the queues.

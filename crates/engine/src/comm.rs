@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tutti_transport::PeerId;
 
 use crate::agreement::Agreements;
+use crate::barrier_order::BarrierOrder;
 use crate::coll::Collectives;
 use crate::construct::Foundings;
 use crate::partitioned::Pairings;
@@ -21,6 +22,7 @@ pub struct Comm {
     one_job: bool,
     children: AtomicU64,
     pub(crate) agreements: Agreements,
+    pub(crate) barrier_order: BarrierOrder,
     pub(crate) collectives: Collectives,
     pub(crate) foundings: Foundings,
     pub(crate) pairings: Pairings,
@@ -64,6 +66,7 @@ impl Comm {
         }
         Arc::new(Self {
             agreements: Agreements::default(),
+            barrier_order: BarrierOrder::default(),
             collectives: Collectives::new(&user, local.as_ref(), original),
             user,
             local,
@@ -122,6 +125,12 @@ impl Comm {
         let number = self.children.fetch_add(1, Relaxed);
         let shard = if self.one_job { self.shard_number + 1 + number as usize } else { 0 };
         (self.context().derive(&[&number.to_le_bytes()]), shard)
+    }
+
+    /// A communicator of the same members, for the library's own use. Those who give the same `name` get the same.
+    pub(crate) fn twin(&self, name: &[&[u8]]) -> Arc<Self> {
+        let user = self.with_context(self.context().derive(name));
+        Self::over(user, self.local.clone(), self.one_job, Some(&self.collectives))
     }
 
     /// `MPI_Comm_dup`. It sends nothing, so it is `MPI_Comm_idup` too.

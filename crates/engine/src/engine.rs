@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 use tutti_os::doorbell::Bell;
 use tutti_os::lock::BiasedLock;
@@ -31,7 +30,7 @@ pub struct Setup {
     pub wires: Vec<Wires>,
     /// Whether the ranks on this node outnumber the cores that they may use.
     pub crowded: bool,
-    /// Ends the job with a message, when a peer cannot be reached.
+    /// Ends the job with a message, when a peer cannot be reached or an error has nobody to go to.
     pub fatal: Fatal,
 }
 
@@ -80,6 +79,9 @@ pub struct Engine {
     pub(crate) threaded: AtomicBool,
     pub(crate) clears_scratch: AtomicBool,
     pub(crate) closed: AtomicBool,
+    /// Whether the service thread looks in by itself, for operations that are in flight.
+    pub(crate) timer_runs: AtomicBool,
+    pub(crate) fatal: Fatal,
     pub(crate) consul: std::sync::OnceLock<Box<dyn crate::Consul>>,
     /// Set if the job goes on when peers die.
     pub(crate) failures: std::sync::OnceLock<crate::failures::Failures>,
@@ -97,7 +99,7 @@ impl Engine {
     ///
     /// # Safety
     /// Until then, at most one thread at a time may use it or anything made from it, but for [`Engine::visit`]
-    /// and [`Engine::serve`].
+    /// and [`Engine::serve_until`].
     pub unsafe fn for_one_thread(setup: Setup) -> Arc<Self> {
         // SAFETY: the caller's promise is the lock's, and both exceptions revoke the bias.
         Self::build(setup, false, |shard| unsafe { BiasedLock::biased(shard) })
@@ -116,6 +118,8 @@ impl Engine {
             threaded: threaded.into(),
             clears_scratch: false.into(),
             closed: false.into(),
+            timer_runs: false.into(),
+            fatal,
             consul: Default::default(),
             failures: Default::default(),
             bell,
@@ -169,6 +173,7 @@ impl Engine {
 
     /// Moves every operation on as far as it can go just now. Returns whether anything happened.
     pub fn progress(&self) -> bool {
+        let _polling = self.tasks.begin_polling();
         self.progress_in(0..self.shards.len(), false)
     }
 
@@ -184,44 +189,22 @@ impl Engine {
             | self.tasks.run(self, Runner::Caller)
     }
 
-    /// Runs `work` on a thread that is not the user's. It may use the engine freely. Gives `None` if one of the
-    /// user's threads is inside the engine just now.
-    pub fn visit<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
-        let revocations: Option<Vec<_>> = self.shards.iter().map(|shard| shard.try_revoke()).collect();
-        revocations.map(|_revocations| work())
-    }
-
-    /// The service thread's work: makes progress while the user computes, until there has been none for a while.
-    /// Returns false if it could not get in.
-    pub fn serve(&self) -> bool {
-        const LINGER: Duration = Duration::from_micros(30);
-        let work = || {
-            let mut busy = Instant::now();
-            while busy.elapsed() < LINGER && !self.bell.is_waiting() && !self.closed.load(Relaxed) {
-                // The user's thread may begin to wait for what a task is doing here.
-                let _prospect = self.prospect();
-                let step =
-                    |mut shard: tutti_os::lock::Guard<'_, Shard>| shard.exchange() | shard.pull_unaided();
-                let moved = self.shards.iter().fold(false, |any, shard| step(shard.lock()) | any);
-                if moved | self.tasks.run(self, Runner::Anyone) {
-                    busy = Instant::now();
-                }
-            }
-            self.prod();
-        };
-        self.visit(work).is_some()
-    }
-
     /// Interrupts the peers that hold this rank up while they compute. Returns whether any still might.
     pub(crate) fn prod(&self) -> bool {
         self.shards.iter().fold(false, |any, shard| shard.lock().prod() | any)
     }
 
-    /// Waits until no peer needs anything more from this rank for what it has sent or matched.
-    pub fn drain(&self) {
+    /// Waits until no peer needs anything more from this rank for what it has sent or matched. Those that `is_left`
+    /// picks then know that an exit of this process is no failure, until it next sends to them.
+    pub fn take_leave(&self, is_left: impl Fn(PeerId) -> bool) {
+        let all = |is_done: fn(&mut Shard) -> bool| {
+            self.shards.iter().fold(true, |all, shard| is_done(&mut shard.lock()) & all).then_some(())
+        };
         // A network's acknowledgement is no frame.
         let _prospect = self.prospect();
-        self.wait_until(|| self.shards.iter().all(|shard| shard.lock().is_drained()).then_some(()));
+        self.wait_until(|| all(|shard| shard.is_drained()));
+        self.shards.iter().for_each(|shard| shard.lock().begin_leaving(&is_left));
+        self.wait_until(|| all(|shard| shard.is_drained() && shard.has_left()));
     }
 
     /// Drops every request and task, which hold references to the engine. Nothing may use it afterwards.

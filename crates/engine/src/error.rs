@@ -104,6 +104,11 @@ classes! {
 pub struct Error(Box<(Class, String)>);
 
 impl Error {
+    /// Whether it only passes on that a peer has failed or a communicator is revoked.
+    pub fn is_peer_failure(&self) -> bool {
+        matches!(self.class(), Class::ProcFailed | Class::ProcFailedPending | Class::Revoked)
+    }
+
     /// An error of `class`, whose `cause` names the argument and its value where there is one.
     #[cold]
     #[inline(never)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tutti_transport::PeerId;
 
 use crate::agreement::Archive;
-use crate::{Channel, Class, Comm, Engine, Error, Group, Outcome, RequestId, Result, Runner, Signal, error};
+use crate::{Channel, Class, Comm, Engine, Error, Group, Outcome, RequestId, Result, Signal, error};
 
 /// What an engine that tolerates failures knows of them.
 pub(crate) struct Failures {
@@ -36,7 +36,10 @@ impl Engine {
     /// before the first communicator is made. A peer that is out of reach for longer than `patience`, with no
     /// [report](Self::report_failure) of its death, still ends the job.
     pub fn tolerate_failures(self: &Arc<Self>, patience: Duration) -> Result<()> {
-        self.shards.iter().for_each(|shard| shard.lock().state.troubles.patience = Some(patience));
+        for mut shard in self.shards.iter().map(|shard| shard.lock()) {
+            shard.state.troubles.patience = Some(patience);
+            shard.state.requests.tolerates_failures = true;
+        }
         let engine = Arc::clone(self);
         let undertaker = async move {
             let start = || Failures { dead: Signal::new(&engine, Vec::new()), archive: Archive::default() };
@@ -50,7 +53,7 @@ impl Engine {
             }
         };
         let request = self.open_request(0)?;
-        self.run_as(request, Runner::Anyone, Box::pin(undertaker));
+        self.serve_as(request, "the news of failures", Box::pin(undertaker));
         self.free(request)
     }
 
@@ -63,7 +66,6 @@ impl Engine {
     pub fn report_failure(&self, peer: PeerId) {
         let Some(failures) = self.failures.get().filter(|_| peer != self.directory().me()) else { return };
         failures.dead.update(|dead| dead.extend((!dead.contains(&peer)).then_some(peer)));
-        self.bell.summon();
     }
 
     /// The peers that are known to have died, in the order of the news.

@@ -121,8 +121,8 @@ impl Envelope {
     }
 
     #[inline(always)]
-    pub(crate) fn header(&self, kind: u8) -> Header {
-        Header { context: self.context.0, source: self.source.0, tag: self.tag.0, kind }
+    pub(crate) fn header(&self, kind: u8, barrier: u8) -> Header {
+        Header { context: self.context.0, source: self.source.0, tag: self.tag.0, kind, barrier }
     }
 
     #[inline(always)]

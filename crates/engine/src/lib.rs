@@ -6,6 +6,7 @@
 //! the nonblocking one and [`Channel::persistent_task`] the persistent one, and [`sim`] runs it on many ranks.
 
 mod agreement;
+mod barrier_order;
 mod buf;
 mod buffered;
 mod channel;
@@ -25,6 +26,7 @@ mod pending;
 mod persistent;
 mod probe;
 mod request;
+mod service;
 pub mod settings;
 mod shard;
 mod signal;
@@ -49,6 +51,7 @@ pub use partitioned::Partitions;
 pub use pending::Pending;
 pub use probe::MessageId;
 pub use request::{Attachment, Completion, Outcome, Phase, RequestId, Status};
+pub use service::InFlight;
 pub use shard::{Link, Operation, Queued, Wires};
 pub use signal::Signal;
 pub use task::{Job, Runner};

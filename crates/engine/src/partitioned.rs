@@ -162,7 +162,7 @@ impl Partitions {
     pub fn ready(&self, partition: usize) -> Result<()> {
         self.check(partition, true)?;
         let len = self.own_shape()[1];
-        self.round.update(|round| {
+        let start = |round: &mut Option<Round>| {
             let round = round.as_mut().filter(|round| round.requests[partition].is_none());
             let round = round.ok_or_else(|| {
                 error!(Request, "partition {partition} is ready already, or the request is not started")
@@ -172,7 +172,8 @@ impl Partitions {
                 Some(self.channel.isend(&part, self.peer, Tag(partition as u32), Mode::Standard)?);
             round.started += 1;
             Ok(())
-        })
+        };
+        self.channel.engine().running_tasks(|| self.round.update(start))
     }
 
     /// `MPI_Parrived`, for a request that has been started. It makes no progress.

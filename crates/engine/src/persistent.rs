@@ -1,9 +1,12 @@
 //! Persistent requests: an operation's arguments, checked once and kept for any number of starts.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::shard::Receive;
-use crate::{Buf, Channel, Engine, Job, Mode, Phase, Rank, RequestId, Result, Runner, Status, Tag, error};
+use crate::shard::{Message, Receive};
+use crate::{
+    Buf, Channel, Comm, Engine, Job, Mode, Phase, Rank, RequestId, Result, Runner, Status, Tag, error,
+};
 
 impl Channel {
     /// Makes an inactive request. Each start calls `start`, which sees to it that the request completes, or fails.
@@ -14,19 +17,6 @@ impl Channel {
         let request = self.request(Phase::Inactive)?;
         self.shard.lock().state.requests.at(request).extra_mut().starter = Some(Arc::new(start));
         Ok(request)
-    }
-
-    /// `MPI_Send_init` and `MPI_Ssend_init`.
-    pub fn send_init(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<RequestId> {
-        let (message, shard, buf) = (self.message(dest, tag, mode)?, Arc::clone(&self.shard), buf.clone());
-        self.persistent(move |request| {
-            let mut shard = shard.lock();
-            match message.filter(|message| !shard.send_whole(message, &buf)) {
-                Some(message) => shard.send_queued(request, message, buf.clone()),
-                None => shard.state.requests.complete(request, Status::EMPTY.into()),
-            }
-            Ok(())
-        })
     }
 
     /// `MPI_Recv_init`.
@@ -50,6 +40,22 @@ impl Channel {
     ) -> Result<RequestId> {
         let engine = Arc::clone(self.engine());
         self.persistent(move |request| make().map(|job| engine.run_as(request, runner, job)))
+    }
+}
+
+impl Comm {
+    /// `MPI_Send_init` and `MPI_Ssend_init`.
+    pub fn send_init(self: &Arc<Self>, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<RequestId> {
+        let (message, comm, buf) = (self.message(dest, tag, mode)?, Arc::clone(self), buf.clone());
+        self.persistent(move |request| {
+            let message = message.map(|message| Message { barrier: comm.barrier.load(Relaxed), ..message });
+            let mut shard = comm.shard.lock();
+            match message.filter(|message| !shard.send_whole(message, &buf)) {
+                Some(message) => shard.send_queued(request, message, buf.clone()),
+                None => shard.state.requests.complete(request, Status::EMPTY.into()),
+            }
+            Ok(())
+        })
     }
 }
 

@@ -5,7 +5,9 @@ use std::task::Poll;
 
 use crate::request::SHARD_BITS;
 use crate::shard::Receive;
-use crate::{Buf, Channel, Engine, Outcome, Pending, Phase, Rank, RequestId, Result, Status, Tag, error};
+use crate::{
+    Buf, Channel, Comm, Engine, Outcome, Pending, Phase, Rank, RequestId, Result, Status, Tag, error,
+};
 
 /// Names a message that a matched probe has reserved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,28 +22,75 @@ impl MessageId {
     pub const NO_PROC: Self = Self { number: None, label: 0 };
 }
 
+/// What one look for a message finds.
+enum Sight {
+    Message(MessageId, Status),
+    /// The message was sent after the barrier that the caller asked about.
+    AfterBarrier,
+    Nothing,
+}
+
+impl Sight {
+    fn message(self) -> Option<(MessageId, Status)> {
+        if let Self::Message(id, status) = self { Some((id, status)) } else { None }
+    }
+}
+
+impl Comm {
+    /// One look by a probe that does not block. See [`barrier_order`](crate::barrier_order).
+    fn look_in_order(&self, source: Rank, tag: Tag, reserve: bool) -> Result<Option<(MessageId, Status)>> {
+        match self.look_before(self.barrier_order.awaited(), source, tag, reserve)? {
+            Sight::AfterBarrier if !self.barrier_order.passes_over(self.engine()) => {
+                self.look(source, tag, reserve)
+            }
+            sight => Ok(sight.message()),
+        }
+    }
+
+    fn look_twice(&self, source: Rank, tag: Tag, reserve: bool) -> Result<Option<(MessageId, Status)>> {
+        let first = self.look_before(self.barrier_order.awaited(), source, tag, reserve)?;
+        if let Some(found) = first.message() {
+            return Ok(Some(found));
+        }
+        self.engine().poll();
+        self.look_in_order(source, tag, reserve)
+    }
+
+    /// `MPI_Iprobe`.
+    pub fn iprobe(&self, source: Rank, tag: Tag) -> Result<Option<Status>> {
+        Ok(self.look_twice(source, tag, false)?.map(|(_, status)| status))
+    }
+
+    /// `MPI_Improbe`.
+    pub fn improbe(&self, source: Rank, tag: Tag) -> Result<Option<(MessageId, Status)>> {
+        self.look_twice(source, tag, true)
+    }
+}
+
 impl Channel {
-    fn look(&self, source: Rank, tag: Tag, reserve: bool) -> Result<Option<(MessageId, Status)>> {
+    fn look_before(&self, barrier: Option<u8>, source: Rank, tag: Tag, reserve: bool) -> Result<Sight> {
         let Some(pattern) = self.pattern(source, tag)? else {
-            return Ok(Some((MessageId::NO_PROC, Status::NULL)));
+            return Ok(Sight::Message(MessageId::NO_PROC, Status::NULL));
         };
         let name =
             |id| MessageId { number: Some(id << SHARD_BITS | self.shard_number as u32), label: self.label() };
         let mut shard = self.shard.lock();
         shard.state.troubles.require_open(pattern.context)?;
-        let found = shard.probe(&pattern, reserve).map(|(id, status)| (name(id), status));
-        if found.is_none() && shard.state.troubles.any {
-            shard.state.troubles.judge_receive(&pattern).map_err(crate::failures::for_good)?;
+        match shard.find(&pattern) {
+            Some((_, left)) if barrier == Some(left) => Ok(Sight::AfterBarrier),
+            Some((id, _)) => Ok(Sight::Message(name(id), shard.probe(id, reserve))),
+            None if shard.state.troubles.any => shard
+                .state
+                .troubles
+                .judge_receive(&pattern)
+                .map(|()| Sight::Nothing)
+                .map_err(crate::failures::for_good),
+            None => Ok(Sight::Nothing),
         }
-        Ok(found)
     }
 
-    fn look_twice(&self, source: Rank, tag: Tag, reserve: bool) -> Result<Option<(MessageId, Status)>> {
-        if let Some(found) = self.look(source, tag, reserve)? {
-            return Ok(Some(found));
-        }
-        self.engine().poll();
-        self.look(source, tag, reserve)
+    fn look(&self, source: Rank, tag: Tag, reserve: bool) -> Result<Option<(MessageId, Status)>> {
+        self.look_before(None, source, tag, reserve).map(Sight::message)
     }
 
     fn look_until_found(&self, source: Rank, tag: Tag, reserve: bool) -> Result<(MessageId, Status)> {
@@ -50,19 +99,9 @@ impl Channel {
         self.engine().wait_for(awaited, home, || self.look(source, tag, reserve).transpose())
     }
 
-    /// `MPI_Iprobe`.
-    pub fn iprobe(&self, source: Rank, tag: Tag) -> Result<Option<Status>> {
-        Ok(self.look_twice(source, tag, false)?.map(|(_, status)| status))
-    }
-
     /// `MPI_Probe`.
     pub fn probe(&self, source: Rank, tag: Tag) -> Result<Status> {
         Ok(self.look_until_found(source, tag, false)?.1)
-    }
-
-    /// `MPI_Improbe`.
-    pub fn improbe(&self, source: Rank, tag: Tag) -> Result<Option<(MessageId, Status)>> {
-        self.look_twice(source, tag, true)
     }
 
     /// `MPI_Mprobe`.

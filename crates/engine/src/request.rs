@@ -4,8 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::task::Waker;
 
+use crate::engine::Fatal;
 use crate::slab::NONE;
-use crate::{Error, Rank, Result, Tag, error};
+use crate::{Class, Error, Rank, Result, Tag, error};
 
 /// How many bits of a request's or message's number name its shard.
 pub(crate) const SHARD_BITS: u32 = 2;
@@ -197,6 +198,9 @@ pub(crate) struct Requests {
     /// Parts of requests that are gone, kept until they can be dropped with no lock held.
     #[allow(clippy::vec_box, reason = "they are boxed already")]
     pub litter: Vec<Box<Extra>>,
+    /// Whether the program goes on when a peer dies.
+    pub tolerates_failures: bool,
+    fatal: Fatal,
 }
 
 #[cold]
@@ -205,8 +209,9 @@ pub(crate) fn stale(id: RequestId) -> Error {
 }
 
 impl Requests {
-    pub fn new(shard: usize) -> Self {
-        Self { table: Vec::new(), vacant: NONE, shard: shard as u32, litter: Vec::new() }
+    pub fn new(shard: usize, fatal: Fatal) -> Self {
+        let (table, litter) = (Vec::new(), Vec::new());
+        Self { table, vacant: NONE, shard: shard as u32, litter, tolerates_failures: false, fatal }
     }
 
     pub fn len(&self) -> usize {
@@ -215,7 +220,7 @@ impl Requests {
 
     /// Gives up every request, leaving the table empty.
     pub fn clear(&mut self) -> Self {
-        std::mem::replace(self, Self::new(self.shard as usize))
+        std::mem::replace(self, Self::new(self.shard as usize, Arc::clone(&self.fatal)))
     }
 
     #[inline(always)]
@@ -284,8 +289,21 @@ impl Requests {
             waker.wake();
         }
         if request.holder == Holder::Nobody {
+            if let Some(error) = request.outcome.error.take() {
+                self.report_unclaimed(&error);
+            }
             self.remove(id);
         }
+    }
+
+    /// The standard makes an error fatal if its request has been freed. The program hears of failures and revocations
+    /// in other ways.
+    #[cold]
+    fn report_unclaimed(&self, error: &Error) {
+        let is_told_otherwise =
+            error.class() == Class::Revoked || (error.is_peer_failure() && self.tolerates_failures);
+        (!is_told_otherwise)
+            .then(|| (self.fatal)(&format!("an operation that nothing waits for has failed: {error}")));
     }
 
     /// Makes a receive that stays posted look complete with `error`, to each wait until it is matched or resumed.

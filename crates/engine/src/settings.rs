@@ -23,7 +23,8 @@ pub(crate) static UNEXPECTED_BUDGET: Setting<usize> = Setting::size(
 pub(crate) static BUDGET_PATIENCE: Setting<i64> = Setting::integer(
     "pml_unexpected_patience_ms",
     500,
-    "How long a rank whose budget is spent waits in MPI with nothing to do, before it lets the budget grow by half.",
+    "How long a rank whose budget is spent waits in MPI with nothing to do, before it lets the budget grow by half. \
+     A rank that polls or has other traffic first waits ten times as long.",
 )
 .range(0, 3_600_000);
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tutti_os::doorbell::Ticket;
 use tutti_params::Registry;
 
+use crate::task::Polling;
 use crate::vigil::LINGER;
 use crate::{Awaited, Engine, settings};
 
@@ -20,6 +21,9 @@ const SLOW_YIELD: Duration = Duration::from_millis(1);
 const LONGEST_SHUN: Duration = Duration::from_millis(250);
 /// A sleeper looks around this often, for what rings no bell: the budget's patience, and peers to prod.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+/// A thread that keeps finding work looks around after this many turns, since what it waits for may be held up.
+const BUSY_TURNS: u32 = 64;
 
 /// How many turns a rank [lingers](Engine::linger) by spinning, and how many by yielding.
 const LINGERING: (u32, u32) = (192, 6);
@@ -48,6 +52,8 @@ pub(crate) struct Pace {
     shunned_for: AtomicU64,
     /// For callers that poll: how many polls in a row found nothing, and when that was first noticed.
     idle_polls: AtomicU32,
+    /// How many polls have found something. It wraps.
+    busy_polls: AtomicU32,
     idle_since: AtomicU64,
     /// When it was last noticed.
     idle_until: AtomicU64,
@@ -69,6 +75,7 @@ impl Pace {
             shunned_until: AtomicU64::new(0),
             shunned_for: AtomicU64::new(0),
             idle_polls: AtomicU32::new(0),
+            busy_polls: AtomicU32::new(0),
             idle_since: AtomicU64::new(0),
             idle_until: AtomicU64::new(0),
         }
@@ -114,6 +121,9 @@ pub(crate) struct Waiter<'a> {
     /// Whether what is awaited rings no bell.
     naps: bool,
     ticket: Option<Ticket>,
+    /// How many turns have found work. It wraps.
+    busy_turns: u32,
+    polling: Option<Polling<'a>>,
 }
 
 impl<'a> Waiter<'a> {
@@ -130,6 +140,8 @@ impl<'a> Waiter<'a> {
             awaited,
             naps: false,
             ticket: None,
+            busy_turns: 0,
+            polling: None,
         }
     }
 
@@ -137,6 +149,9 @@ impl<'a> Waiter<'a> {
     /// last look before sleeping.
     pub fn advance(&mut self) {
         let engine = self.engine;
+        if self.polling.is_none() {
+            self.polling = engine.tasks.begin_polling();
+        }
         if let Some(ticket) = self.ticket.take() {
             let idle = self.idle_since.map_or(Duration::ZERO, |since| since.elapsed());
             let limit = if self.held_up { self.next_prod.saturating_sub(idle) } else { LONGEST_SLEEP };
@@ -146,13 +161,20 @@ impl<'a> Waiter<'a> {
         let spinning = !engine.pace.spin.is_zero() && (!self.counted || self.idle_since.is_none());
         for _ in 0..if spinning { SPINS } else { 1 } {
             if engine.progress_in(self.home.clone(), true) {
-                self.idle_since = None;
-                return;
+                return self.note_work();
             }
             std::hint::spin_loop();
         }
         if self.idle() {
-            self.idle_since = None;
+            self.note_work();
+        }
+    }
+
+    #[inline]
+    fn note_work(&mut self) {
+        (self.idle_since, self.busy_turns) = (None, self.busy_turns.wrapping_add(1));
+        if self.busy_turns.is_multiple_of(BUSY_TURNS) {
+            self.engine.look_around();
         }
     }
 
@@ -172,6 +194,7 @@ impl<'a> Waiter<'a> {
             engine.vigil.look(self.key(), self.awaited, now - idle);
         }
         if idle >= self.next_prod {
+            engine.review_doubts();
             self.held_up = engine.prod();
             self.next_prod = idle + idle.clamp(pace.first_prod, LONGEST_SLEEP.max(pace.first_prod));
         }
@@ -315,6 +338,11 @@ impl Engine {
         const CROWDED_TURN: u32 = 32;
         let pace = &self.pace;
         if self.progress() {
+            let polls = pace.busy_polls.load(Relaxed).wrapping_add(1);
+            pace.busy_polls.store(polls, Relaxed);
+            if polls.is_multiple_of(BUSY_TURNS) {
+                self.look_around();
+            }
             return pace.idle_polls.store(0, Relaxed);
         }
         let polls = pace.idle_polls.load(Relaxed).wrapping_add(1);
@@ -325,15 +353,28 @@ impl Engine {
                 pace.idle_since.store(now, Relaxed);
             }
             pace.idle_until.store(now, Relaxed);
+            self.review_doubts();
             self.prod();
-            if now.saturating_sub(pace.idle_since.load(Relaxed)) >= pace.patience.as_micros() as u64
-                && self.grow_budgets()
-            {
-                pace.idle_polls.store(0, Relaxed);
-            }
         }
         if polls.is_multiple_of(if pace.crowded { CROWDED_TURN } else { LOOK_AROUND }) {
             std::thread::yield_now();
+        }
+    }
+
+    /// Does for a thread that is never idle what an idle one does: polls the other shards, and interrupts the peers that
+    /// hold this rank up. It leaves alone a shard that another thread is in, since that thread does the same.
+    #[cold]
+    fn look_around(&self) {
+        self.progress();
+        for mut shard in self.shards.iter().filter_map(|shard| shard.try_lock()) {
+            shard.review_doubts();
+            shard.prod_stalled();
+        }
+    }
+
+    fn review_doubts(&self) {
+        if self.tolerates_failures() {
+            self.shards.iter().for_each(|shard| shard.lock().review_doubts());
         }
     }
 

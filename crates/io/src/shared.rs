@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use tutti_engine::{Buf, Channel, Comm, Pending, Rank, RequestId, Result, Runner, Status, Tag};
+use tutti_engine::{Buf, Channel, Comm, Pending, Rank, RequestId, Result, Status, Tag};
 
 use crate::memory::plain;
 
@@ -42,7 +42,8 @@ impl SharedPointer {
         let (questions, answers) = (channel(b"pointer questions").urgent(), channel(b"pointer answers"));
         let position = Arc::new(AtomicU64::new(position));
         let start = || {
-            comm.spawn(Runner::Anyone, Box::pin(serve(position.clone(), questions.clone(), answers.clone())))
+            let job = serve(position.clone(), questions.clone(), answers.clone());
+            comm.spawn_server("a shared file pointer", Box::pin(job))
         };
         let server = (comm.rank() == KEEPER && comm.size() > 1).then(start).transpose()?;
         Ok(Self { position, questions, answers, asked: AtomicU32::new(0), server })

@@ -17,7 +17,12 @@ pub struct Doorbell {
     rings: Futex,
     summoned: Futex,
     waiters: Apart<AtomicU32>,
+    operations: Apart<AtomicU32>,
 }
+
+/// The bits of `summoned`: there is work for the service thread now, or it should only set its timer.
+const WORK: u32 = 1;
+const TIMER: u32 = 2;
 
 /// Permission to sleep until the next ring.
 pub struct Ticket(u32);
@@ -69,18 +74,42 @@ impl Doorbell {
         self.waiters.load(Relaxed) != 0
     }
 
-    /// Wakes the rank's service thread.
-    pub fn summon(&self) {
-        if self.summoned.swap(1, SeqCst) == 0 {
+    /// Counts an operation that takes further steps as frames arrive, such as a nonblocking collective.
+    pub fn begin_operation(&self) {
+        self.operations.fetch_add(1, SeqCst);
+    }
+
+    /// Undoes [`Doorbell::begin_operation`].
+    pub fn end_operation(&self) {
+        self.operations.fetch_sub(1, Relaxed);
+    }
+
+    /// Whether any such operation is under way, so that any frame may be worth a summons.
+    pub fn has_operations(&self) -> bool {
+        self.operations.load(SeqCst) != 0
+    }
+
+    fn wake_service(&self, reason: u32) {
+        if self.summoned.fetch_or(reason, SeqCst) == 0 {
             self.summoned.wake_all();
         }
     }
 
-    /// Sleeps until someone calls [`Doorbell::summon`]. For the service thread alone.
-    pub fn await_summons(&self) {
-        while self.summoned.swap(0, SeqCst) == 0 {
-            self.summoned.wait(0, None);
-        }
+    /// Wakes the rank's service thread, and has it make progress.
+    pub fn summon(&self) {
+        self.wake_service(WORK);
+    }
+
+    /// Wakes the rank's service thread, only so that it chooses anew how long to sleep.
+    pub fn reset_service_timer(&self) {
+        self.wake_service(TIMER);
+    }
+
+    /// Sleeps for at most `limit`, and returns whether someone has called [`Doorbell::summon`]. It may return early.
+    /// For the service thread alone.
+    pub fn await_summons(&self, limit: Option<Duration>) -> bool {
+        self.summoned.wait(0, limit);
+        self.summoned.swap(0, SeqCst) & WORK != 0
     }
 }
 

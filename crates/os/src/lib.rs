@@ -3,6 +3,7 @@
 pub mod census;
 pub mod cpus;
 pub mod cross;
+pub mod descriptors;
 pub mod doorbell;
 pub mod fence;
 pub mod fork;

@@ -80,6 +80,17 @@ impl Mapping {
     pub fn size(&self) -> usize {
         self.len
     }
+
+    /// Gives the pages back to the kernel, so that they read as zeros in every process.
+    ///
+    /// # Safety
+    /// Nothing may be using them.
+    pub unsafe fn discard(&self) -> io::Result<()> {
+        // SAFETY: this value owns the range, and the caller vouches that nobody relies on its contents.
+        Ok(unsafe {
+            rustix::mm::madvise(self.start.as_ptr().cast(), self.len, rustix::mm::Advice::LinuxRemove)
+        }?)
+    }
 }
 
 impl Drop for Mapping {

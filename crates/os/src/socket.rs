@@ -12,6 +12,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
+use crate::descriptors;
+
 /// The process at the other end of `socket`. Its pid is 0 if it has none in this process's namespace.
 pub fn peer_credentials(socket: impl AsFd) -> io::Result<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
@@ -30,7 +32,8 @@ pub fn is_ours(socket: &impl AsFd) -> bool {
 }
 
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
-    Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC | flags, None)?)
+    let flags = SocketFlags::CLOEXEC | flags;
+    descriptors::open_lasting(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None))
 }
 
 /// Calls `act` with the address of `name`: a file in `folder` if there is one, and otherwise abstract.
@@ -66,7 +69,8 @@ impl Listener {
 
     /// Takes a waiting connection, whose calls never block.
     pub fn accept(&self) -> io::Result<Connection> {
-        Ok(Connection(net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)?))
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        descriptors::open_lasting(|| net::accept_with(&self.socket, flags)).map(Connection)
     }
 }
 
@@ -117,8 +121,14 @@ impl Connection {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC;
-        let len =
-            retry_on_intr(|| net::recvmsg(&self.0, &mut [IoSliceMut::new(into)], &mut control, flags))?.bytes;
+        // The kernel would drop a descriptor for which there is no room, so room is made first.
+        drop(descriptors::reserve());
+        let received =
+            retry_on_intr(|| net::recvmsg(&self.0, &mut [IoSliceMut::new(into)], &mut control, flags))?;
+        let len = received.bytes;
+        if received.flags.contains(net::ReturnFlags::CTRUNC) {
+            return Err(descriptors::exhausted());
+        }
         if len == 0 {
             return Err(io::Error::new(
                 io::ErrorKind::UnexpectedEof,

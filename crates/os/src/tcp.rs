@@ -8,12 +8,14 @@ use std::os::fd::OwnedFd;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
+use crate::descriptors;
+
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 /// A socket for addresses of the kind of `ip`.
 pub fn open(ip: IpAddr) -> io::Result<OwnedFd> {
     let family = if ip.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
-    Ok(net::socket_with(family, SocketType::STREAM, FLAGS, None)?)
+    descriptors::open_lasting(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))
 }
 
 /// Listens at `ip`, on the first of `ports` that is free. The unspecified IPv6 address stands for all of both kinds.
@@ -40,6 +42,6 @@ pub fn listen(ip: IpAddr, ports: RangeInclusive<u16>) -> io::Result<TcpListener>
 }
 
 /// Takes a connection that is waiting.
-pub fn accept(listener: &TcpListener) -> Result<TcpStream, Errno> {
-    net::accept_with(listener, FLAGS).map(Into::into)
+pub fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
+    descriptors::open_lasting(|| net::accept_with(listener, FLAGS)).map(Into::into)
 }

@@ -134,3 +134,22 @@ impl Gate {
         Pass(closed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn locks_are_granted_in_order_across_a_wrap_of_either_half() {
+        for start in [u64::from(u32::MAX) - 1, u64::MAX << 32, u64::MAX - 1] {
+            let lock = TicketLock { asked: start.into(), released: start.into() };
+            let kinds = [Lock::Shared, Lock::Exclusive].repeat(4);
+            let tickets: Vec<_> = kinds.iter().map(|&kind| lock.ask(kind)).collect();
+            for (turn, &kind) in kinds.iter().enumerate() {
+                assert!(lock.admits(tickets[turn]));
+                assert!(!tickets[turn + 1..].iter().any(|&later| lock.admits(later)));
+                lock.release(kind);
+            }
+        }
+    }
+}

@@ -57,8 +57,8 @@ fn refuse_second_copy() -> Result<()> {
     Ok(())
 }
 
-/// Ends the job because a peer cannot be reached.
-fn lose_peer(message: &str) -> ! {
+/// Ends the job because a peer cannot be reached, or for an error that no call can return.
+pub(crate) fn lose_peer(message: &str) -> ! {
     // If the peer has died, the launcher is about to say how, which tells the user more.
     std::thread::sleep(std::time::Duration::from_secs(1));
     crate::abort(1, message)

@@ -55,6 +55,7 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
+        self.instance.engine().take_leave(|_| true);
         lock(&self.instance.ports).clear();
         stdio::flush();
         self.instance.lookout.set_active(false);
@@ -99,7 +100,8 @@ impl Drop for Runtime {
         if tutti_os::fork::in_child() {
             return;
         }
-        self.engine().drain();
+        let engine = self.engine();
+        engine.take_leave(|peer| engine.directory().is_stranger(peer));
         // SAFETY: nothing uses the reference after this.
         unsafe { ManuallyDrop::drop(&mut self.0) };
     }

@@ -4,12 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use tutti_engine::Engine;
-
-/// How long to wait before trying again when the user's thread was inside the engine, maybe on its way out.
-const RETRY: Duration = Duration::from_micros(200);
 
 /// The running thread. Dropping this ends it.
 pub struct Service {
@@ -22,18 +18,8 @@ impl Service {
     pub fn start(engine: &Arc<Engine>) -> io::Result<Self> {
         let stopping = Arc::new(AtomicBool::new(false));
         let (served, stop) = (Arc::clone(engine), Arc::clone(&stopping));
-        let thread = tutti_os::thread::spawn_quiet("tutti-service", move || {
-            loop {
-                served.bell().await_summons();
-                if stop.load(SeqCst) {
-                    return;
-                }
-                if !served.serve() {
-                    std::thread::sleep(RETRY);
-                    served.serve();
-                }
-            }
-        })?;
+        let thread =
+            tutti_os::thread::spawn_quiet("tutti-service", move || served.serve_until(|| stop.load(SeqCst)))?;
         Ok(Self { engine: Arc::clone(engine), stopping, thread: Some(thread) })
     }
 }

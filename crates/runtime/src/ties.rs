@@ -94,6 +94,7 @@ pub fn disconnect(comm: &Comm, tie: Option<&Arc<Tie>>) -> Result<()> {
         // No barrier is needed, which could keep one member waiting until another next calls MPI.
         tie.ties.forget(tie.context);
     }
-    comm.engine().drain();
+    let is_member = |peer| [comm.group(), comm.peers()].iter().any(|group| group.rank_of(peer).is_some());
+    comm.engine().take_leave(|peer| comm.engine().directory().is_stranger(peer) && is_member(peer));
     Ok(())
 }

@@ -48,7 +48,7 @@ impl Transports {
         let folder = Some(registry.get(&tutti_pmi::native::TMPDIR_BASE)).filter(|folder| !folder.is_empty());
         let node = Node::new(registry, Arc::clone(directory), folder.map(Into::into))?;
         if chosen.contains("sm") {
-            node.listen(reactor)?;
+            node.listen(reactor, crate::instance::lose_peer)?;
         }
         let (size, on_node) = (directory.job_size(), directory.ranks_on_node());
         let needs_network = size > if chosen.contains("sm") { on_node } else { 1 };
@@ -99,7 +99,7 @@ impl Transports {
             sm: self.chosen.contains("sm").then_some(sm),
             networks: networks.iter_mut().filter_map(Iterator::next).collect(),
         };
-        Ok(self.node.shards().take(shards).map(wire).collect())
+        Ok(self.node.shards(shards).map(wire).collect())
     }
 }
 

@@ -74,7 +74,11 @@ impl Call {
     /// Runs `work` on the process's PE. OpenSHMEM has no error handlers, so an error ends the job.
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce(&Pe) -> Result<T>) -> T {
-        self.expect(work(self.pe()))
+        let result = self.expect(work(self.pe()));
+        if cfg!(debug_assertions) {
+            lifetime::current().inspect(|pe| pe.engine().assert_progress());
+        }
+        result
     }
 
     #[inline(always)]

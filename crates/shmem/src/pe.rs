@@ -91,8 +91,9 @@ impl Pe {
         self.comm.size()
     }
 
+    /// The engine.
     #[inline]
-    pub(crate) fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &Engine {
         self.comm.engine()
     }
 

@@ -118,6 +118,11 @@ impl Directory {
         Some(read(&lock(&self.strangers).cards[index]))
     }
 
+    /// Whether `peer` belongs to another job.
+    pub fn is_stranger(&self, peer: PeerId) -> bool {
+        peer.index() >= self.job_size()
+    }
+
     /// The processes of other jobs that this one has heard of.
     pub fn strangers(&self) -> impl Iterator<Item = PeerId> + use<> {
         (self.job_size()..self.job_size() + lock(&self.strangers).cards.len())

@@ -13,11 +13,15 @@ pub struct Header {
     pub tag: u32,
     /// Which step of which protocol the frame is.
     pub kind: u8,
+    /// The number of the last nonblocking barrier that the sender has left in that context, modulo 256.
+    pub barrier: u8,
 }
 
 /// Whether a frame is worth interrupting a receiver that is computing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Urgency {
+    /// It only answers the receiver, so it may be dropped if that has left.
+    Expendable,
     /// It can wait for the receiver's next MPI call.
     #[default]
     Never,

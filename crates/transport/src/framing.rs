@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 0..4 | the payload's length, at most [`LONGEST`] |
 //! | 4 | 1 for a frame; 2 for a farewell, which has no payload and says that the sender may now exit |
-//! | 5 | the header's kind |
+//! | 5, 6 | the header's kind and barrier |
 //! | 8..32 | its source, tag and context |
 
 use crate::{Header, Part, PeerId, Sink};
@@ -25,7 +25,8 @@ pub const FAREWELL: [u8; PREFIX] = {
 /// What goes before a payload of `len` bytes.
 #[inline]
 pub fn prefix(header: &Header, len: usize) -> [u8; PREFIX] {
-    let first = len as u64 | u64::from(FRAME) << 32 | u64::from(header.kind) << 40;
+    let first =
+        len as u64 | u64::from(FRAME) << 32 | u64::from(header.kind) << 40 | u64::from(header.barrier) << 48;
     let words =
         [first, u64::from(header.source) | u64::from(header.tag) << 32, header.context[0], header.context[1]];
     let mut prefix = [0; PREFIX];
@@ -41,8 +42,8 @@ pub struct Malformed;
 #[inline]
 fn parse(prefix: &[u8; PREFIX]) -> Result<Part, Malformed> {
     let [first, names, low, high] = std::array::from_fn(|i| u64::from_le_bytes(prefix.as_chunks().0[i]));
-    let header =
-        Header { context: [low, high], source: names as u32, tag: (names >> 32) as u32, kind: prefix[5] };
+    let (source, tag) = (names as u32, (names >> 32) as u32);
+    let header = Header { context: [low, high], source, tag, kind: prefix[5], barrier: prefix[6] };
     let len = first as u32 as usize;
     (prefix[4] == FRAME && len <= LONGEST).then_some(Part { header, len, offset: 0 }).ok_or(Malformed)
 }
@@ -54,8 +55,7 @@ pub struct Decoder {
     kept: Vec<u8>,
     /// The frame that is being handed over in parts.
     pub open: Option<Part>,
-    /// Whether there has been a farewell, and whether nothing has come since.
-    pub may_exit: bool,
+    /// Whether a farewell was the last thing to come.
     pub has_left: bool,
 }
 
@@ -90,7 +90,7 @@ impl Decoder {
         let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(false) };
         self.has_left = *prefix == FAREWELL;
         if self.has_left {
-            (self.may_exit, *bytes) = (true, rest);
+            *bytes = rest;
             return Ok(true);
         }
         let part = parse(prefix)?;
@@ -148,8 +148,8 @@ mod tests {
 
     fn stream(dice: &mut Dice) -> (Vec<(Header, Vec<u8>)>, Vec<u8>) {
         let frame = |tag: u32| {
-            let header =
-                Header { context: [dice.0, !dice.0], source: !tag, tag, kind: dice.below(256) as u8 };
+            let (kind, barrier) = (dice.below(256) as u8, dice.below(256) as u8);
+            let header = Header { context: [dice.0, !dice.0], source: !tag, tag, kind, barrier };
             let longest = 1 << dice.below(13);
             (header, (0..dice.below(longest)).map(|i| (i as u32 ^ tag) as u8).collect::<Vec<_>>())
         };

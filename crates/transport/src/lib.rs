@@ -119,6 +119,10 @@ pub trait Sink {
     fn lose(&mut self, _peer: PeerId, why: Error) -> Result<()> {
         Err(why)
     }
+
+    /// Hears that a process of another job has ended or hung up, and that the transport has forgotten it. Another
+    /// frame for it needs a new [`Transport::connect`].
+    fn part_with(&mut self, _peer: PeerId) {}
 }
 
 /// One shard's way to some of its peers. Its methods run under the shard's lock.
@@ -129,7 +133,8 @@ pub trait Transport: Send {
     /// Prepares to send to `peer`. An error says why this transport cannot, and the next one is tried.
     fn connect(&mut self, peer: PeerId) -> Result<Limits>;
 
-    /// Sends a whole frame to a connected peer, or returns false if there is no room just now.
+    /// Sends a whole frame to a connected peer, or returns false if there is no room just now. An error means that
+    /// the peer is lost.
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool>;
 
     /// As [`Transport::send`], for a frame that is offered again until it is taken, and until then is the only
@@ -153,9 +158,12 @@ pub trait Transport: Send {
         false
     }
 
-    /// Whether every frame that `send` took will arrive even if this process exits now. Asking tells peers that
-    /// such an exit is no failure.
-    fn is_flushed(&self) -> bool {
+    /// Starts to tell the peers that `is_left` picks that an exit of this process is no failure, unless it sends them
+    /// more first.
+    fn begin_leaving(&mut self, _is_left: &dyn Fn(PeerId) -> bool) {}
+
+    /// Whether those peers will get that word, and every frame before it, even if this process exits now.
+    fn has_left(&mut self) -> bool {
         true
     }
 

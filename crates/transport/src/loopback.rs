@@ -58,7 +58,7 @@ impl Transport for Loopback {
         Ok(true)
     }
 
-    fn is_flushed(&self) -> bool {
+    fn has_left(&mut self) -> bool {
         self.frames.is_empty()
     }
 }

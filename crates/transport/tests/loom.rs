@@ -126,7 +126,7 @@ fn a_summons_is_never_lost() {
         let bell = Arc::new(Doorbell::default());
         let theirs = Arc::clone(&bell);
         let peer = loom::thread::spawn(move || theirs.summon());
-        bell.await_summons();
+        while !bell.await_summons(None) {}
         peer.join().unwrap();
     });
 }

@@ -86,6 +86,12 @@ impl Outcome {
         self.check(self.stderr.contains(text), &format!("{text:?} on stderr"))
     }
 
+    /// Asserts that the standard error does not have `text`.
+    #[track_caller]
+    pub fn stderr_lacks(&self, text: &str) -> &Outcome {
+        self.check(!self.stderr.contains(text), &format!("no {text:?} on stderr"))
+    }
+
     /// Asserts that stderr is empty.
     #[track_caller]
     pub fn quiet(&self) -> &Outcome {

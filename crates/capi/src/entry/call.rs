@@ -70,6 +70,7 @@ impl Call {
             true => observe::run(&args, body),
             false => body(&args),
         };
+        crate::environment::assert_progress();
         let Err(error) = result else { return 0 };
         args.clear_handles();
         self.fail(blamed, error)
@@ -92,7 +93,9 @@ impl Call {
             return unsafe { self.run(&{ *words }, body) };
         }
         let args = Args { abi, call: self, words };
-        match body(&args) {
+        let result = body(&args);
+        crate::environment::assert_progress();
+        match result {
             Ok(()) => 0,
             Err(error) => self.fail(args.blamed(), error),
         }

@@ -43,6 +43,15 @@ pub fn engine() -> Result<&'static Arc<Engine>> {
     unsafe { ENGINE.load(Acquire).as_ref() }.map_or_else(first_use, Ok)
 }
 
+/// In a debug build, checks on the way out of a call that it leaves no work without a thread to do it.
+#[inline(always)]
+pub(crate) fn assert_progress() {
+    if cfg!(debug_assertions) && !tutti_os::fork::in_child() {
+        // SAFETY: as in `engine`.
+        unsafe { ENGINE.load(Acquire).as_ref() }.inspect(|engine| engine.assert_progress());
+    }
+}
+
 /// Drops the engine and the objects that the program did not free. They hold hash tables, which point into the
 /// middle of their memory, and valgrind would report those as possibly lost.
 pub(crate) fn drop_leftovers() {

@@ -91,12 +91,12 @@ pub fn irecv(buf: Data, source: Rank, tag: Tag, comm: &Communicator) -> Result<R
 
 /// `MPI_Send_init` and `MPI_Rsend_init`.
 pub fn send_init(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<RequestId> {
-    comm.send_init(&buf.buf(), dest, tag, Mode::Standard)
+    comm.comm.send_init(&buf.buf(), dest, tag, Mode::Standard)
 }
 
 /// `MPI_Ssend_init`.
 pub fn ssend_init(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<RequestId> {
-    comm.send_init(&buf.buf(), dest, tag, Mode::Synchronous)
+    comm.comm.send_init(&buf.buf(), dest, tag, Mode::Synchronous)
 }
 
 /// `MPI_Bsend_init`. The buffer to use is chosen at each start.

@@ -1,6 +1,6 @@
 //! What a communicator keeps for its collectives, and the state of one of them under way.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::arena::Arena;
@@ -13,6 +13,8 @@ use crate::{Buf, Channel, Class, Comm, Error, Group, Rank, Result, Tag, error};
 /// How many tags each form of operation has. Persistent ones live while the others wrap around. Nonblocking ones
 /// are apart from blocking ones as in MPICH, on which mpi4py's stand-in for `MPIX_Comm_iagree` relies.
 const TAGS: u32 = 1 << 29;
+/// Tags start this far short of their wrap, so that tests cover it.
+const FEW_TAGS: u32 = 20;
 
 /// What the choice of an algorithm rests on.
 pub(super) struct Plan {
@@ -31,7 +33,7 @@ pub(crate) struct Collectives {
     rounds: Rounds,
     started: AtomicU32,
     spawned: AtomicU32,
-    prepared: AtomicU32,
+    prepared: AtomicU64,
 }
 
 impl Collectives {
@@ -47,8 +49,8 @@ impl Collectives {
             plan: original.map_or_else(Arc::default, |original| Arc::clone(&original.plan)),
             rounds: Rounds::default(),
             started: AtomicU32::new(0),
-            spawned: AtomicU32::new(0),
-            prepared: AtomicU32::new(0),
+            spawned: AtomicU32::new(TAGS - FEW_TAGS),
+            prepared: AtomicU64::new(if cfg!(debug_assertions) { u64::from(TAGS - FEW_TAGS) } else { 0 }),
         }
     }
 
@@ -61,8 +63,10 @@ impl Collectives {
         Tag(TAGS + count(&self.spawned))
     }
 
-    pub fn next_persistent_tag(&self) -> Tag {
-        Tag(2 * TAGS + count(&self.prepared))
+    /// Also gives how often these tags have wrapped.
+    pub fn next_persistent_tag(&self) -> (u64, Tag) {
+        let number = self.prepared.fetch_add(1, Relaxed);
+        (number / u64::from(TAGS), Tag(2 * TAGS + number as u32 % TAGS))
     }
 
     /// Leaves every later operation to messages, which find out about a revocation or a failure.

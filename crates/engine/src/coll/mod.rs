@@ -33,6 +33,7 @@ mod values;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
 pub use allgather::Allgather;
@@ -52,10 +53,14 @@ pub use scan::Scan;
 pub use scatter::Scatter;
 pub use settings::SETTINGS;
 
-use crate::{Comm, Job, RequestId, Result, Runner, Status, Tag};
+use crate::{Comm, Phase, RequestId, Result, Runner, Status, Tag};
 
 /// A collective operation, with this rank's arguments.
 pub trait Collective: Send + Sync + 'static {
+    /// Whether it is `MPI_Barrier`, whose nonblocking forms [order probes](crate::barrier_order).
+    #[doc(hidden)]
+    const IS_BARRIER: bool = false;
+
     /// Does this rank's part.
     fn run(&self, call: &Call<'_>) -> impl Future<Output = Result<()>> + Send;
 
@@ -90,18 +95,38 @@ impl Comm {
 
     /// The nonblocking form.
     pub fn start(self: &Arc<Self>, operation: impl Collective) -> Result<RequestId> {
-        self.spawn(operation.runner(), self.job(Arc::new(operation), self.collectives.next_nonblocking_tag()))
+        let (tag, request) = (self.collectives.next_nonblocking_tag(), self.request(Phase::Active)?);
+        self.start_as(request, Arc::clone(self), Arc::new(operation), tag).map(|()| request)
     }
 
     /// The persistent form. Ranks may start their persistent requests in different orders.
     pub fn prepare(self: &Arc<Self>, operation: impl Collective) -> Result<RequestId> {
-        let (comm, tag) = (Arc::clone(self), self.collectives.next_persistent_tag());
+        let (comm, (lap, tag)) = (Arc::clone(self), self.collectives.next_persistent_tag());
+        // An older request may still have this tag, so each later lap of the tags has contexts of its own.
+        let carrier =
+            if lap == 0 { Arc::clone(self) } else { self.twin(&[b"persistent", &lap.to_le_bytes()]) };
         let operation = Arc::new(operation);
-        self.persistent_task(operation.runner(), move || Ok(comm.job(Arc::clone(&operation), tag)))
+        self.persistent(move |request| {
+            comm.start_as(request, Arc::clone(&carrier), Arc::clone(&operation), tag)
+        })
     }
 
-    fn job(self: &Arc<Self>, operation: Arc<impl Collective>, tag: Tag) -> Job {
-        let comm = Arc::clone(self);
-        Box::pin(async move { comm.run_tagged(&*operation, tag).await.map(|()| Status::EMPTY) })
+    /// Runs `operation` behind an active `request`, with the messages of `carrier`.
+    fn start_as<C: Collective>(
+        self: &Arc<Self>,
+        request: RequestId,
+        carrier: Arc<Self>,
+        operation: Arc<C>,
+        tag: Tag,
+    ) -> Result<()> {
+        let barrier = C::IS_BARRIER.then(|| self.barrier_order.start(self.engine(), request)).transpose()?;
+        let (runner, barrier) = (operation.runner(), barrier.map(|number| (Arc::clone(self), number)));
+        let job = async move {
+            carrier.run_tagged(&*operation, tag).await?;
+            barrier.inspect(|(comm, number)| comm.barrier.store(*number, Relaxed));
+            Ok(Status::EMPTY)
+        };
+        self.engine().run_as(request, runner, Box::pin(job));
+        Ok(())
     }
 }

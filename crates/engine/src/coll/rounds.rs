@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::
 use tutti_transport::sm::bulletin::Mapped;
 use tutti_transport::sm::pen::{Ink, Pen};
 pub use tutti_transport::sm::slate::SIDE;
-use tutti_transport::sm::slate::{MOST_MEMBERS, Slate, TINY};
+use tutti_transport::sm::slate::{MOST_MEMBERS, ROUND_ZERO, Slate, TINY};
 
 use super::team::Team;
 use crate::wait::Lag;
@@ -136,7 +136,7 @@ impl Rounds {
             Some(Held { slate, number: number.into(), bulletin })
         };
         let members = numbers.iter().enumerate().map(hold).collect::<Option<_>>()?;
-        self.count.store(0, Relaxed);
+        self.count.store(ROUND_ZERO, Relaxed);
         Some(self.members.get_or_init(|| members))
     }
 }

@@ -17,7 +17,7 @@ use crate::Buf;
 use crate::slab::NONE;
 
 /// Receives with more room than this are told to peers, who may then interrupt this rank with an offer.
-const LONG: usize = 16 << 10;
+pub const LONG: usize = 16 << 10;
 
 /// How long a waiting receiver gives the sender to claim a message, before it starts to copy for itself.
 const GRACE: Duration = Duration::from_micros(4);

@@ -1,5 +1,11 @@
 //! Flow control. A receiver keeps unexpected data up to a budget. Past it, senders only offer their messages, so
-//! that a blocking send waits for its receive. If the receiver then has nothing to do, the budget grows.
+//! that a blocking send waits for its receive.
+//!
+//! The program may need more buffering than that, so the budget grows when the receiver seems stuck. A thread that
+//! blocks with nothing to do says so after one *patience*. A rank that polls, or has other traffic, may yet be about to
+//! receive. For it the budget first grows after [`BUSY_PATIENCES`] of them in MPI with no message taken off the backlog.
+
+use std::time::{Duration, Instant};
 
 use tutti_params::Registry;
 use tutti_transport::PeerId;
@@ -7,6 +13,8 @@ use tutti_transport::PeerId;
 use super::frames::Note;
 use super::{Shard, State};
 use crate::{Scratch, Status, settings};
+
+const BUSY_PATIENCES: u32 = 10;
 
 pub struct Budget {
     used: usize,
@@ -17,12 +25,28 @@ pub struct Budget {
     throttled: Vec<PeerId>,
     /// This rank is never held back: it could not receive meanwhile.
     me: PeerId,
+    patience: Duration,
+    /// For how long the rank has made progress with senders held back and no relief, and when it last did.
+    stalled: Duration,
+    last_review: Option<Instant>,
 }
 
 impl Budget {
     pub fn new(registry: &Registry, me: PeerId) -> Self {
         let limit = registry.get(&settings::UNEXPECTED_BUDGET);
-        Self { used: 0, limit, configured: limit, throttled: Vec::new(), me }
+        let patience = Duration::from_millis(registry.get(&settings::BUDGET_PATIENCE) as u64);
+        let (throttled, stalled) = (Vec::new(), Duration::ZERO);
+        Self { used: 0, limit, configured: limit, throttled, me, patience, stalled, last_review: None }
+    }
+
+    /// Notes that a message has been received which had filled the budget. A heartbeat that comes and goes is none.
+    #[inline]
+    pub fn note_relief(&mut self) {
+        self.stalled = Duration::ZERO;
+    }
+
+    pub fn forget(&mut self, peer: PeerId) {
+        self.throttled.retain(|&throttled| throttled != peer);
     }
 
     pub fn used(&self) -> usize {
@@ -30,6 +54,7 @@ impl Budget {
     }
 
     /// Whether senders are held back, who will be let go if this rank waits long enough.
+    #[inline]
     pub fn will_grow(&self) -> bool {
         !self.throttled.is_empty()
     }
@@ -62,6 +87,7 @@ impl State {
     #[inline]
     fn resume(&mut self) {
         while let Some(peer) = self.budget.throttled.pop() {
+            self.budget.last_review = None;
             self.peers.note(peer, Note::Throttle { on: false });
         }
     }
@@ -86,8 +112,22 @@ impl State {
 
 impl Shard {
     /// Whether any sender is being held back.
+    #[inline]
     pub fn is_throttling(&self) -> bool {
         self.state.budget.will_grow()
+    }
+
+    /// Counts the time for which senders have been held back in vain, and lets the budget grow when that is up.
+    #[cold]
+    pub(super) fn review_budget(&mut self) {
+        let (budget, now) = (&mut self.state.budget, Instant::now());
+        // A longer gap was spent computing.
+        budget.stalled +=
+            budget.last_review.replace(now).map_or(Duration::ZERO, |last| budget.patience.min(now - last));
+        if budget.stalled >= BUSY_PATIENCES * budget.patience {
+            budget.stalled -= budget.patience;
+            self.grow_budget();
+        }
     }
 
     /// Lets the senders go on, with room for half the configured budget more.

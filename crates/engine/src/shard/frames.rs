@@ -104,7 +104,10 @@ impl Note {
             Self::Offer { .. } => Urgency::IfExpected,
             Self::Clear { .. } | Self::Cancel { .. } | Self::Revoke { .. } => Urgency::Always,
             Self::Start { send, .. } if send != crate::slab::NONE => Urgency::Always,
-            _ => Urgency::Never,
+            Self::Taken { .. } | Self::Pushed { .. } | Self::Cancelled { .. } | Self::Throttle { .. } => {
+                Urgency::Expendable
+            }
+            Self::Start { .. } | Self::Help { .. } => Urgency::Never,
         }
     }
 }

@@ -51,9 +51,17 @@ pub struct Arrival {
     body: Body,
     /// Whether a matched probe has taken it.
     reserved: bool,
+    /// The last nonblocking barrier that its sender had left.
+    barrier: u8,
+    /// Whether it came while senders were being held back.
+    is_over_budget: bool,
 }
 
 impl Arrival {
+    fn new(from: PeerId, header: &Header, len: usize, send: u32, body: Body) -> Self {
+        Self { from, len, send, body, reserved: false, barrier: header.barrier, is_over_budget: false }
+    }
+
     /// The memory that it takes.
     fn cost(&self) -> usize {
         const BOOKKEEPING: usize = 192;
@@ -88,7 +96,7 @@ impl Sink for State {
             return self.deliver_other(from, header, payload);
         }
         let envelope = Envelope::of(header);
-        let Some(id) = self.posted.find(&envelope) else { return self.keep_whole(from, envelope, payload) };
+        let Some(id) = self.posted.find(&envelope) else { return self.keep_whole(from, header, payload) };
         let Receive { buf, request } = self.unpost(id);
         buf.write(0, payload);
         self.requests.complete(request, outcome(&envelope, payload.len(), &buf));
@@ -102,6 +110,10 @@ impl Sink for State {
     fn lose(&mut self, peer: PeerId, why: tutti_transport::Error) -> tutti_transport::Result<()> {
         self.troubles.doubt(peer, why.0)
     }
+
+    fn part_with(&mut self, peer: PeerId) {
+        self.forget_peer(peer);
+    }
 }
 
 impl State {
@@ -113,7 +125,7 @@ impl State {
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, from: PeerId, envelope: Envelope, payload: &[u8]) {
+    fn keep_whole(&mut self, from: PeerId, header: &Header, payload: &[u8]) {
         let (len, mut short) = (payload.len(), [0; INLINE]);
         let body = match short.get_mut(..len) {
             Some(room) => {
@@ -126,11 +138,12 @@ impl State {
                 Body::Long(data)
             }
         };
-        self.keep(envelope, Arrival { from, len, send: NONE, body, reserved: false });
+        self.keep(Envelope::of(header), Arrival::new(from, header, len, NONE, body));
     }
 
     #[inline]
-    fn keep(&mut self, envelope: Envelope, arrival: Arrival) -> u32 {
+    fn keep(&mut self, envelope: Envelope, mut arrival: Arrival) -> u32 {
+        arrival.is_over_budget = self.budget.will_grow();
         self.charge(arrival.from, arrival.cost());
         while let Some(prober) = self.probers.pop() {
             prober.wake();
@@ -143,15 +156,12 @@ impl State {
         match header.kind {
             MORE => self.take_more(from, payload),
             DATA => self.fill(header.tag, header.context[0] as usize, payload),
-            kind => self.take_note(
-                from,
-                Envelope::of(header),
-                Note::decode(kind, payload).expect("a frame is malformed"),
-            ),
+            kind => self.take_note(from, header, Note::decode(kind, payload).expect("a frame is malformed")),
         }
     }
 
-    fn take_note(&mut self, from: PeerId, envelope: Envelope, note: Note) {
+    fn take_note(&mut self, from: PeerId, header: &Header, note: Note) {
+        let envelope = Envelope::of(header);
         match note {
             Note::Start { len, send } => match self.posted.find(&envelope) {
                 Some(id) => {
@@ -160,7 +170,7 @@ impl State {
                 }
                 None => {
                     let body = Body::Long(Vec::with_capacity(len));
-                    let id = self.keep(envelope, Arrival { from, len, send, body, reserved: false });
+                    let id = self.keep(envelope, Arrival::new(from, header, len, send, body));
                     self.peers.at(from).incoming = Incoming::Unexpected(id);
                 }
             },
@@ -170,10 +180,7 @@ impl State {
                     self.accept_offer(from, envelope, len, send, address, receive);
                 }
                 None => {
-                    _ = self.keep(
-                        envelope,
-                        Arrival { from, len, send, body: Body::Offered { address }, reserved: false },
-                    )
+                    _ = self.keep(envelope, Arrival::new(from, header, len, send, Body::Offered { address }))
                 }
             },
             Note::Clear { send, receive, offset, len } => {
@@ -343,7 +350,7 @@ impl Shard {
     pub fn receive_inline(&mut self, from: PeerId, envelope: &Envelope, buf: &Buf) -> Option<Status> {
         let pair = self.shortcut(from, envelope.context)?;
         // SAFETY: the buffer's maker vouches for its bytes.
-        let len = unsafe { pair.receive_inline(&envelope.header(MESSAGE), buf.address()?, buf.size()) }?;
+        let len = unsafe { pair.receive_inline(&envelope.header(MESSAGE, 0), buf.address()?, buf.size()) }?;
         Some(status(envelope, len))
     }
 
@@ -418,6 +425,9 @@ impl Shard {
     pub fn accept(&mut self, id: u32, receive: Receive) {
         let (envelope, arrival) = self.state.unexpected.remove(id);
         self.state.refund(arrival.cost());
+        if !arrival.is_over_budget {
+            self.state.budget.note_relief();
+        }
         let Arrival { from, len, send, .. } = arrival;
         match &arrival.body {
             Body::Short(data) => self.state.accept_eager(from, envelope, len, send, &data[..len], receive),
@@ -433,15 +443,20 @@ impl Shard {
         self.settle();
     }
 
-    /// Looks for a message, and if `reserve`, keeps it for [`Shard::accept`].
-    pub fn probe(&mut self, pattern: &Envelope, reserve: bool) -> Option<(u32, Status)> {
+    /// Looks for a message, and gives the number of the last barrier that its sender had left.
+    pub fn find(&mut self, pattern: &Envelope) -> Option<(u32, u8)> {
         let id = self.state.unexpected.find(pattern)?;
+        Some((id, self.state.unexpected.get_mut(id)?.1.barrier))
+    }
+
+    /// Describes a message that has just been found, and if `reserve`, keeps it for [`Shard::accept`].
+    pub fn probe(&mut self, id: u32, reserve: bool) -> Status {
         if reserve {
             self.state.unexpected.reserve(id);
         }
-        let (envelope, arrival) = self.state.unexpected.get_mut(id)?;
+        let (envelope, arrival) = self.state.unexpected.get_mut(id).expect("it has just been found");
         arrival.reserved = reserve;
-        Some((id, status(envelope, arrival.len)))
+        status(envelope, arrival.len)
     }
 
     /// Leaves `waker` to be woken by the next unexpected message.

@@ -18,7 +18,7 @@ pub(crate) use inbound::Receive;
 pub(crate) use outbound::Message;
 pub use queues::{Link, Operation, Queued};
 use tutti_params::Registry;
-use tutti_transport::Directory;
+use tutti_transport::{Directory, PeerId};
 pub use wires::Wires;
 
 use crate::engine::Fatal;
@@ -59,7 +59,7 @@ impl Shard {
         fatal: Fatal,
     ) -> Self {
         let state = State {
-            requests: Requests::new(number),
+            requests: Requests::new(number, Arc::clone(&fatal)),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             sends: Slab::default(),
@@ -83,7 +83,22 @@ impl Shard {
     /// Handles what has arrived, and sends what is queued. Returns whether anything happened.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        self.exchange() | (self.state.copies.has_work() && self.copy_one())
+        if self.is_throttling() {
+            self.review_budget();
+        }
+        self.exchange() | self.copy_any()
+    }
+
+    /// Whether a long message waits to be copied.
+    #[inline]
+    pub fn has_copies(&self) -> bool {
+        self.state.copies.has_work()
+    }
+
+    /// Copies a piece of a long message, if there is one.
+    #[inline]
+    pub fn copy_any(&mut self) -> bool {
+        self.has_copies() && self.copy_one()
     }
 
     /// Runs `work` for a thread that will then wait, with a core of its own, until its receives are complete.
@@ -118,15 +133,33 @@ impl Shard {
 
     /// Interrupts peers that hold this shard up while they compute. Returns whether any still might.
     pub fn prod(&mut self) -> bool {
-        self.or_fatal(self.state.troubles.review_doubts());
         self.wires.all().fold(false, |any, (_, transport)| transport.prod() | any)
     }
 
+    /// As [`Shard::prod`], for a rank that other peers keep busy.
+    pub fn prod_stalled(&mut self) {
+        self.wires.sm.iter_mut().for_each(|sm| sm.prod_stalled());
+    }
+
+    /// Ends the job if a peer that is not known to be dead has been out of reach for too long.
+    pub fn review_doubts(&self) {
+        self.or_fatal(self.state.troubles.review_doubts());
+    }
+
     /// Whether no peer needs anything more from this shard for the messages that it has sent or matched.
-    pub fn is_drained(&mut self) -> bool {
-        self.state.peers.busy.is_empty()
-            && self.state.receives.len() == 0
-            && self.wires.all().all(|(_, transport)| transport.is_flushed())
+    pub fn is_drained(&self) -> bool {
+        self.state.peers.busy.is_empty() && self.state.receives.len() == 0
+    }
+
+    /// Starts to tell the peers that `is_left` picks that this process may exit.
+    pub fn begin_leaving(&mut self, is_left: &dyn Fn(PeerId) -> bool) {
+        self.state.troubles.drop_doubts(is_left);
+        self.wires.all().for_each(|(_, transport)| transport.begin_leaving(is_left));
+    }
+
+    /// Whether they will hear of it even if it exits now.
+    pub fn has_left(&mut self) -> bool {
+        self.wires.all().fold(true, |all, (_, transport)| transport.has_left() & all)
     }
 
     /// Cancels the operation of a request, if it is not too late.

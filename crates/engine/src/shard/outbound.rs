@@ -2,6 +2,7 @@
 
 use tutti_transport::{Header, Limits, Payload, PeerId, Urgency};
 
+use super::direct::LONG;
 use super::frames::{DATA, MESSAGE, MORE, Note};
 use super::peer::{Stream, Turn};
 use super::trouble::NOWHERE;
@@ -20,9 +21,16 @@ pub struct Message {
     pub synchronous: bool,
     /// Whether the receiver must see it even while it computes.
     pub urgent: bool,
+    /// The last nonblocking barrier that this rank has left.
+    pub barrier: u8,
 }
 
 impl Message {
+    #[inline(always)]
+    fn header(&self) -> Header {
+        self.envelope.header(MESSAGE, self.barrier)
+    }
+
     #[inline(always)]
     fn urgency(&self, otherwise: Urgency) -> Urgency {
         if self.urgent { Urgency::Always } else { otherwise }
@@ -100,11 +108,12 @@ impl State {
 impl Shard {
     /// The path of a short message: writes it to the peer's ring, if nothing stands in the way.
     #[inline(always)]
-    pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, buf: &Buf) -> Option<()> {
+    pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
         let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
         let pair = self.wires.sm.as_mut()?.pair(to)?;
         // SAFETY: the buffer's maker vouches for its bytes.
-        unsafe { pair.send_inline(&envelope.header(MESSAGE), buf.address()?, buf.size()) }.then_some(())?;
+        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), buf.address()?, buf.size()) }
+            .then_some(())?;
         peer.sent.add(buf.size());
         Some(())
     }
@@ -121,13 +130,20 @@ impl Shard {
         {
             return false;
         }
-        let (header, urgency) = (message.envelope.header(MESSAGE), message.urgency(Urgency::Never));
+        let (header, urgency) = (message.header(), message.urgency(Urgency::Never));
         let sent = buf.with_payload(0, len, |payload| {
             self.wires.send(route, message.to, &header, payload.with(urgency), || peer.frames_sent += 1)
         });
         if let Ok(true) = sent {
             peer.sent.add(len);
         }
+        self.is_taken(message.to, sent)
+    }
+
+    /// Whether a frame for `to` has left. If the peer is lost, that ends the job, or else the frame is dropped.
+    #[inline]
+    fn is_taken(&mut self, to: PeerId, sent: tutti_transport::Result<bool>) -> bool {
+        let sent = sent.or_else(|why| self.state.troubles.doubt(to, why.0).map(|()| true));
         self.or_fatal(sent)
     }
 
@@ -221,7 +237,7 @@ impl Shard {
             Payload::bytes(words.as_flattened()).with(urgency),
             || self.state.peers.at(to).frames_sent += 1,
         );
-        self.or_fatal(sent)
+        self.is_taken(to, sent)
     }
 
     /// Sends a range of a send's data as one frame, and accounts for it.
@@ -232,7 +248,7 @@ impl Shard {
             let count = || self.state.peers.at(message.to).frames_sent += 1;
             self.wires.send(route, message.to, header, payload.with(urgency), count)
         });
-        let sent = self.or_fatal(sent);
+        let sent = self.is_taken(self.state.sends[send].message.to, sent);
         if sent {
             self.state.pay(send, len);
         }
@@ -263,7 +279,7 @@ impl Shard {
 
     fn begin(&mut self, route: Route, limits: &Limits, send: u32) -> Option<Option<Turn>> {
         let Send { message, ref buf, .. } = self.state.sends[send];
-        let (len, header, address) = (buf.size(), message.envelope.header(MESSAGE), buf.address());
+        let (len, header, address) = (buf.size(), message.header(), buf.address());
         let (short, throttled) = (len <= limits.eager, self.state.peers.at(message.to).throttled);
         if short && !throttled && !message.synchronous && len <= limits.piece {
             return self.send_range(route, send, &header, 0, len).then_some(None);
@@ -277,7 +293,10 @@ impl Shard {
                 address.filter(|_| route == Route::Sm && !short).map_or(0, |address| address as u64);
             (Note::Offer { len, send, address }, len.max(1), None)
         };
-        self.send_note(route, message.to, header, note, message.urgency(note.urgency())).then(|| {
+        // The receiver does not say whether it expects a message as short as this.
+        let is_short_offer = matches!(note, Note::Offer { .. }) && len <= LONG;
+        let urgency = message.urgency(if is_short_offer { Urgency::Always } else { note.urgency() });
+        self.send_note(route, message.to, header, note, urgency).then(|| {
             let send = &mut self.state.sends[send];
             (send.owed, send.held_back) = (owed, short && throttled && !message.synchronous);
             next
@@ -289,7 +308,8 @@ impl Shard {
         let Some(Stream { send, receive, range }) = self.state.peers.at(to).streams.front() else {
             return false;
         };
-        let header = Header { context: [range.start as u64, 0], source: 0, tag: *receive, kind: DATA };
+        let header =
+            Header { context: [range.start as u64, 0], tag: *receive, kind: DATA, ..Header::default() };
         let (send, range) = (*send, range.clone());
         let buf = &self.state.sends[send].buf;
         // A network reads such a buffer in place and passes it on bit by bit, so more frames are only more calls.

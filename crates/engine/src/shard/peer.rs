@@ -103,6 +103,11 @@ impl Peers {
         self.table[id.index()] = Some(Box::default());
     }
 
+    pub fn remove(&mut self, id: PeerId) {
+        self.table.get_mut(id.index()).map(Option::take);
+        self.busy.retain(|&listed| listed != id);
+    }
+
     /// The peer, listed as having something queued.
     pub fn queue_for(&mut self, id: PeerId) -> &mut Peer {
         if !std::mem::replace(&mut self.at(id).listed, true) {

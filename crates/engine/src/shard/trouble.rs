@@ -130,6 +130,11 @@ impl Troubles {
         Ok(())
     }
 
+    /// Stops waiting for news of the peers that `is_left` picks.
+    pub fn drop_doubts(&mut self, is_left: impl Fn(PeerId) -> bool) {
+        self.doubts.retain(|doubt| !is_left(doubt.peer));
+    }
+
     /// Whether news of a death may be on its way.
     pub fn has_doubts(&self) -> bool {
         !self.doubts.is_empty()
@@ -179,6 +184,19 @@ impl State {
         };
         scopes.insert(family, scope);
         channels
+    }
+
+    /// Gives back all that is kept for a process of another job that has ended. What still needed it fails.
+    #[cold]
+    pub(super) fn forget_peer(&mut self, peer: PeerId) {
+        if self.troubles.require_alive(peer).is_ok() {
+            let error = error!(ProcFailed, "a process of another job has ended while it was still connected");
+            self.abandon_sends(peer, &error);
+            self.abandon_receives(peer, &error);
+            self.copies.forget(peer);
+            self.budget.forget(peer);
+            self.peers.remove(peer);
+        }
     }
 
     /// Lets wildcard receives in `context` go on despite the first `count` failures.
@@ -277,7 +295,7 @@ impl Shard {
         state.abandon_sends(peer, &failed(&lost));
         state.abandon_receives(peer, &failed(&lost));
         state.copies.forget(peer);
-        state.troubles.doubts.retain(|doubt| doubt.peer != peer);
+        state.troubles.drop_doubts(|doubted| doubted == peer);
         state.troubles.lost.push(lost);
         state.review();
 

@@ -73,3 +73,16 @@ fn misused_ports_give_the_standards_classes() {
 fn processes_join_over_a_socket() {
     Run::new(compile("dynamic/join.c", any_abi())).run().success().stdout_is(PASSED);
 }
+
+#[test]
+fn a_parent_keeps_nothing_of_children_that_have_ended() {
+    if Rig::Loopback.is_available() {
+        for btl in ["sm,self", "tcp,self"] {
+            let job = mpirun()
+                .ranks(1)
+                .args(["--mca", "btl", btl])
+                .arg(compile("dynamic/many_children.c", any_abi()));
+            job.under(Rig::Loopback.command()).limit(180).run().success().stdout_is(PASSED);
+        }
+    }
+}

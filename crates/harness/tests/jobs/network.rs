@@ -130,3 +130,21 @@ fn a_cut_link_ends_the_job_and_names_the_host() {
         outcome.failure().stderr_has("rank 1 on b").stderr_has("the link is cut");
     }
 }
+
+#[test]
+fn a_reset_connection_ends_the_job_whatever_came_before() {
+    if Rig::Loopback.is_available() {
+        let runs = ["nothing", "disconnect", "session", "all_finalized"]
+            .map(|before| over_tcp().ranks(2).arg(program("reset")).arg(before).spawn());
+        for outcome in runs.map(|run| run.wait()) {
+            outcome.code(1).stderr_has("connection").stderr_lacks("ended without finalizing");
+        }
+    }
+}
+
+#[test]
+fn sparse_exchanges_keep_to_their_rounds() {
+    if Rig::Loopback.is_available() {
+        passed(over_tcp().ranks(3).arg(compile("p2p/sparse_rounds.c", any_abi())).limit(180).run());
+    }
+}

@@ -63,3 +63,11 @@ fn valgrind_does_not_take_a_reply_for_the_unset_bytes_that_it_answers() {
 fn buffered_and_partitioned_sends() {
     passes("p2p/buffered.c", &[2]);
 }
+
+#[test]
+fn a_polling_probe_finds_nothing_from_beyond_a_nonblocking_barrier() {
+    let program = compile("p2p/sparse_rounds.c", any_abi());
+    for (ranks, options) in [(2, ""), (4, ""), (5, "--mca coll_flat_limit 2")] {
+        mpirun().ranks(ranks).words(options).arg(&program).limit(180).run().success().stdout_has(PASSED);
+    }
+}

@@ -96,7 +96,8 @@ impl Remote {
             flights: Signal::new(channel.engine(), Flights::default()),
             segment,
         });
-        let server = channel.spawn(Runner::Anyone, Box::pin(Server::run(Arc::clone(&shared))))?;
+        let server =
+            channel.spawn_server("one-sided operations", Box::pin(Server::run(Arc::clone(&shared))))?;
         Ok(Self { shared, outbox: Mutex::default(), server })
     }
 
@@ -169,7 +170,7 @@ impl Remote {
                 flights.under_way.retain(|flight| flight.serial != serial);
                 flights.failure = flights.failure.take().or(result.clone().err().filter(|_| !requested));
             });
-            result.map(|()| Status::EMPTY)
+            if requested { result.map(|()| Status::EMPTY) } else { Ok(Status::EMPTY) }
         };
         let request = self.shared.commands.spawn(Runner::Anyone, Box::pin(job))?;
         if requested { Ok(Some(request)) } else { self.shared.commands.engine().free(request).map(|()| None) }

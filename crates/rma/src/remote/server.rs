@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering::Release, fence};
 
 use tutti_datatype::Datatype;
-use tutti_engine::{Buf, Error, Rank, Result, Scratch, Status, Tag, error};
+use tutti_engine::{Buf, Class, Error, Rank, Result, Scratch, Status, Tag, error};
 use tutti_os::sync::lock;
 
 use super::command::{Access, Command, LONGEST_MESSAGE, take_number};
@@ -50,15 +50,22 @@ impl Server {
                 continue;
             }
             server.origin = (status.source, status.tag);
-            let flow = server.obey(&inbox[..status.bytes]).await?;
-            server.reply.extend(server.refused.take().iter().flat_map(|address| address.to_le_bytes()));
-            // SAFETY: the reply is left alone until the send is over.
-            server.send(&unsafe { borrow(&server.reply) }).await?;
-            server.reply.clear();
-            if flow.is_break() {
-                return Ok(Status::EMPTY);
+            match server.answer(&inbox[..status.bytes]).await {
+                Ok(ControlFlow::Break(())) => return Ok(Status::EMPTY),
+                // The other origins still need this rank.
+                Err(error) if error.class() != Class::ProcFailed => return Err(error),
+                _ => {}
             }
         }
+    }
+
+    async fn answer(&mut self, commands: &[u8]) -> Result<ControlFlow<()>> {
+        self.reply.clear();
+        self.refused = None;
+        let flow = self.obey(commands).await?;
+        self.reply.extend(self.refused.iter().flat_map(|address| address.to_le_bytes()));
+        // SAFETY: the reply is left alone until the send is over.
+        self.send(&unsafe { borrow(&self.reply) }).await.map(|()| flow)
     }
 
     async fn send(&self, buf: &Buf) -> Result<()> {
@@ -118,6 +125,7 @@ impl Server {
     }
 
     async fn long(&mut self, access: Access) -> Result<()> {
+        let _in_flight = self.shared.commands.engine().in_flight();
         let layout = match access.layout {
             0 => Vec::new(),
             _ => self.shared.transfers.recv_vec(self.origin.0, self.origin.1).await?.0,

@@ -47,7 +47,8 @@ impl Fabric {
             *registration = None;
         }
         if head.flags & LEAVES != 0 {
-            (peer.has_left, peer.asked_for) = (true, Some(head.number));
+            (peer.left_at, peer.asked_for, peer.is_unanswered) =
+                (Some(head.number), Some(head.number), false);
         }
         if head.flags & DATA != 0 && head.number == peer.taken && peer.reading.is_none() {
             self.take(peer, head.flags, body, sink)?;
@@ -76,6 +77,7 @@ impl Fabric {
 
     #[inline]
     fn take(&mut self, peer: &mut Peer, flags: u32, body: &[u8], sink: &mut dyn Sink) -> Result<()> {
+        peer.left_at.take_if(|&mut count| count == peer.taken);
         peer.taken = peer.taken.wrapping_add(1);
         if flags & LENDS == 0 {
             return peer.decoder.feed(body, peer.id, sink).map_err(|_| malformed());

@@ -14,7 +14,6 @@ mod provider;
 pub mod settings;
 mod sys;
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -32,7 +31,7 @@ use tutti_params::Registry;
 
 use crate::framing::{Decoder, LONGEST};
 use crate::sentry::{Sentry, Timer};
-use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
+use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How many buffers there are for sending. Those for receiving are numbered after them.
 const SENDS: usize = 192;
@@ -45,7 +44,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 /// How long a rank that is leaving waits for a peer that needs nothing more, and may have exited.
 const GRACE: Duration = Duration::from_millis(200);
 
-/// What a shard knows of a peer. The counts are of packets of data, and wrap.
+/// Where the counts of packets start. They wrap soon after, so that every test of a hundred packets covers that.
+const FIRST_PACKET: u32 = u32::MAX - 50;
+
+/// What a shard knows of a peer. The counts are of packets of data, and wrap. Any two that are compared are at most a
+/// window apart.
 struct Peer {
     id: PeerId,
     address: u64,
@@ -71,7 +74,10 @@ struct Peer {
     context: Context,
     /// When this rank took leave, if it has sent nothing since.
     farewell: Option<Instant>,
-    has_left: bool,
+    /// If it has taken leave, and sent nothing since, the count of its packets then.
+    left_at: Option<u32>,
+    /// Whether it has been sent a frame that it needs since it last took leave.
+    is_unanswered: bool,
     is_lost: bool,
     is_listed: bool,
 }
@@ -92,7 +98,7 @@ impl Peer {
         let has_everything = self.confirmed == self.sent;
         let is_settled = |since: Instant| {
             (has_everything && self.held == 0 && self.owed == 0)
-                || ((has_everything || self.has_left) && since.elapsed() > GRACE)
+                || ((has_everything || self.left_at.is_some()) && since.elapsed() > GRACE)
         };
         self.is_lost || self.farewell.is_some_and(is_settled)
     }
@@ -142,7 +148,7 @@ pub struct Ofi {
     token: u64,
     watch: Option<(Arc<Sentry>, Timer)>,
     pause: Duration,
-    is_leaving: Cell<bool>,
+    is_leaving: bool,
     is_verbs: bool,
 }
 
@@ -164,6 +170,8 @@ impl Ofi {
         directory: &Arc<Directory>,
         shard: usize,
     ) -> Result<Self> {
+        // Some providers open a socket for each peer.
+        tutti_os::descriptors::make_room_for(((shard + 1) * directory.job_size()) as u64);
         let endpoint = Endpoint::open(provider, directory.job_size())?;
         let work = |slot| if slot < SENDS { Work::Send(slot) } else { Work::Receive(slot) };
         let fabric = Fabric {
@@ -188,7 +196,7 @@ impl Ofi {
             token: token(directory, directory.me()),
             watch: None,
             pause: SHORTEST_PAUSE,
-            is_leaving: Cell::new(false),
+            is_leaving: false,
             is_verbs: provider.name().starts_with("verbs"),
         };
         ofi.fabric.post_receives().map(|()| ofi)
@@ -228,10 +236,10 @@ impl Ofi {
                 id,
                 address: self.fabric.endpoint.resolve(&self.directory.address(id, &self.key())?)?,
                 token: token(&self.directory, id),
-                sent: 0,
-                confirmed: 0,
-                taken: 0,
-                reported: 0,
+                sent: FIRST_PACKET,
+                confirmed: FIRST_PACKET,
+                taken: FIRST_PACKET,
+                reported: FIRST_PACKET,
                 asked_for: None,
                 held: 0,
                 backlog: VecDeque::new(),
@@ -242,7 +250,8 @@ impl Ofi {
                 reading: None,
                 context: Context::new(Work::Read(id)),
                 farewell: None,
-                has_left: false,
+                left_at: None,
+                is_unanswered: false,
                 is_lost: false,
                 is_listed: false,
             }));
@@ -262,7 +271,7 @@ impl Ofi {
         peer.is_lost |= result.is_err();
         peer.enlist(&mut self.busy);
         match result {
-            Err(_) if peer.has_left => Ok(true),
+            Err(_) if peer.left_at.is_some() && !peer.is_unanswered => Ok(true),
             Err(why) => Err(Error(format!("lost {} over libfabric: {why}", self.directory.describe(id)))),
             taken => taken,
         }
@@ -346,13 +355,14 @@ impl Transport for Ofi {
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
         self.with(to, |fabric, peer| {
             peer.farewell = None;
+            peer.is_unanswered |= payload.urgency != Urgency::Expendable;
             fabric.copy(peer, header, payload)
         })
     }
 
     fn send_steadily(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
         self.with(to, |fabric, peer| {
-            peer.farewell = None;
+            (peer.farewell, peer.is_unanswered) = (None, true);
             if peer.lent.is_some() {
                 return Ok(peer
                     .lent
@@ -366,9 +376,6 @@ impl Transport for Ofi {
 
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
         self.watch.as_ref().inspect(|(sentry, _)| _ = sentry.note_poll());
-        if self.is_leaving.take() {
-            self.take_leave();
-        }
         let (mut room, mut any) = (MaybeUninit::uninit(), false);
         if self.fabric.unposted.len() >= REPOSTS {
             self.fabric.post_receives()?;
@@ -397,9 +404,18 @@ impl Transport for Ofi {
         false
     }
 
-    fn is_flushed(&self) -> bool {
-        self.is_leaving.set(true);
-        self.peers.iter().flatten().all(|peer| peer.needs_nothing())
+    fn begin_leaving(&mut self, is_left: &dyn Fn(PeerId) -> bool) {
+        // Its peers are all of this job, and so are left together.
+        self.is_leaving = self.peers.iter().flatten().any(|peer| is_left(peer.id));
+        self.peers.iter_mut().flatten().for_each(|peer| peer.farewell = None);
+    }
+
+    fn has_left(&mut self) -> bool {
+        if self.is_leaving {
+            self.take_leave();
+            self.is_leaving = !self.peers.iter().flatten().all(|peer| peer.needs_nothing());
+        }
+        !self.is_leaving
     }
 
     fn dismantle(self: Box<Self>) {

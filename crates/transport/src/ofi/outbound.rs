@@ -164,7 +164,7 @@ impl Ofi {
     pub(super) fn take_leave(&mut self) {
         for peer in self.peers.iter_mut().flatten().filter(|peer| peer.farewell.is_none()) {
             peer.farewell = Some(Instant::now());
-            if !(peer.has_left && peer.confirmed == peer.sent) {
+            if !(peer.left_at.is_some() && peer.confirmed == peer.sent) {
                 peer.owed |= LEAVES;
                 peer.enlist(&mut self.busy);
             }

@@ -7,7 +7,8 @@ use tutti_os::sync::Ordering::Relaxed;
 /// How many messages one shard can have open to claims.
 pub const CLAIMS: usize = 128;
 
-/// The pieces of one message that nobody has claimed, with a serial number that keeps out latecomers.
+/// The pieces of one message that nobody has claimed, with a serial number that keeps out latecomers. The number is
+/// only ever compared for equality, so it may wrap.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Claims(AtomicU64);
@@ -61,5 +62,19 @@ impl Claims {
         };
         let (front, back) = unclaimed(self.0.fetch_update(Relaxed, Relaxed, take).ok()?, serial)?;
         Some(if end == End::Front { front } else { back - 1 })
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_latecomer_is_kept_out_across_a_wrap() {
+        let claims = Claims(AtomicU64::new(pack(u32::MAX - 1, 0, 0)));
+        let (before, after) = (claims.open(2), claims.open(2));
+        assert_eq!((before, after), (u32::MAX, 0));
+        assert_eq!(claims.claim(before, End::Back), None);
+        assert_eq!(claims.claim(after, End::Back), Some(1));
     }
 }

@@ -5,14 +5,19 @@
 //!   version, identity, nonce         ->
 //!                                    <-    nonce, proof
 //!   proof, offer, descriptor         ->
-//!                                    <-    offer, descriptor
+//!                                    <-    offer, descriptor; or with no descriptor, why not
 //! ```
+//!
+//! Ranks of one job then hang up. Those of different jobs keep the connection, whose end tells each that the other
+//! has ended.
 
 use std::io;
 use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use tutti_os::descriptors;
 use tutti_os::reactor::Reactor;
 use tutti_os::secret::{Nonce, Proof, random, to_hex};
 use tutti_os::socket::{Connection, Listener};
@@ -22,9 +27,12 @@ use super::segment::Layout;
 use crate::{Error, Identity, PeerId, Result};
 
 /// Changes whenever the handshake, the segment's layout or the engine's frames do.
-const VERSION: &[u8; 8] = b"tutti-01";
+const VERSION: &[u8; 8] = b"tutti-02";
 /// No message of the handshake is longer.
-const LONGEST: usize = 128;
+const LONGEST: usize = 512;
+/// How long a rank waits for a descriptor to come free, and the pause between its tries. Other handshakes may hold some.
+const DESCRIPTOR_PATIENCE: Duration = Duration::from_secs(3);
+const DESCRIPTOR_PAUSE: Duration = Duration::from_millis(2);
 
 fn socket_name(identity: Identity) -> String {
     format!("tutti-{}-{}", to_hex(&identity.job), identity.rank)
@@ -72,17 +80,45 @@ impl Transcript {
     }
 }
 
+/// How far the listener has got with one caller.
+enum Stage {
+    /// It holds a place for the caller's descriptor.
+    Greeting(OwnedFd),
+    Proving(Transcript, OwnedFd),
+    /// It is linked with this process of another job.
+    Linked(PeerId),
+}
+
+/// Passes on `result`, unless that is a shortage of descriptors that began too recently to give up on. Then it pauses,
+/// and gives `None`.
+fn bear_shortage<T>(result: io::Result<T>, since: &mut Option<Instant>) -> Option<io::Result<T>> {
+    let is_short = result.as_ref().is_err_and(descriptors::is_exhaustion);
+    if is_short && since.get_or_insert_with(Instant::now).elapsed() < DESCRIPTOR_PATIENCE {
+        std::thread::sleep(DESCRIPTOR_PAUSE);
+        return None;
+    }
+    *since = None;
+    Some(result)
+}
+
 impl Node {
     fn identity(&self) -> Identity {
         self.directory.identity(self.directory.me())
     }
 
-    /// Answers peers on `reactor`'s thread, for as long as that runs.
-    pub fn listen(self: &Arc<Self>, reactor: &Reactor) -> Result<()> {
+    /// Answers peers on `reactor`'s thread, for as long as that runs. If it cannot take a call, the caller would wait
+    /// for ever, so it calls `fatal`.
+    pub fn listen(self: &Arc<Self>, reactor: &Arc<Reactor>, fatal: fn(&str) -> !) -> Result<()> {
+        self.reactor.get_or_init(|| Arc::downgrade(reactor));
         let listen = |folder| {
-            let node = Arc::clone(self);
+            let (node, mut short_since) = (Arc::clone(self), None);
             let listener = Listener::bind(&socket_name(self.identity()), folder)?;
-            reactor.watch(listener, move |reactor, listener| node.accept(reactor, listener))
+            reactor.watch(listener, move |reactor, listener| {
+                if let Some(Err(error)) = bear_shortage(node.accept(reactor, listener), &mut short_since) {
+                    fatal(&format!("cannot answer another rank on this node: {error}"));
+                }
+                ControlFlow::Continue(())
+            })
         };
         listen(None).map_err(|error| Error(format!("cannot listen for the ranks on this node: {error}")))?;
         let Some(folder) = self.folder.as_deref() else { return Ok(()) };
@@ -91,77 +127,109 @@ impl Node {
         })
     }
 
-    fn accept(self: &Arc<Self>, reactor: &Reactor, listener: &Listener) -> ControlFlow<()> {
-        let Ok(connection) = listener.accept() else {
-            // Most likely no descriptor is free. The caller stays queued until another handshake ends.
-            std::thread::yield_now();
-            return ControlFlow::Continue(());
+    fn accept(self: &Arc<Self>, reactor: &Reactor, listener: &Listener) -> io::Result<()> {
+        use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
+        let mut stage = Some(Stage::Greeting(descriptors::reserve()?));
+        let connection = match listener.accept() {
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted | ConnectionAborted) => {
+                return Ok(());
+            }
+            accepted => accepted?,
         };
-        if let Ok((true, pid)) = connection.peer() {
-            let (node, mut transcript) = (Arc::clone(self), None);
+        let (true, pid) = connection.peer()? else { return Ok(()) };
+        let node = Arc::clone(self);
+        reactor.watch(connection, move |_, connection| {
             // A failure closes the connection, and the caller reports it.
-            let _ = reactor.watch(connection, move |_, connection| {
-                match node.answer(connection, pid, &mut transcript) {
-                    Ok(flow) => flow,
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => ControlFlow::Continue(()),
-                    Err(_) => ControlFlow::Break(()),
-                }
-            });
-        }
-        ControlFlow::Continue(())
+            stage = stage.take().and_then(|stage| node.answer(connection, pid, stage).ok()?);
+            if stage.is_some() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })
     }
 
-    /// Handles the caller's first message if there is no `transcript` yet, and otherwise its second.
-    fn answer(
-        &self,
-        connection: &Connection,
-        pid: i32,
-        transcript: &mut Option<Transcript>,
-    ) -> io::Result<ControlFlow<()>> {
+    /// Handles what has come from a caller. Gives the next stage, unless it is time to hang up.
+    fn answer(&self, connection: &Connection, pid: i32, stage: Stage) -> io::Result<Option<Stage>> {
+        match stage {
+            Stage::Greeting(place) => Ok(self.greet(connection)?.map(|agreed| Stage::Proving(agreed, place))),
+            Stage::Proving(agreed, place) => {
+                drop(place);
+                let linked = self.check_and_link(connection, pid, &agreed);
+                let peer =
+                    linked.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))?;
+                Ok(self.directory.is_stranger(peer).then_some(Stage::Linked(peer)))
+            }
+            Stage::Linked(peer) => {
+                self.unlink(peer);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Answers the caller's first message. There is no transcript if it speaks another version.
+    fn greet(&self, connection: &Connection) -> io::Result<Option<Transcript>> {
+        let mut buffer = [0; LONGEST];
+        let (mut message, _) = connection.receive(&mut buffer)?;
+        if take(&mut message)? != *VERSION {
+            return connection.send(VERSION, None).map(|()| None);
+        }
+        let caller = Identity::from_bytes(take(&mut message)?);
+        let agreed =
+            Transcript { caller, listener: self.identity(), nonces: [take(&mut message)?, random()?] };
+        let proof = self.directory.secret(caller.job).prove(&[b"sm listener", &agreed.bytes()]);
+        connection.send(&[&VERSION[..], &agreed.nonces[1], &proof].concat(), None).map(|()| Some(agreed))
+    }
+
+    /// Answers its second message.
+    fn check_and_link(&self, connection: &Connection, pid: i32, agreed: &Transcript) -> io::Result<PeerId> {
         let mut buffer = [0; LONGEST];
         let (mut message, descriptor) = connection.receive(&mut buffer)?;
-        let Some(agreed) = transcript else {
-            if take(&mut message)? != *VERSION {
-                return connection.send(VERSION, None).map(ControlFlow::Break);
-            }
-            let caller = Identity::from_bytes(take(&mut message)?);
-            let agreed =
-                Transcript { caller, listener: self.identity(), nonces: [take(&mut message)?, random()?] };
-            let proof = self.directory.secret(caller.job).prove(&[b"sm listener", &agreed.bytes()]);
-            connection.send(&[&VERSION[..], &agreed.nonces[1], &proof].concat(), None)?;
-            *transcript = Some(agreed);
-            return Ok(ControlFlow::Continue(()));
-        };
         let proof: Proof = take(&mut message)?;
-        if self.directory.secret(agreed.caller.job).verify(&[b"sm caller", &agreed.bytes(), message], &proof)
+        if !self.directory.secret(agreed.caller.job).verify(&[b"sm caller", &agreed.bytes(), message], &proof)
         {
-            let peer = self.directory.intern(agreed.caller);
-            self.take_offer(peer, message, descriptor, pid)?;
-            let (offer, memory) = self.offer(peer)?;
-            connection.send(&offer.encode(), Some(memory))?;
+            return Err(io::Error::other("the proof of the job's secret is wrong"));
         }
-        Ok(ControlFlow::Break(()))
-    }
-
-    fn take_offer(
-        &self,
-        peer: PeerId,
-        offer: &[u8],
-        descriptor: Option<OwnedFd>,
-        pid: i32,
-    ) -> io::Result<()> {
-        let memory = descriptor.ok_or_else(|| io::Error::other("no descriptor is free (see `ulimit -n`)"))?;
-        self.link(peer, Offer::decode(offer)?, &memory.into(), pid)
+        let peer = self.directory.intern(agreed.caller);
+        self.link(peer, Offer::decode(message)?, &descriptor.ok_or_else(malformed)?.into(), pid)?;
+        let (offer, memory) = self.offer(peer)?;
+        connection.send(&offer.encode(), Some(memory)).map(|()| peer)
     }
 
     /// Calls on `peer`, and returns once the two are linked.
-    pub(super) fn meet(&self, peer: PeerId) -> io::Result<()> {
-        let (caller, listener) = (self.identity(), self.directory.identity(peer));
+    pub(super) fn meet(self: &Arc<Self>, peer: PeerId) -> io::Result<()> {
+        let (listener, mut short_since) = (self.directory.identity(peer), None);
+        let (place, connection) = loop {
+            let opened = descriptors::reserve().and_then(|place| Ok((place, self.call(listener)?)));
+            if let Some(opened) = bear_shortage(opened, &mut short_since) {
+                break opened?;
+            }
+        };
+        self.shake_hands(peer, &connection, place)?;
+        let reactor = self.reactor.get().and_then(Weak::upgrade).filter(|_| self.directory.is_stranger(peer));
+        let node = Arc::clone(self);
+        reactor.map_or(Ok(()), |reactor| {
+            reactor.watch(connection, move |_, _| {
+                node.unlink(peer);
+                ControlFlow::Break(())
+            })
+        })
+    }
+
+    fn call(&self, listener: Identity) -> io::Result<Connection> {
         let name = socket_name(listener);
-        let connection = Connection::open(&name, None).or_else(|error| match self.folder.as_deref() {
+        let opened = Connection::open(&name, None).or_else(|error| match self.folder.as_deref() {
             Some(folder) => Connection::open(&name, Some(folder)),
             None => Err(error),
-        })?;
+        });
+        opened.map_err(|error| match error.kind() {
+            io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound => io::Error::other(format!(
+                "{error}, so it has ended or is out of sight; ranks in separate containers must share the host's \
+                 network, or a folder named by the setting tmpdir_base"
+            )),
+            _ => error,
+        })
+    }
+
+    /// The caller's side. `place` is held for the listener's descriptor.
+    fn shake_hands(&self, peer: PeerId, connection: &Connection, place: OwnedFd) -> io::Result<()> {
+        let (caller, listener) = (self.identity(), self.directory.identity(peer));
         let (same_user, pid) = connection.peer()?;
         if !same_user {
             return Err(io::Error::other("it runs as another user (with podman, pass --userns=keep-id)"));
@@ -183,7 +251,10 @@ impl Node {
         let proof = secret.prove(&[b"sm caller", &agreed, &offer]);
         connection.send(&[&proof[..], &offer].concat(), Some(memory))?;
 
-        let (message, descriptor) = connection.receive(&mut buffer)?;
-        self.take_offer(peer, message, descriptor, pid)
+        drop(place);
+        match connection.receive(&mut buffer)? {
+            (offer, Some(memory)) => self.link(peer, Offer::decode(offer)?, &memory.into(), pid),
+            (why, None) => Err(io::Error::other(format!("it says: {}", String::from_utf8_lossy(why)))),
+        }
     }
 }

@@ -18,6 +18,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use claim::Claims;
+use node::News;
 pub use node::{MEMORY_LABEL, Node};
 pub use pair::Pair;
 use pair::{Place, home};
@@ -38,11 +39,6 @@ const FEW_RINGS: usize = 16;
 /// How many frames to take from one ring before the others get a turn.
 const BATCH: usize = 64;
 
-/// Whether a counter that wraps has got to `mark`.
-fn reached(count: u32, mark: u32) -> bool {
-    count.wrapping_sub(mark) as i32 >= 0
-}
-
 /// One shard's shared-memory transport.
 pub struct Sm {
     /// By peer.
@@ -54,9 +50,11 @@ pub struct Sm {
     staging: Vec<u8>,
     /// The peers that hold buffers.
     borrowers: Vec<PeerId>,
-    /// The peers that are linked, by their bit of the board.
+    /// The peers that are linked, and the same by their bit of the board.
+    linked: Vec<PeerId>,
     by_bit: Vec<Vec<PeerId>>,
-    known_links: usize,
+    /// The peers that have ended, and whose last frames have yet to be taken.
+    ended: Vec<PeerId>,
     crowded_polls: u16,
     node: Arc<Node>,
     shard: usize,
@@ -66,9 +64,10 @@ pub struct Sm {
 unsafe impl Send for Sm {}
 
 impl Node {
-    /// The transport of each shard, of which a rank uses the first few. They may be taken only once.
-    pub fn shards(self: &Arc<Self>) -> impl Iterator<Item = Sm> {
+    /// The transport of each of `count` shards. They may be taken only once.
+    pub fn shards(self: &Arc<Self>, count: usize) -> impl Iterator<Item = Sm> {
         assert!(!self.shards_taken.swap(true, Relaxed), "a ring has one reader and one writer");
+        self.limit_shards(count);
         let layout = self.front.layout();
         let make = move |shard| Sm {
             pairs: Vec::new(),
@@ -77,13 +76,14 @@ impl Node {
             pool: Pool::new(layout.pool),
             staging: Vec::new(),
             borrowers: Vec::new(),
+            linked: Vec::new(),
             by_bit: vec![Vec::new(); board::BITS],
-            known_links: 0,
+            ended: Vec::new(),
             crowded_polls: 0,
             node: Arc::clone(self),
             shard,
         };
-        (0..MAX_SHARDS).map(make)
+        (0..count).map(make)
     }
 }
 
@@ -204,7 +204,7 @@ impl Sm {
         if let Some((buffer, read)) = pair.take_for_reply(class) {
             return Some((Place { buffer, home: home::RETURNED }, read));
         }
-        let until = pair.writer.written().wrapping_add(1);
+        let until = pair.writer.written() + 1;
         if let Some((buffer, read)) = self.renew(to, class, until) {
             return Some((Place { buffer, home: home::LENT }, read));
         }
@@ -216,12 +216,12 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn renew(&mut self, to: PeerId, class: u8, until: u32) -> Option<(Buffer, usize)> {
+    fn renew(&mut self, to: PeerId, class: u8, until: u64) -> Option<(Buffer, usize)> {
         self.pool.renew(class, &mut self.pairs[to.index()].as_deref_mut()?.loans, until)
     }
 
     #[inline(always)]
-    fn borrow(&mut self, to: PeerId, len: usize, until: u32) -> Option<Place> {
+    fn borrow(&mut self, to: PeerId, len: usize, until: u64) -> Option<Place> {
         let pair = self.pairs[to.index()].as_deref_mut()?;
         let (listed, streams) = (!pair.loans.is_empty(), pair.pen.streams(self.node.ink, len));
         let may_reply = self.node.replies_in_place;
@@ -308,6 +308,24 @@ impl Sm {
                 }
             }
         }
+        while let Some(peer) = self.ended.pop() {
+            if self.drop_pair(peer, sink) {
+                sink.part_with(peer);
+            }
+        }
+    }
+
+    /// Delivers the last frames of a peer that has ended, and lets go of it. Returns false if that was done before.
+    #[cold]
+    fn drop_pair(&mut self, peer: PeerId, sink: &mut (impl Sink + ?Sized)) -> bool {
+        while self.pair(peer).is_some() && self.drain_ring(peer, sink) > 0 {}
+        let Some(mut pair) = self.pairs.get_mut(peer.index()).and_then(Option::take) else { return false };
+        self.pool.seize(&mut pair.loans, self.node.front.deeds(self.shard));
+        for list in self.by_bit.iter_mut().chain([&mut self.attended, &mut self.borrowers, &mut self.linked])
+        {
+            list.retain(|&listed| listed != peer);
+        }
+        true
     }
 
     fn count_announcement(&mut self, peer: PeerId) {
@@ -320,8 +338,14 @@ impl Sm {
     }
 
     fn adopt_links(&mut self) {
-        for link in self.node.links_after(self.known_links) {
-            self.known_links += 1;
+        for news in self.node.take_news(self.shard) {
+            let link = match news {
+                News::Linked(link) => link,
+                News::Ended(peer) => {
+                    self.ended.push(peer);
+                    continue;
+                }
+            };
             let (peer, bit) = (link.peer, link.inbound.number % board::BITS);
             if self.pairs.len() <= peer.index() {
                 self.pairs.resize_with(peer.index() + 1, || None);
@@ -329,13 +353,27 @@ impl Sm {
             // SAFETY: this is the shard's only transport, it adopts each link once, and it keeps the node alive.
             self.pairs[peer.index()] = Some(Box::new(unsafe { Pair::new(link, &self.node, self.shard) }));
             self.by_bit[bit].push(peer);
+            self.linked.push(peer);
         }
+    }
+
+    /// Shows `visit` every pair. Returns whether it said true of any.
+    fn visit_pairs(&mut self, mut visit: impl FnMut(&mut Pair) -> bool) -> bool {
+        let mut visit = |peer: &PeerId| self.pairs[peer.index()].as_deref_mut().is_some_and(&mut visit);
+        self.linked.iter().fold(false, |any, peer| visit(peer) | any)
+    }
+
+    /// As [`Transport::prod`], for a rank that is kept busy by others. It spares the peers that are getting on.
+    pub fn prod_stalled(&mut self) {
+        self.spread_blockage();
+        self.visit_pairs(|pair| pair.has_stalled() && pair.prod());
     }
 
     /// Makes every writer announce its frames again. The heavy fence pairs with the light one in each `push`,
     /// and if `blocked`, with that in each peer's `consume`.
     fn stop_attending(&mut self, blocked: bool) {
-        for pair in self.pairs.iter_mut().flatten() {
+        for index in 0..self.linked.len() {
+            let pair = self.met(self.linked[index]);
             if std::mem::take(&mut pair.announcements) >= ATTEND_AFTER {
                 pair.reader.set_attended(false);
             }
@@ -358,13 +396,14 @@ impl Sm {
 
     /// Marks the holders of buffers as blocking too, if any peer is. Returns whether any is.
     fn spread_blockage(&mut self) -> bool {
-        let blocked = self.pairs.iter().flatten().any(|pair| pair.blocked);
+        let blocked = self.visit_pairs(|pair| pair.blocked);
         if blocked {
             self.reclaim();
         }
-        for pair in self.pairs.iter_mut().flatten().filter(|pair| !pair.blocked) {
+        for index in 0..self.linked.len() {
+            let pair = self.met(self.linked[index]);
             let hoards = blocked && pair.loans.has_unread(pair.writer.known_consumed());
-            if std::mem::replace(&mut pair.hoards, hoards) != hoards {
+            if !pair.blocked && std::mem::replace(&mut pair.hoards, hoards) != hoards {
                 pair.writer.set_blocked(hoards);
             }
         }
@@ -383,12 +422,7 @@ impl Transport for Sm {
             if !self.node.directory.is_nearby(peer) {
                 return Err(Error("it is on another node".into()));
             }
-            self.node.meet(peer).map_err(|error| {
-                Error(format!(
-                    "{error}; ranks in separate containers must share the host's network, or a folder \
-                     named by the setting tmpdir_base"
-                ))
-            })?;
+            self.node.meet(peer).map_err(|error| Error(error.to_string()))?;
             self.adopt_links();
         }
         Ok(Limits { frame: pool::LARGEST, piece: 16 << 10, eager: self.node.eager_limit })
@@ -404,13 +438,8 @@ impl Transport for Sm {
 
     fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
         self.adopt_links();
-        while self.pair(peer).is_some() && self.drain_ring(peer, sink) > 0 {}
-        if let Some(mut pair) = self.pairs.get_mut(peer.index()).and_then(Option::take) {
-            self.pool.seize(&mut pair.loans, self.node.front.deeds(self.shard));
-        }
-        for list in self.by_bit.iter_mut().chain([&mut self.attended, &mut self.borrowers]) {
-            list.retain(|&listed| listed != peer);
-        }
+        self.drop_pair(peer, sink);
+        self.node.unlink(peer);
     }
 
     fn prepare_to_sleep(&mut self) {
@@ -420,6 +449,6 @@ impl Transport for Sm {
 
     fn prod(&mut self) -> bool {
         self.spread_blockage();
-        self.pairs.iter_mut().flatten().fold(false, |any, pair| pair.prod() | any)
+        self.visit_pairs(Pair::prod)
     }
 }

@@ -4,19 +4,20 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tutti_os::cross::{self, Process};
 use tutti_os::doorbell::Bell;
 use tutti_os::fence::{self, Reach};
 use tutti_os::memory::{SharedMemory, page_size};
+use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::Registry;
 
 use super::pen::{Ink, Pen, Streaming};
 use super::pool::SMALLEST_POOL;
-use super::segment::{Front, Layout, Slot};
+use super::segment::{Front, Layout, MAX_SHARDS, Slot};
 use super::settings::{
     EAGER_LIMIT, POOL_SIZE, REPLY_IN_PLACE, RING_SIZE, SINGLE_COPY, STREAMING, STRING_COPY,
 };
@@ -48,13 +49,34 @@ pub(super) struct Link {
     /// Whether both ends have `membarrier`, without which every frame is announced.
     pub fenced: bool,
     pub process: Option<Process>,
+    has_ended: AtomicBool,
+    free_slots: Arc<Mutex<Vec<usize>>>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // SAFETY: no shard has the rings any more, and the node lets go of a link only when the peer has ended.
+        if self.has_ended.load(Ordering::Relaxed) && unsafe { self.inbound.discard() }.is_ok() {
+            lock(&self.free_slots).push(self.inbound.number);
+        }
+    }
+}
+
+/// What the node has to tell a shard.
+pub(super) enum News {
+    Linked(Arc<Link>),
+    /// A process of another job has ended.
+    Ended(PeerId),
 }
 
 #[derive(Default)]
 struct Links {
     slots: HashMap<PeerId, usize>,
-    made: Vec<Arc<Link>>,
+    /// How many slots the segment has.
+    slot_count: usize,
     by_peer: HashMap<PeerId, Arc<Link>>,
+    /// What each shard has yet to hear.
+    news: Vec<Vec<News>>,
 }
 
 /// A rank's presence on its node.
@@ -73,7 +95,12 @@ pub struct Node {
     memory: SharedMemory,
     cookie: Option<Box<[u8; 16]>>,
     links: Mutex<Links>,
-    link_count: AtomicUsize,
+    /// Whether each shard has news.
+    has_news: [AtomicBool; MAX_SHARDS],
+    /// The slots of peers that have ended, which are all zeros again.
+    free_slots: Arc<Mutex<Vec<usize>>>,
+    /// Set by [`Node::listen`].
+    pub(super) reactor: OnceLock<Weak<Reactor>>,
 }
 
 impl Node {
@@ -117,8 +144,13 @@ impl Node {
                 shards_taken: AtomicBool::new(false),
                 memory,
                 cookie: single_copy.then(tutti_os::secret::random).transpose()?.map(Box::new),
-                links: Mutex::default(),
-                link_count: AtomicUsize::new(0),
+                links: Mutex::new(Links {
+                    news: (0..MAX_SHARDS).map(|_| Vec::new()).collect(),
+                    ..Links::default()
+                }),
+                has_news: Default::default(),
+                free_slots: Arc::default(),
+                reactor: OnceLock::new(),
             })
         };
         make().map(Arc::new).map_err(|error| Error(format!("cannot make shared memory: {error}")))
@@ -132,14 +164,18 @@ impl Node {
     /// What to tell `peer`. It always gets the same slot, so two ranks may start to meet at once.
     pub(super) fn offer(&self, peer: PeerId) -> io::Result<(Offer, BorrowedFd<'_>)> {
         let layout = self.front.layout();
-        let slots = &mut lock(&self.links).slots;
-        let next = slots.len();
-        if !slots.contains_key(&peer) {
-            self.memory.resize(layout.slot_offset(next + 1))?;
-        }
+        let Links { slots, slot_count, .. } = &mut *lock(&self.links);
+        let slot = match slots.get(&peer).copied().or_else(|| lock(&self.free_slots).pop()) {
+            Some(slot) => slot,
+            None => {
+                self.memory.resize(layout.slot_offset(*slot_count + 1))?;
+                std::mem::replace(slot_count, *slot_count + 1)
+            }
+        };
+        slots.insert(peer, slot);
         let offer = Offer {
             layout,
-            slot: *slots.entry(peer).or_insert(next),
+            slot,
             fenced: fence::available(Reach::Machine),
             cookie_address: self.cookie.as_ref().map_or(0, |cookie| cookie.as_ptr() as u64),
             cookie: self.cookie.as_deref().copied().unwrap_or_default(),
@@ -162,22 +198,49 @@ impl Node {
             inbound: Slot::map(&self.memory, own.layout, own.slot)?,
             fenced: own.fenced && offer.fenced,
             process: permitted.then(|| Process::open(pid, offer.cookie_address, offer.cookie)).flatten(),
+            has_ended: AtomicBool::new(false),
+            free_slots: Arc::clone(&self.free_slots),
         });
         links.by_peer.insert(peer, Arc::clone(&link));
-        links.made.push(link);
-        self.link_count.store(links.made.len(), Ordering::Release);
-        drop(links);
         // The peer may have finished first, and announced a frame that no shard could then find.
-        let head = self.front.head();
-        head.shards.iter().for_each(|shard| shard.board.announce(own.slot, &head.doorbell));
+        self.tell_shards(&mut links, own.slot, || News::Linked(Arc::clone(&link)));
         Ok(())
     }
 
-    /// The links that were made after the first `known`.
-    pub(super) fn links_after(&self, known: usize) -> Vec<Arc<Link>> {
-        if self.link_count.load(Ordering::Acquire) == known {
+    /// Lets go of a peer that has ended. Its memory is unmapped when every shard has taken its last frames.
+    pub(super) fn unlink(&self, peer: PeerId) {
+        let mut links = lock(&self.links);
+        let Some(link) = links.by_peer.remove(&peer) else { return };
+        links.slots.remove(&peer);
+        link.has_ended.store(true, Ordering::Relaxed);
+        // The engine itself tells each shard of a death within the job.
+        if self.directory.is_stranger(peer) {
+            self.tell_shards(&mut links, link.inbound.number, || News::Ended(peer));
+            self.front.head().doorbell.summon();
+        }
+    }
+
+    fn tell_shards(&self, links: &mut Links, slot: usize, news: impl Fn() -> News) {
+        let head = self.front.head();
+        for (shard, unheard) in links.news.iter_mut().enumerate() {
+            unheard.push(news());
+            self.has_news[shard].store(true, Ordering::Release);
+            head.shards[shard].board.announce(slot, &head.doorbell);
+        }
+    }
+
+    /// Keeps news for only the first `count` shards.
+    pub(super) fn limit_shards(&self, count: usize) {
+        lock(&self.links).news.truncate(count);
+    }
+
+    /// What `shard` has not heard yet.
+    pub(super) fn take_news(&self, shard: usize) -> Vec<News> {
+        if !self.has_news[shard].load(Ordering::Acquire) {
             return Vec::new();
         }
-        lock(&self.links).made[known..].to_vec()
+        let mut links = lock(&self.links);
+        self.has_news[shard].store(false, Ordering::Relaxed);
+        std::mem::take(&mut links.news[shard])
     }
 }

@@ -10,7 +10,6 @@ use super::claim::Claims;
 use super::node::{Link, Node};
 use super::pen::Pen;
 use super::pool::{Buffer, Deed, Loans};
-use super::reached;
 use super::replies::Replies;
 use super::ring::{Body, INLINE, Reader, Writer};
 use super::segment::{Front, ShardHead};
@@ -59,7 +58,9 @@ pub struct Pair {
     pub(super) loans: Loans,
     pub(super) pen: Pen,
     /// The counts of frames by which the last urgent one, and the last offer, will have been consumed.
-    urgent: [Option<u32>; 2],
+    urgent: [u64; 2],
+    /// How many frames had been consumed both ways, when [`Pair::has_stalled`] last looked.
+    traffic: u64,
     /// How often the peer has had to announce a frame since this rank last slept.
     pub(super) announcements: u32,
     /// Whether frames for the peer wait for room.
@@ -93,7 +94,8 @@ impl Pair {
             link,
             loans: Loans::default(),
             pen: Pen::default(),
-            urgent: [None; 2],
+            urgent: [0; 2],
+            traffic: 0,
             announcements: 0,
             blocked: false,
             hoards: false,
@@ -163,15 +165,16 @@ impl Pair {
                     (*body).context = header.context;
                     (*body).source = header.source;
                     (*body).tag = header.tag;
-                    (*body).kind = header.kind.into();
+                    (*body).kind = header.kind;
+                    (*body).barrier = header.barrier;
                     (*body).len = len as u16;
                 },
             )
         };
         match urgency {
-            Urgency::Never => {}
-            Urgency::Always => self.urgent[0] = Some(self.writer.written()),
-            Urgency::IfExpected => self.urgent[1] = Some(self.writer.written()),
+            Urgency::Expendable | Urgency::Never => {}
+            Urgency::Always => self.urgent[0] = self.writer.written(),
+            Urgency::IfExpected => self.urgent[1] = self.writer.written(),
         }
         if !attended {
             self.announce();
@@ -189,9 +192,9 @@ impl Pair {
         self.reader.peek().is_some()
     }
 
-    /// How many frames have been taken from the peer, modulo 2^32.
+    /// The number of the last frame taken from the peer.
     #[inline(always)]
-    pub fn received(&self) -> u32 {
+    pub fn received(&self) -> u64 {
         self.reader.consumed()
     }
 
@@ -204,7 +207,7 @@ impl Pair {
     pub unsafe fn receive_inline(&mut self, header: &Header, start: *mut u8, room: usize) -> Option<usize> {
         let body = self.reader.peek()?;
         let len = usize::from(body.len);
-        if len > INLINE || len > room || body.kind != u16::from(header.kind) {
+        if len > INLINE || len > room || body.kind != header.kind {
             return None;
         }
         if { body.context } != header.context || body.source != header.source || body.tag != header.tag {
@@ -220,8 +223,8 @@ impl Pair {
     #[inline(always)]
     pub fn peek(&self) -> Option<(Header, &[u8])> {
         let body = self.reader.peek()?;
-        let header =
-            Header { context: body.context, source: body.source, tag: body.tag, kind: body.kind as u8 };
+        let Body { context, source, tag, kind, barrier, .. } = *body;
+        let header = Header { context, source, tag, kind, barrier };
         let (len, mut start) = (usize::from(body.len), body.payload.as_ptr().cast::<u8>());
         if len > INLINE {
             let Place { buffer, home } = Place::of(body);
@@ -266,19 +269,31 @@ impl Pair {
         }
     }
 
-    /// Summons the peer's service thread if this rank waits for a peer that is not in MPI. Returns whether it waits.
+    /// Summons the peer's service thread if this rank may be waiting for a peer that is not in MPI. Returns whether
+    /// that may yet be called for.
     pub(super) fn prod(&mut self) -> bool {
-        if self.urgent != [None; 2] {
-            let consumed = self.writer.consumed();
-            self.urgent = self.urgent.map(|mark| mark.filter(|&mark| !reached(consumed, mark)));
-        }
-        let [urgent, offered] = self.urgent.map(|mark| mark.is_some());
-        let owed = urgent || self.blocked || self.hoards || self.reader.is_writer_blocked();
+        let written = self.writer.written();
+        let consumed = if self.writer.known_consumed() == written { written } else { self.writer.consumed() };
+        let [urgent, offered] = self.urgent.map(|mark| consumed < mark);
         let doorbell = &self.link.front.head().doorbell;
+        let owed = urgent
+            || self.blocked
+            || self.hoards
+            || self.reader.is_writer_blocked()
+            || (consumed < written && doorbell.has_operations());
         if (owed || (offered && self.their_shard().expecting.load(Relaxed) != 0)) && !doorbell.is_waiting() {
             doorbell.summon();
         }
         owed || offered
+    }
+
+    /// Whether no frame has been consumed, by either end, since this was last asked.
+    pub(super) fn has_stalled(&mut self) -> bool {
+        if self.writer.known_consumed() != self.writer.written() {
+            self.writer.consumed();
+        }
+        let traffic = self.writer.known_consumed() + self.reader.consumed();
+        std::mem::replace(&mut self.traffic, traffic) == traffic
     }
 
     /// The peer's process, if this one may copy to and from its memory.

@@ -22,7 +22,7 @@ pub const SMALLEST_POOL: usize = 8 * LARGEST;
 const CLASSES: [(usize, usize); 5] = [(256, 1), (2 << 10, 3), (8 << 10, 2), (16 << 10, 4), (LARGEST, 6)];
 
 /// A pinned buffer is out of use once so many of its size have been lent since it was.
-const PATIENCE: u32 = 4096;
+const PATIENCE: u64 = 4096;
 
 /// Which size of buffer is for `len` bytes, at most [`LARGEST`].
 #[inline]
@@ -64,9 +64,9 @@ struct Loan {
     buffer: Buffer,
     class: u8,
     /// The count of frames at which the peer has read it.
-    until: u32,
+    until: u64,
     /// If it is pinned, its class's count of loans when it was last lent.
-    pinned: Option<u32>,
+    pinned: Option<u64>,
 }
 
 /// The buffers that one peer holds.
@@ -87,8 +87,8 @@ impl Loans {
     }
 
     /// Whether a peer that has consumed `consumed` frames has yet to read some buffer.
-    pub fn has_unread(&self, consumed: u32) -> bool {
-        self.out.back().is_some_and(|loan| !super::reached(consumed, loan.until))
+    pub fn has_unread(&self, consumed: u64) -> bool {
+        self.out.back().is_some_and(|loan| consumed < loan.until)
     }
 
     /// Notes that a reply of `len` bytes has been read from the buffer at `offset`.
@@ -112,8 +112,8 @@ struct Class {
     free: usize,
     pinned: usize,
     next: usize,
-    /// How many loans there have been, modulo 2^32.
-    lent: u32,
+    /// How many loans there have been.
+    lent: u64,
 }
 
 /// The buffers of a pool that no peer holds.
@@ -143,7 +143,7 @@ impl Pool {
     /// peer gets more than half of them, so that a stalled one does not stop the others. At most half of the pool's,
     /// and of a peer's share, are pinned.
     #[inline]
-    pub fn lend(&mut self, class: u8, loans: &mut Loans, until: u32, pin: bool) -> Option<(Buffer, bool)> {
+    pub fn lend(&mut self, class: u8, loans: &mut Loans, until: u64, pin: bool) -> Option<(Buffer, bool)> {
         let at = usize::from(class);
         let (count, ours) = (self.0[at].serials.len(), &mut self.0[at]);
         if ours.free == 0 || loans.held[at] == count / 2 {
@@ -152,7 +152,7 @@ impl Pool {
         let mut turns = (ours.next..count).chain(0..ours.next);
         let (index, serial) = turns.find_map(|index| Some((index, ours.serials[index].take()?)))?;
         let pin = pin && ours.pinned < count / 2 && loans.pinned[at] < count / 4;
-        (ours.next, ours.free, ours.lent) = (index + 1, ours.free - 1, ours.lent.wrapping_add(1));
+        (ours.next, ours.free, ours.lent) = (index + 1, ours.free - 1, ours.lent + 1);
         ours.pinned += usize::from(pin);
         loans.pinned[at] += usize::from(pin);
         loans.held[at] += 1;
@@ -164,7 +164,7 @@ impl Pool {
 
     /// Lends a buffer of `class` that came back once more. Also gives how much of it was read.
     #[inline]
-    pub fn renew(&self, class: u8, loans: &mut Loans, until: u32) -> Option<(Buffer, usize)> {
+    pub fn renew(&self, class: u8, loans: &mut Loans, until: u64) -> Option<(Buffer, usize)> {
         let (loan, read) = loans.back.remove(loans.back.iter().rposition(|(loan, _)| loan.class == class)?);
         let pinned = loan.pinned.map(|_| self.0[usize::from(class)].lent);
         loans.out.push_back(Loan { until, pinned, ..loan });
@@ -172,9 +172,9 @@ impl Pool {
     }
 
     /// Takes back what a peer that has consumed `consumed` frames is done with.
-    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u32, deeds: &[Deed]) {
+    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u64, deeds: &[Deed]) {
         self.free_if(loans, PATIENCE, |Loan { buffer, until, .. }| {
-            super::reached(consumed, *until) && deeds[buffer.number as usize].take(buffer.serial)
+            consumed >= *until && deeds[buffer.number as usize].take(buffer.serial)
         });
     }
 
@@ -188,13 +188,11 @@ impl Pool {
 
     /// Frees the buffers that came back, and those of the others that `settle` settles, but for pinned ones that were
     /// lent within `patience` loans.
-    fn free_if(&mut self, loans: &mut Loans, patience: u32, settle: impl Fn(&Loan) -> bool) {
+    fn free_if(&mut self, loans: &mut Loans, patience: u64, settle: impl Fn(&Loan) -> bool) {
         let Loans { out, back, held, pinned } = loans;
         let mut stays = |loan: &Loan, is_out: bool| {
             let (at, ours) = (usize::from(loan.class), &mut self.0[usize::from(loan.class)]);
-            if loan.pinned.is_some_and(|then| ours.lent.wrapping_sub(then) < patience)
-                || (is_out && !settle(loan))
-            {
+            if loan.pinned.is_some_and(|then| ours.lent - then < patience) || (is_out && !settle(loan)) {
                 return true;
             }
             ours.serials[loan.buffer.number as usize - ours.first] =
@@ -219,7 +217,7 @@ mod tests {
         (Pool::new(SMALLEST_POOL), deeds)
     }
 
-    fn lend(pool: &mut Pool, loans: &mut Loans, until: u32) -> Option<Buffer> {
+    fn lend(pool: &mut Pool, loans: &mut Loans, until: u64) -> Option<Buffer> {
         pool.lend(class_of(LARGEST), loans, until, false).map(|(buffer, _)| buffer)
     }
 
@@ -227,16 +225,27 @@ mod tests {
     fn a_stalled_peer_leaves_buffers_for_the_others() {
         let (mut pool, deeds) = smallest();
         let (mut stalled, mut other) = (Loans::default(), Loans::default());
-        let first = lend(&mut pool, &mut stalled, u32::MAX).unwrap().offset;
-        assert_eq!(lend(&mut pool, &mut stalled, 0), None);
+        let first = lend(&mut pool, &mut stalled, 1 << 32).unwrap().offset;
+        assert_eq!(lend(&mut pool, &mut stalled, (1 << 32) + 1), None);
         let second = lend(&mut pool, &mut other, 1).unwrap().offset;
         assert!(first.abs_diff(second) as usize >= LARGEST && second as usize + LARGEST <= SMALLEST_POOL);
 
-        pool.reclaim(&mut stalled, u32::MAX - 1, &deeds);
+        pool.reclaim(&mut stalled, u32::MAX.into(), &deeds);
         assert!(!stalled.is_empty());
-        pool.reclaim(&mut stalled, 0, &deeds);
+        pool.reclaim(&mut stalled, 1 << 32, &deeds);
         assert!(lend(&mut pool, &mut stalled, 1).is_some());
         assert_eq!(lend(&mut pool, &mut Loans::default(), 1).unwrap().offset, first);
+    }
+
+    #[test]
+    fn a_loan_counts_as_read_however_many_frames_have_followed_it() {
+        for later in [1 << 31, 3 << 30, 1 << 32, 1 << 40] {
+            let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
+            lend(&mut pool, &mut loans, 7).unwrap();
+            assert!(loans.has_unread(6) && !loans.has_unread(7 + later));
+            pool.reclaim(&mut loans, 7 + later, &deeds);
+            assert!(loans.is_empty());
+        }
     }
 
     #[test]

@@ -2,13 +2,16 @@
 //!
 //! There is no shared head or tail. A cell is full when its stamp is the number of the frame that is due, and
 //! the writer looks at the reader's count only when it has run out of cells that it knows to be free.
+//!
+//! Counts have 64 bits, so that one that was noted long ago still compares rightly. A stamp has room for only the low
+//! 32, which is enough because every cell is stamped anew in each lap.
 
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use tutti_os::fence;
 use tutti_os::sync::Ordering::{Acquire, Relaxed, Release};
-use tutti_os::sync::{Apart, AtomicU32, UnsafeCell};
+use tutti_os::sync::{Apart, AtomicU32, AtomicU64, UnsafeCell};
 
 /// The longest payload that a cell holds.
 pub const INLINE: usize = 32;
@@ -20,7 +23,8 @@ pub const INLINE: usize = 32;
 pub struct Body {
     /// The payload's length. If that is over [`INLINE`], `payload` says which buffer has it.
     pub len: u16,
-    pub kind: u16,
+    pub kind: u8,
+    pub barrier: u8,
     pub source: u32,
     pub tag: u32,
     pub context: [u64; 2],
@@ -29,7 +33,15 @@ pub struct Body {
 
 impl Default for Body {
     fn default() -> Self {
-        Self { len: 0, kind: 0, source: 0, tag: 0, context: [0; 2], payload: MaybeUninit::zeroed() }
+        Self {
+            len: 0,
+            kind: 0,
+            barrier: 0,
+            source: 0,
+            tag: 0,
+            context: [0; 2],
+            payload: MaybeUninit::zeroed(),
+        }
     }
 }
 
@@ -57,7 +69,8 @@ pub struct Control {
 #[derive(Default)]
 #[repr(C)]
 struct Progress {
-    consumed: AtomicU32,
+    /// It is 0 until the first frame is consumed.
+    consumed: AtomicU64,
     writer_blocked: AtomicU32,
 }
 
@@ -67,8 +80,8 @@ struct Cursor {
     at: NonNull<Cell>,
     first: NonNull<Cell>,
     end: NonNull<Cell>,
-    /// How many frames have passed, modulo 2^32.
-    count: u32,
+    /// The number of the last frame that has passed.
+    count: u64,
 }
 
 // SAFETY: the cursor points to shared memory that any thread may use, by the ring's protocol.
@@ -79,7 +92,10 @@ impl Cursor {
         let first = NonNull::from(cells).cast::<Cell>();
         // SAFETY: this is one past the slice's end.
         let end = unsafe { first.add(cells.len()) };
-        Self { control: NonNull::from(control), at: first, first, end, count: 0 }
+        // Stamps wrap just after the first lap, so that every test of a few hundred frames covers that. Any sooner, and
+        // a cell that was never written would pass for the frame whose stamp is 0.
+        let count = u64::from(u32::MAX) - cells.len() as u64;
+        Self { control: NonNull::from(control), at: first, first, end, count }
     }
 
     #[inline(always)]
@@ -96,7 +112,7 @@ impl Cursor {
 
     #[inline(always)]
     fn advance(&mut self) {
-        self.count = self.count.wrapping_add(1);
+        self.count += 1;
         // SAFETY: the result is at most `end`.
         let next = unsafe { self.at.add(1) };
         self.at = if next == self.end { self.first } else { next };
@@ -107,8 +123,8 @@ impl Cursor {
 pub struct Writer {
     cursor: Cursor,
     /// The count at which the ring is full, as far as this end knows.
-    limit: u32,
-    capacity: u32,
+    limit: u64,
+    capacity: u64,
 }
 
 impl Writer {
@@ -117,26 +133,27 @@ impl Writer {
     /// # Safety
     /// The ring must have cells, outlive the result, and have no other writer.
     pub unsafe fn new(control: &Control, cells: &[Cell]) -> Self {
-        Self { cursor: Cursor::new(control, cells), limit: cells.len() as u32, capacity: cells.len() as u32 }
+        let (cursor, capacity) = (Cursor::new(control, cells), cells.len() as u64);
+        Self { limit: cursor.count + capacity, cursor, capacity }
     }
 
-    /// How many frames have been written, modulo 2^32.
+    /// The number of the last frame written.
     #[inline]
-    pub fn written(&self) -> u32 {
+    pub fn written(&self) -> u64 {
         self.cursor.count
     }
 
-    /// How many frames the reader is done with, modulo 2^32.
+    /// The number of the last frame that the reader is done with.
     #[inline]
-    pub fn consumed(&mut self) -> u32 {
-        let consumed = self.cursor.control().progress.consumed.load(Acquire);
-        self.limit = consumed.wrapping_add(self.capacity);
-        consumed
+    pub fn consumed(&mut self) -> u64 {
+        self.limit = self.limit.max(self.cursor.control().progress.consumed.load(Acquire) + self.capacity);
+        self.known_consumed()
     }
 
     /// What [`Writer::consumed`] last said.
-    pub fn known_consumed(&self) -> u32 {
-        self.limit.wrapping_sub(self.capacity)
+    #[inline]
+    pub fn known_consumed(&self) -> u64 {
+        self.limit - self.capacity
     }
 
     /// Whether a cell is free.
@@ -157,7 +174,7 @@ impl Writer {
     pub unsafe fn push(&mut self, fill: impl FnOnce(*mut Body)) -> bool {
         let cell = self.cursor.cell();
         cell.body.with_mut(fill);
-        cell.stamp.store(self.cursor.count.wrapping_add(1), Release);
+        cell.stamp.store((self.cursor.count + 1) as u32, Release);
         self.cursor.advance();
         fence::light();
         self.cursor.control().attended.load(Relaxed) != 0
@@ -183,9 +200,9 @@ impl Reader {
         Self { cursor: Cursor::new(control, cells) }
     }
 
-    /// How many frames have been consumed, modulo 2^32.
+    /// The number of the last frame consumed.
     #[inline(always)]
-    pub fn consumed(&self) -> u32 {
+    pub fn consumed(&self) -> u64 {
         self.cursor.count
     }
 
@@ -193,7 +210,7 @@ impl Reader {
     #[inline(always)]
     pub fn peek(&self) -> Option<&Body> {
         let cell = self.cursor.cell();
-        let arrived = cell.stamp.load(Acquire) == self.cursor.count.wrapping_add(1);
+        let arrived = cell.stamp.load(Acquire) == (self.cursor.count + 1) as u32;
         // SAFETY: the stamp hands the body over, and `consume`, which hands it back, ends this borrow.
         arrived.then(|| cell.body.with(|body| unsafe { &*body }))
     }

@@ -117,6 +117,15 @@ impl Slot {
         Ok(Self { mapping, ring: layout.ring, number })
     }
 
+    /// Frees the rings' pages, which leaves them as if they had never been used.
+    ///
+    /// # Safety
+    /// Neither end may use them any more.
+    pub unsafe fn discard(&self) -> io::Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.mapping.discard() }
+    }
+
     /// The ring of `shard`.
     pub fn ring(&self, shard: usize) -> (&Control, &[Cell]) {
         assert!(shard < MAX_SHARDS);

@@ -8,8 +8,6 @@ use std::cell::UnsafeCell;
 use tutti_os::sync::Ordering::{Acquire, Relaxed, Release};
 use tutti_os::sync::{Apart, AtomicU32, AtomicU64};
 
-use super::reached;
-
 /// The bytes on one side.
 pub const SIDE: usize = 256 << 10;
 /// The most ranks that can share rounds.
@@ -18,6 +16,15 @@ pub const MOST_MEMBERS: usize = 32;
 const SLATES: usize = 12;
 /// This many bytes travel in the line that says that they are there.
 pub const TINY: usize = 32;
+
+/// The round before a slate's first. Rounds wrap soon after it, so that every test of a hundred covers that.
+pub const ROUND_ZERO: u32 = u32::MAX - 15;
+
+/// Whether `round` has been posted, if `posted` was the last. The two are never more than a few rounds apart.
+#[inline(always)]
+fn reached(posted: u32, round: u32) -> bool {
+    posted.wrapping_sub(round) as i32 >= 0
+}
 
 /// Each side has a line of its own, so that posting a round does not take away the last from those who still read it.
 #[repr(C)]
@@ -50,7 +57,7 @@ impl Slates {
     pub fn claim(&self, holders: u32) -> Option<usize> {
         let is_taken = |count: &AtomicU32| count.compare_exchange(0, holders, Acquire, Relaxed).is_ok();
         let number = self.holders.iter().position(is_taken)?;
-        self.lines[number].iter().for_each(|line| line.state.store(0, Relaxed));
+        self.lines[number].iter().for_each(|line| line.state.store(u64::from(ROUND_ZERO) << 32, Relaxed));
         Some(number)
     }
 
@@ -66,7 +73,7 @@ impl Slates {
     }
 }
 
-/// One slate. Its rounds count from 1, modulo 2^32.
+/// One slate. Its rounds count on from [`ROUND_ZERO`], modulo 2^32.
 #[derive(Clone, Copy)]
 pub struct Slate<'a> {
     lines: &'a [Apart<Line>; 2],

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
+use tutti_os::descriptors;
 use tutti_os::secret::random;
 use tutti_os::sync::lock;
 
@@ -40,7 +40,7 @@ impl Exchange {
             match tutti_os::tcp::accept(listener) {
                 // A failure closes the connection, and the caller reports it.
                 Ok(socket) => _ = exchange.greet(Arc::new(socket)),
-                Err(Errno::MFILE | Errno::NFILE) => exchange.make_room(listener),
+                Err(error) if descriptors::is_exhaustion(&error) => exchange.make_room(listener),
                 Err(_) => {}
             }
             Continue(())

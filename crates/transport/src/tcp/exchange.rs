@@ -27,7 +27,7 @@ pub(super) type Line = (PeerId, usize);
 #[derive(Default)]
 pub(super) struct Lines {
     pub desks: Vec<Arc<Desk>>,
-    /// Every connection that was ever made. The shard owns it, until it ends.
+    /// The connections, which the shards own. One within the job stays listed when it ends, and is not made again.
     pub links: HashMap<Line, Weak<Link>>,
     pub dials: HashMap<Line, Dial>,
     /// Callers that have proved nothing yet, oldest first.
@@ -162,6 +162,11 @@ impl Exchange {
         lines.dials.remove(&line).inspect(|dial| dial.hang_up_except(Some(socket)));
         lines.links.insert(line, Arc::downgrade(&link));
         lines.desks[line.1].post(News::Linked(link));
+    }
+
+    /// Forgets a connection that has ended, so that another can be made.
+    pub(super) fn unlink(&self, line: Line) {
+        lock(&self.lines).links.remove(&line);
     }
 
     fn inspection_pause(&self) -> Duration {

@@ -39,7 +39,8 @@ struct Outbox {
     /// Whether the socket is full, and watched for room.
     blocked: bool,
     closed: bool,
-    said_farewell: bool,
+    /// Why a write failed. The socket tells its error only once, and the reading side needs it.
+    failure: Option<Errno>,
 }
 
 /// One shard's connection to one peer.
@@ -99,8 +100,8 @@ impl Link {
             Ok(written) => written,
             Err(Errno::AGAIN | Errno::INTR | Errno::NOBUFS | Errno::NOMEM) => 0,
             // The reading side will come to the end of the stream, and judge.
-            Err(_) => {
-                out.closed = true;
+            Err(error) => {
+                (out.closed, out.failure) = (true, Some(error));
                 let _ = self.socket.shutdown(std::net::Shutdown::Both);
                 all
             }
@@ -136,15 +137,26 @@ impl Link {
         }
     }
 
-    /// Says that this process may now exit. Returns whether the peer's host has everything that was sent.
-    pub fn take_leave(&self, desk: &Desk) -> bool {
+    /// Why a write has failed, if one has.
+    pub fn failure(&self) -> Option<Errno> {
+        lock(&self.outbox).failure
+    }
+
+    /// Says that this process may now exit. Returns false if it is in the middle of a frame, and cannot yet.
+    pub fn say_farewell(&self, desk: &Desk) -> bool {
         let out = &mut *lock(&self.outbox);
-        if out.open.is_none() && !out.closed && !std::mem::replace(&mut out.said_farewell, true) {
+        if out.open.is_none() && !out.closed {
             out.bytes.extend_from_slice(&FAREWELL);
             self.write(desk, out, Payload::bytes(&[]));
         }
+        out.open.is_none()
+    }
+
+    /// Whether the peer's host has everything that was sent. After a failure it never will.
+    pub fn is_flushed(&self) -> bool {
+        let out = &*lock(&self.outbox);
         // A socket that is closed with input unread is reset, and forgets what it may have had to send again.
-        out.closed || (out.bytes.is_empty() && socket::unacknowledged(&self.socket) == 0)
+        !out.closed && out.bytes.is_empty() && socket::unacknowledged(&self.socket) == 0
     }
 
     /// Drops what is waiting to go, and whatever is sent from now on.

@@ -10,7 +10,6 @@ mod routes;
 pub mod settings;
 mod socket;
 
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,7 +25,7 @@ use socket::range;
 
 use crate::framing::{self, Decoder};
 use crate::sentry::AT_ONCE;
-use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
+use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How much is read while the next frame is unknown. If that is long, its rest goes straight to where it belongs.
 const GLIMPSE: usize = 8 << 10;
@@ -48,13 +47,29 @@ enum Line {
     #[default]
     Unconnected,
     Open(Box<Open>),
-    /// The peer has gone, and frames for it are dropped.
+    /// The connection ended after the peer's farewell.
+    Left,
+    /// The peer's loss has been reported, and frames for it are dropped.
     Closed,
+}
+
+/// How far this rank has got with a farewell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leave {
+    Staying,
+    Due,
+    /// It has been written, and the peer's host may not have it yet.
+    Said,
+    /// It has arrived, and only expendable frames have been sent since.
+    Done,
 }
 
 struct Open {
     link: Arc<Link>,
     decoder: Decoder,
+    /// Whether a frame that the peer needs has been sent since anything last came from it.
+    is_unanswered: bool,
+    leave: Leave,
     /// How many frames have followed each other closely, the poll before them, and when the last was sent.
     burst: u8,
     burst_poll: u32,
@@ -76,7 +91,7 @@ pub struct Tcp {
     polls: u32,
     unpolled: usize,
     is_holding: bool,
-    is_leaving: Cell<bool>,
+    is_leaving: bool,
 }
 
 impl Tcp {
@@ -93,7 +108,7 @@ impl Tcp {
             polls: 0,
             unpolled: 0,
             is_holding: false,
-            is_leaving: Cell::new(false),
+            is_leaving: false,
         }
     }
 
@@ -116,6 +131,8 @@ impl Tcp {
                     let open = Open {
                         link,
                         decoder: Decoder::default(),
+                        is_unanswered: false,
+                        leave: if self.is_leaving { Leave::Due } else { Leave::Staying },
                         burst: 0,
                         burst_poll: 0,
                         last_send: Instant::now(),
@@ -132,29 +149,41 @@ impl Tcp {
                     let why = format!(
                         "its host has not answered for {seconds} s, so that is down or the link is cut (see btl_tcp_timeout)"
                     );
-                    self.close(peer, |decoder| decoder.has_left, &why, sink)?;
+                    self.close(peer, &why, sink)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Ends a connection, and reports `why` unless what came on it shows that this `is_expected`.
-    #[cold]
-    fn close(
-        &mut self,
-        peer: PeerId,
-        is_expected: fn(&Decoder) -> bool,
-        why: &str,
-        sink: &mut dyn Sink,
-    ) -> Result<()> {
-        let Line::Open(open) = std::mem::replace(self.line(peer), Line::Closed) else { return Ok(()) };
+    /// Ends the connection to `peer`, and gives it, if there is one.
+    fn hang_up(&mut self, peer: PeerId) -> Option<Box<Open>> {
+        let Line::Open(open) = std::mem::replace(self.line(peer), Line::Closed) else { return None };
         open.link.close(&self.desk);
         (self.open_lines, self.streak) = (self.open_lines - 1, 0);
-        if is_expected(&open.decoder) {
-            return Ok(());
+        Some(open)
+    }
+
+    /// Ends a connection that has failed for the reason `why`. That is no loss only if the peer's farewell was the
+    /// last word on it, either way.
+    #[cold]
+    fn close(&mut self, peer: PeerId, why: &str, sink: &mut dyn Sink) -> Result<()> {
+        let Some(open) = self.hang_up(peer) else { return Ok(()) };
+        if !open.decoder.has_left || open.is_unanswered {
+            return sink.lose(peer, Error(format!("lost the connection to {}: {why}", open.link.name)));
         }
-        sink.lose(peer, Error(format!("lost the connection to {}: {why}", open.link.name)))
+        if self.exchange.directory.is_stranger(peer) {
+            *self.line(peer) = Line::Unconnected;
+            self.exchange.unlink((peer, self.shard));
+            sink.part_with(peer);
+        } else {
+            *self.line(peer) = Line::Left;
+        }
+        Ok(())
+    }
+
+    fn open_lines(lines: &mut [Line]) -> impl Iterator<Item = &mut Open> {
+        lines.iter_mut().filter_map(|line| if let Line::Open(open) = line { Some(&mut **open) } else { None })
     }
 
     /// Delivers what has come from `peer`. Returns whether there was anything.
@@ -175,20 +204,25 @@ impl Tcp {
                 Ok(len @ 1..) => len,
                 Err(Errno::AGAIN | Errno::INTR) => return Ok(reads > 0),
                 ended => {
-                    let why = match ended {
-                        Ok(_) | Err(Errno::CONNRESET) => "it ended without finalizing MPI".into(),
-                        Err(error) => error.to_string(),
+                    let why = match open.link.failure().or(ended.err()) {
+                        None => "it ended without finalizing MPI".into(),
+                        Some(Errno::CONNRESET | Errno::PIPE) => {
+                            "it was reset, by a firewall or by that host".into()
+                        }
+                        Some(error) => error.to_string(),
                     };
-                    return self.close(peer, |decoder| decoder.may_exit, &why, sink).map(|()| true);
+                    return self.close(peer, &why, sink).map(|()| true);
                 }
             };
+            open.is_unanswered = false;
             let landed = landing.map_or(0, |landing| len.min(landing.iov_len));
             if let Some(part) = part.filter(|_| landed > 0) {
                 sink.landed(peer, &part, landed);
                 open.decoder.advance(landed);
             }
             if open.decoder.feed(&self.inbox[..len - landed], peer, sink).is_err() {
-                return self.close(peer, |_| false, "it sent a malformed frame", sink).map(|()| true);
+                open.decoder.has_left = false;
+                return self.close(peer, "it sent a malformed frame", sink).map(|()| true);
             }
             if open.decoder.has_left {
                 // The peer waits for the acknowledgement before it exits.
@@ -224,11 +258,26 @@ impl Tcp {
         Ok(!ready.is_empty())
     }
 
-    fn offer(&mut self, to: PeerId, header: &Header, payload: Payload<'_>, mut manner: Manner) -> bool {
+    fn offer(
+        &mut self,
+        to: PeerId,
+        header: &Header,
+        payload: Payload<'_>,
+        mut manner: Manner,
+    ) -> Result<bool> {
+        let is_needed = payload.urgency != Urgency::Expendable;
         let open = match self.lines.get_mut(to.index()) {
             Some(Line::Open(open)) => open,
-            line => return matches!(line, Some(Line::Closed)),
+            Some(line @ Line::Left) if is_needed => {
+                *line = Line::Closed;
+                let peer = self.exchange.directory.describe(to);
+                return Err(Error(format!(
+                    "cannot send to {peer}: its connection was closed after it finalized MPI"
+                )));
+            }
+            line => return Ok(matches!(line, Some(Line::Left | Line::Closed))),
         };
+        open.is_unanswered |= is_needed;
         let is_short = manner == Manner::Prompt && payload.size() <= link::COPIED;
         let follows = is_short && open.burst_poll == self.polls && open.last_send.elapsed() < BURST_GAP;
         open.burst = if follows { BURST.min(open.burst + 1) } else { 0 };
@@ -236,12 +285,19 @@ impl Tcp {
             manner = Manner::Gathered;
         }
         let taken = open.link.send(&self.desk, header, payload, manner);
+        match open.leave {
+            Leave::Said if is_needed => open.leave = Leave::Due,
+            Leave::Done if is_needed => open.leave = Leave::Staying,
+            // The peer judges an exit by the last thing that it has read.
+            Leave::Said | Leave::Done if taken => _ = open.link.say_farewell(&self.desk),
+            _ => {}
+        }
         if manner == Manner::Gathered {
             self.desk.hold(&open.link);
             self.is_holding = true;
         }
         (open.burst_poll, open.last_send) = (self.polls, Instant::now());
-        taken
+        Ok(taken)
     }
 }
 
@@ -256,7 +312,7 @@ impl Transport for Tcp {
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
-        let taken = self.unpolled < MOST_UNPOLLED && self.offer(to, header, payload, Manner::Prompt);
+        let taken = self.unpolled < MOST_UNPOLLED && self.offer(to, header, payload, Manner::Prompt)?;
         if taken {
             self.unpolled += FRAME_COST + payload.size();
             if self.unpolled >= MOST_UNPOLLED {
@@ -267,7 +323,7 @@ impl Transport for Tcp {
     }
 
     fn send_steadily(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
-        Ok(self.offer(to, header, payload, Manner::Steady))
+        self.offer(to, header, payload, Manner::Steady)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
@@ -292,7 +348,7 @@ impl Transport for Tcp {
     fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
         // Only the sink could make these fail, and it tolerates losses.
         while let Ok(true) = self.receive(peer, sink) {}
-        let _ = self.close(peer, |_| true, "", sink);
+        self.hang_up(peer);
     }
 
     fn prepare_to_sleep(&mut self) {
@@ -305,12 +361,26 @@ impl Transport for Tcp {
             self.desk.sentry.arm();
         }
         // No bell rings for an acknowledgement, so a rank that waits for one must look again soon.
-        self.is_leaving.get()
+        self.is_leaving
     }
 
-    fn is_flushed(&self) -> bool {
-        let is_pending = |line: &&Line| matches!(line, Line::Open(open) if !open.link.take_leave(&self.desk));
-        self.is_leaving.set(self.lines.iter().filter(is_pending).count() > 0 || self.desk.has_news());
-        !self.is_leaving.get()
+    fn begin_leaving(&mut self, is_left: &dyn Fn(PeerId) -> bool) {
+        Self::open_lines(&mut self.lines)
+            .filter(|open| is_left(open.link.peer))
+            .for_each(|open| open.leave = Leave::Due);
+    }
+
+    fn has_left(&mut self) -> bool {
+        self.is_leaving = self.desk.has_news();
+        for open in Self::open_lines(&mut self.lines) {
+            if open.leave == Leave::Due && open.link.say_farewell(&self.desk) {
+                open.leave = Leave::Said;
+            }
+            if open.leave == Leave::Said && open.link.is_flushed() {
+                open.leave = Leave::Done;
+            }
+            self.is_leaving |= matches!(open.leave, Leave::Due | Leave::Said);
+        }
+        !self.is_leaving
     }
 }

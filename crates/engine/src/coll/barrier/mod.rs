@@ -20,6 +20,8 @@ impl Comm {
 }
 
 impl Collective for Barrier {
+    const IS_BARRIER: bool = true;
+
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
         let team = call.local();

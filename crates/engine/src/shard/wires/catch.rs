@@ -49,6 +49,11 @@ impl Sink for Catch<'_> {
         self.buf = None;
         self.rest.lose(peer, why)
     }
+
+    fn part_with(&mut self, peer: PeerId) {
+        self.buf = None;
+        self.rest.part_with(peer);
+    }
 }
 
 impl Shard {

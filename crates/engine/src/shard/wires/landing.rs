@@ -66,4 +66,8 @@ impl Sink for Landing<'_> {
     fn lose(&mut self, peer: PeerId, why: Error) -> Result<()> {
         self.0.lose(peer, why)
     }
+
+    fn part_with(&mut self, peer: PeerId) {
+        self.0.part_with(peer);
+    }
 }
