@@ -18,6 +18,9 @@ pub const UP_TO_LIBRARIES: &str = "../../";
 /// The loader's audit module. It finds the libraries from its own path.
 pub const REDIRECT_MODULE: &str = "lib/tutti/swap/libtutti_redirect.so";
 
+/// What valgrind must overlook in a process that has the audit module.
+pub const VALGRIND_SUPPRESSIONS: &str = "share/tutti/valgrind.supp";
+
 /// The name that means "whichever MPI is here".
 pub const PLAIN_LIBRARY: &str = "libmpi.so";
 

@@ -20,7 +20,7 @@ pub enum Restart {
     StaticTls,
     /// The program cannot run with any audit module.
     WithoutAudit,
-    /// The program is valgrind, whose client will have no audit module.
+    /// The program is valgrind, whose client cannot be restarted.
     Valgrind,
     /// The program is `env -i` in a rank, whose command would find neither Tutti nor its job.
     EmptyEnvironment,

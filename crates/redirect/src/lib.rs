@@ -101,8 +101,9 @@ pub unsafe extern "C" fn start(count: c_int, arguments: *const *const c_char, en
     let Some(entry) = environment.own_audit_entry() else { return };
     state.swap_folder.set(&[names::split_path(entry).0]);
     state.library_path = environment.get("LD_LIBRARY_PATH").unwrap_or_default();
-    // Under `ldd` nothing runs.
-    if environment.get("LD_TRACE_LOADED_OBJECTS").is_some() {
+    // Under `ldd` nothing runs, and an `exec` would leave valgrind.
+    let preloaded = environment.get("LD_PRELOAD").unwrap_or_default();
+    if environment.get("LD_TRACE_LOADED_OBJECTS").is_some() || names::has_valgrinds_library(preloaded) {
         return;
     }
     state.start =
@@ -113,7 +114,8 @@ pub unsafe extern "C" fn start(count: c_int, arguments: *const *const c_char, en
     // SAFETY: the process is starting.
     let restart = |reason| unsafe { restart::restart(reason, state.swap_folder.bytes(), environment) };
     let program = words.next().unwrap_or_default();
-    if names::is_valgrind(program) {
+    let is_valgrind = names::is_valgrind(program) && !was_restarted;
+    if is_valgrind {
         restart(Restart::Valgrind);
     } else if names::is_named(program, "env")
         && words.any(Restart::empties_environment)
@@ -121,7 +123,7 @@ pub unsafe extern "C" fn start(count: c_int, arguments: *const *const c_char, en
     {
         restart(Restart::EmptyEnvironment);
     }
-    if names::is_valgrind(program) || names::changes_root(program) {
+    if is_valgrind || names::changes_root(program) {
         environment.erase_own_audit_entry();
     }
 }

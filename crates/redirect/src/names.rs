@@ -72,6 +72,11 @@ pub fn is_valgrind(program: &[u8]) -> bool {
     VALGRIND.iter().any(|name| is_named(program, name))
 }
 
+/// Whether this value of `LD_PRELOAD` is that of valgrind's client.
+pub fn has_valgrinds_library(preloaded: &[u8]) -> bool {
+    preloaded.split(|&byte| byte == b'/').any(|part| part.starts_with(b"vgpreload_core"))
+}
+
 /// The name may have an ending, as in `ompi_info.openmpi`.
 pub fn is_vendors_tool(program: &[u8]) -> bool {
     let stem = split_path(program).1.split(|&byte| byte == b'.').next();

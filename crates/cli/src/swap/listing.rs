@@ -40,6 +40,11 @@ pub fn find_program(program: &OsStr, search: Option<&OsStr>, folder: &Path) -> P
     candidates.find(|path| path.is_file()).unwrap_or_else(|| folder.join(program))
 }
 
+/// Whether `path` is Python, which loads its MPI later.
+pub fn is_python(path: &Path) -> bool {
+    path.is_file() && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+}
+
 /// A run of this host's loader on `program`, which is safe whatever that file is.
 pub fn loader(program: &Path) -> io::Result<Command> {
     let own = Mapped::open(&env::current_exe()?)?;

@@ -11,9 +11,11 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use tutti_diagnosis::elf::Mapped;
-use tutti_layout::{Abi, REDIRECT_MODULE, RESTART_MARK, Restart, SAVED_PREFIX, SWAP_FOLDER, stand_in};
+use tutti_layout::{
+    Abi, REDIRECT_MODULE, RESTART_MARK, Restart, SAVED_PREFIX, SWAP_FOLDER, VALGRIND_SUPPRESSIONS, stand_in,
+};
 
-use super::listing::{Listing, find_program, is_same_file};
+use super::listing::{Listing, find_program, is_python, is_same_file};
 use super::{prepend, scrubbing, without};
 use crate::tree;
 
@@ -44,6 +46,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         .with_context(|| format!("cannot restart {} to swap its MPI library", executed.display()))?;
     let next = match reason {
         Restart::StaticTls | Restart::WithoutAudit => start.with_usual_tls(&root, reason),
+        Restart::Valgrind if start.is_valgrind_on_python() => Some(start.with_suppressions(&root)),
         Restart::Valgrind => start.for_valgrind(&root),
         Restart::EmptyEnvironment => start.keeping_the_job(),
     };
@@ -168,6 +171,21 @@ impl Start {
             ("LD_LIBRARY_PATH", prepend(root, SWAP_FOLDER, self.get("LD_LIBRARY_PATH"))),
             ("LD_PRELOAD", preloaded.collect::<Vec<_>>().join(OsStr::new(":"))),
         ]
+    }
+
+    /// Whether valgrind's only client is a plain Python, which has little thread-local data and so can be audited.
+    fn is_valgrind_on_python(&self) -> bool {
+        let traces_children = |words: &OsString| words.to_string_lossy().contains("--trace-children=yes");
+        let client = self.arguments.iter().skip(1).find(|word| !word.as_bytes().starts_with(b"-"));
+        client.is_some_and(|word| is_python(&find_program(word, self.get("PATH").as_deref(), Path::new("."))))
+            && self.get("LD_PRELOAD").is_none_or(|list| list.is_empty())
+            && !self.arguments.iter().chain(&self.get("VALGRIND_OPTS")).any(traces_children)
+    }
+
+    /// Lets valgrind pass the module on, and overlook what that makes glibc do.
+    fn with_suppressions(mut self, root: &Path) -> Start {
+        self.arguments.insert(1, entry("--suppressions", root.join(VALGRIND_SUPPRESSIONS).as_os_str()));
+        self.set_for_loader(&[])
     }
 
     /// Preloads the stand-ins for valgrind's client, unless `LD_LIBRARY_PATH` is enough to swap its library.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tutti_layout::{REDIRECT_MODULE, Restart};
 
-use super::listing::{Listing, find_program};
+use super::listing::{Listing, find_program, is_python};
 use super::ranks::OPEN_MPI_STOP;
 
 /// The beginnings of the names by which launchers tell a rank its place and its settings.
@@ -66,10 +66,6 @@ pub fn without_the_option<'a>(
         [&**word].into_iter().chain(word.as_bytes().split(u8::is_ascii_whitespace).map(OsStr::from_bytes))
     });
     (empties && command.any(may_use_mpi)).then(|| [&others, rest].concat())
-}
-
-fn is_python(path: &Path) -> bool {
-    path.is_file() && path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"python"))
 }
 
 fn is_script(path: &Path) -> bool {

@@ -176,6 +176,18 @@ fn an_rpath_loses_under_valgrind_and_gdb() {
 }
 
 #[test]
+fn pythons_modules_are_swapped_under_valgrind() {
+    let Some(peer) = conda_peers().next().filter(|_| has_programs("valgrind", &["valgrind"])) else { return };
+    let scratch = Scratch::new("python");
+    // Python itself takes many seconds to start under valgrind, and is known only by its name.
+    let python = cc(&scratch, "opener.c", "", "python3");
+    let module =
+        Program::new("swapping/size.c").flags(["-shared", "-fPIC", &rpath_to(peer)]).build_with(peer);
+    let valgrind = mpirun().ranks(1).words("valgrind -q --error-exitcode=9").args([python, module]);
+    valgrind.limit(180).run().success().stdout_has("Tutti").quiet();
+}
+
+#[test]
 fn plain_libmpi_has_the_abi_that_the_loader_would_have_found() {
     let scratch = Scratch::new("plain");
     let opener = cc(&scratch, "opener.c", "", "opener");

@@ -1,7 +1,7 @@
-//! `share`: man pages, completions, the licences and the environment module.
+//! `share`: man pages, completions, valgrind's suppressions, the licences and the environment module.
 
 use anyhow::Result;
-use tutti_layout::{LAUNCHERS, WRAPPERS};
+use tutti_layout::{LAUNCHERS, VALGRIND_SUPPRESSIONS, WRAPPERS};
 use tutti_workbench::{Tree, repository};
 
 use super::{Build, Prefix};
@@ -30,6 +30,7 @@ pub fn install(_: &Build, prefix: &Prefix) -> Result<()> {
     }
     prefix.write("share/zsh/site-functions/_tutti", ask("completions zsh")?)?;
 
+    prefix.copy(VALGRIND_SUPPRESSIONS, &repository().join("packaging/valgrind.supp"))?;
     for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
         prefix.copy(format!("share/doc/tutti-mpi/{licence}"), &repository().join(licence))?;
     }
