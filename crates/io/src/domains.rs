@@ -71,8 +71,8 @@ impl<'a> Domains<'a> {
         if !hints.switch(switch).or(hints.switch(Hint::Aggregate)).unwrap_or(pays) {
             return None;
         }
-        let window_bytes = (hints.number(Hint::Window) / stripe).max(1) * stripe;
-        Some(Self { window_bytes, aggregators: &candidates[..aggregator_count(hints, candidates.len())] })
+        let aggregators = &candidates[..aggregator_count(hints, candidates.len())];
+        Some(Self { window_bytes: window_bytes(hints), aggregators })
     }
 
     /// The first window of aggregator number `index` that holds `offset` or lies after it.
@@ -94,8 +94,14 @@ impl<'a> Domains<'a> {
     }
 }
 
+/// A whole number of stripes.
+pub(crate) fn window_bytes(hints: &Hints) -> usize {
+    let stripe = hints.number(Hint::StripeBytes);
+    (hints.number(Hint::Window) / stripe).max(1) * stripe
+}
+
 /// A count that divides the stripe count or is a multiple of it, so that each aggregator meets few servers.
-fn aggregator_count(hints: &Hints, ranks: usize) -> usize {
+pub(crate) fn aggregator_count(hints: &Hints, ranks: usize) -> usize {
     let (most, stripes) = (hints.number(Hint::Aggregators).min(ranks), hints.number(Hint::StripeCount));
     let suits = |count: &usize| stripes.is_multiple_of(*count) || count.is_multiple_of(stripes);
     (most.div_ceil(2)..=most).rev().find(suits).unwrap_or(most)

@@ -36,7 +36,7 @@ pub struct File {
     pub(crate) worker: Worker,
     /// The ranks in the order in which they become aggregators: one of each node, then a second, and so on.
     pub(crate) candidates: Vec<Rank>,
-    nodes: usize,
+    pub(crate) nodes: usize,
     name: String,
     mode: Mode,
     state: Mutex<Arc<State>>,
@@ -55,10 +55,9 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// Sorts the ranks by their place on their node, and counts the nodes.
-fn rank_by_node(nodes: &[[u64; 1]]) -> (Vec<Rank>, usize) {
+fn rank_by_node(nodes: impl Iterator<Item = u64>) -> (Vec<Rank>, usize) {
     let mut seen = HashMap::new();
     let mut places: Vec<_> = nodes
-        .iter()
         .enumerate()
         .map(|(rank, node)| (*seen.entry(node).and_modify(|n| *n += 1).or_insert(0), rank))
         .collect();
@@ -79,17 +78,20 @@ impl File {
         same(&comm, "amode", mode.check().map(|()| mode.0.into())).await?;
 
         // Rank 0 goes first, so that the file is created once.
-        let create = || Storage::open(path, mode, Some(hints::permissions(info)), kind);
+        let create = || Storage::open(path, mode, Some(info), kind);
         let created = agree(&comm, (comm.rank() == Rank(0)).then(create).transpose()).await?;
         let storage = created.map_or_else(|| Storage::open(path, mode, None, kind), Ok);
         let node = hash((directory.identity(directory.me()).job, directory.node(directory.me())));
-        let (candidates, nodes) =
-            rank_by_node(&gather(&comm, storage.as_ref().map(|_| [node]).map_err(Clone::clone)).await?);
-        let storage = Arc::new(storage?);
+        let facts = storage.as_ref().map(|storage| [node, storage.filesystem.locks_stay_local.into()]);
+        let facts = gather(&comm, facts.map_err(Clone::clone)).await?;
+        let (candidates, nodes) = rank_by_node(facts.iter().map(|&[node, _]| node));
+        let mut storage = storage?;
+        // Each node has its own mount, and one whose locks stay there defeats those of all.
+        storage.filesystem.locks_stay_local = facts.iter().any(|&[_, stay_local]| stay_local != 0);
+        let (filesystem, storage) = (storage.filesystem, Arc::new(storage));
 
-        let hints = Hints(
-            on_first(&comm, || Ok(Hints::new(registry, &storage.filesystem, nodes).updated(info).0)).await?,
-        );
+        let first_hints = || Ok(Hints::new(registry, &filesystem, nodes).updated(info).fitted(&filesystem).0);
+        let hints = Hints(on_first(&comm, first_hints).await?);
         let [start] =
             if mode.has(Mode::APPEND) { on_first(&comm, || Ok([storage.size()?])).await? } else { [0] };
         Ok(Arc::new(Self {
@@ -176,17 +178,19 @@ impl File {
 
     /// `MPI_File_sync`.
     pub async fn sync(&self) -> Result<()> {
-        agree(&self.comm, self.storage.sync()).await
+        agree(&self.comm, self.storage.sync()).await.inspect(|()| self.storage.refresh())
     }
 
     /// `MPI_File_get_info`.
     pub fn info(&self) -> Vec<(String, String)> {
-        [vec![("filename".into(), self.name.clone())], self.state().hints.report()].concat()
+        let hints = self.state().hints.report(&self.storage.filesystem, self.comm.size());
+        [vec![("filename".into(), self.name.clone())], hints].concat()
     }
 
     /// `MPI_File_set_info`. Rank 0's hints hold for all, since ranks that differed would not meet.
     pub async fn set_info(&self, info: &Info) -> Result<()> {
-        let hints = Hints(on_first(&self.comm, || Ok(self.state().hints.updated(info).0)).await?);
+        let updated = || Ok(self.state().hints.updated(info).fitted(&self.storage.filesystem).0);
+        let hints = Hints(on_first(&self.comm, updated).await?);
         self.change(|state| state.hints = hints);
         Ok(())
     }
@@ -198,16 +202,10 @@ impl File {
 
     /// `MPI_File_set_atomicity`.
     pub async fn set_atomic(&self, atomic: bool) -> Result<()> {
-        let flag = if atomic && self.nodes > 1 && self.storage.filesystem.locks_stay_local {
-            Err(error!(
-                UnsupportedOperation,
-                "atomic mode needs locks, but {:?} is mounted with locks that other nodes do not see",
-                self.name
-            ))
-        } else {
-            Ok(atomic.into())
-        };
-        same(&self.comm, "flag", flag).await?;
+        same(&self.comm, "flag", Ok(atomic.into())).await?;
+        if atomic {
+            self.require_shared_locks().await?;
+        }
         self.change(|state| state.atomic = atomic);
         Ok(())
     }

@@ -2,9 +2,15 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+
+use crate::{beegfs, lustre};
+
+const LUSTRE_MAGIC: u32 = 0x0bd0_0bd0;
 
 /// A class of file systems with the same caching and locking rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,10 +18,15 @@ pub(crate) enum Kind {
     /// One kernel's cache serves every process, and locks cost little.
     Local,
     /// Each client caches whole pages, and only taking or dropping a lock makes it look again or
-    /// write back. Unknown file systems are treated so too, since that is safe on any.
+    /// write back.
     Nfs,
     /// Caches are coherent, locks are slow or missing, and clients that share a stripe slow each other.
     Parallel,
+    /// Each client buffers what it reads and writes until a flush. By default a lock stays on its node and flushes
+    /// nothing.
+    BeeGfs,
+    /// Nothing is known: it may have no locks, or locks that other nodes do not see, and caches that disagree.
+    Unknown,
 }
 
 impl Kind {
@@ -43,48 +54,64 @@ impl Kind {
             // ext2 to ext4, XFS, Btrfs, tmpfs, ramfs, overlayfs, ZFS, F2FS and SquashFS.
             0xef53 | 0x5846_5342 | 0x9123_683e | 0x0102_1994 | 0x8584_58f6 | 0x794c_7630 | 0x2fc1_2fc1
             | 0xf2f5_2010 | 0x7371_7368 => Self::Local,
-            // Lustre, GPFS, BeeGFS, CephFS, PanFS and OrangeFS.
-            0x0bd0_0bd0 | 0x4750_4653 | 0x1983_0326 | 0x00c3_6400 | 0xaad7_aaea | 0x2003_0528 => {
-                Self::Parallel
-            }
-            _ => Self::Nfs,
+            // Lustre, GPFS, CephFS, PanFS and OrangeFS.
+            LUSTRE_MAGIC | 0x4750_4653 | 0x00c3_6400 | 0xaad7_aaea | 0x2003_0528 => Self::Parallel,
+            0x1983_0326 => Self::BeeGfs,
+            0x6969 => Self::Nfs,
+            _ => Self::Unknown,
         }
     }
+
+    /// Whether a client may go on reading its own stale copy until it is told to drop that.
+    pub fn needs_refreshing(self) -> bool {
+        matches!(self, Self::BeeGfs | Self::Unknown)
+    }
+}
+
+/// The number of a file's type of file system. It comes through the C library, where user-space file systems answer.
+fn magic(file: &File) -> Option<u32> {
+    let mut status = MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: the call fills the structure, which is read only if it has.
+    unsafe {
+        (libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr()) == 0)
+            .then(|| status.assume_init().f_type as u32)
+    }
+}
+
+/// Whether a new file at `path` would be on Lustre.
+pub(crate) fn is_on_lustre(path: &Path) -> bool {
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let folder = File::options().read(true).custom_flags(libc::O_PATH).open(folder);
+    folder.is_ok_and(|folder| magic(&folder) == Some(LUSTRE_MAGIC))
 }
 
 /// What is known about the file system of an open file.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Filesystem {
     pub kind: Kind,
-    /// The mount's options confine locks to this node, where they succeed and protect nothing.
+    /// Locks are confined to a node, where they succeed and protect nothing.
     pub locks_stay_local: bool,
-    pub stripe_bytes: usize,
-    /// How many servers the stripes cycle over, or zero if that is unknown.
-    pub stripe_count: usize,
+    pub block_bytes: usize,
+    /// The size of the file's stripes, and how many servers they cycle over.
+    pub stripes: Option<(usize, usize)>,
 }
 
 impl Filesystem {
+    /// A `forced` kind changes the rules of access, but cannot make locks reach further.
     pub fn of(file: &File, forced: Option<Kind>) -> Self {
-        let found =
-            || rustix::fs::fstatfs(file).map_or(Kind::Nfs, |status| Kind::from_magic(status.f_type as u32));
-        let kind = forced.unwrap_or_else(found);
+        let found = magic(file).map_or(Kind::Unknown, Kind::from_magic);
+        let kind = forced.unwrap_or(found);
         let (device, block) =
             file.metadata().map_or((0, 0), |status| (status.dev(), status.blksize() as usize));
-        let mut attribute = vec![0; if kind == Kind::Parallel { 64 << 10 } else { 0 }];
-        let length = rustix::fs::fgetxattr(file, "lustre.lov", &mut attribute[..]).unwrap_or(0);
-        let (stripe_bytes, stripe_count) =
-            attribute.get(..length).and_then(lustre_stripes).unwrap_or((block, 0));
-        let locks_stay_local = kind != Kind::Local
-            && std::fs::read_to_string("/proc/self/mountinfo")
-                .is_ok_and(|mounts| has_local_locks(&mounts, device));
-        Self { kind, locks_stay_local, stripe_bytes: stripe_bytes.max(512), stripe_count }
+        let locks_stay_local = match found {
+            Kind::Local => false,
+            Kind::BeeGfs => !beegfs::has_global_locks(file),
+            _ => std::fs::read_to_string("/proc/self/mountinfo")
+                .is_ok_and(|mounts| has_local_locks(&mounts, device)),
+        };
+        let stripes = [kind, found].contains(&Kind::Parallel).then(|| lustre::stripes(file)).flatten();
+        Self { kind, locks_stay_local, block_bytes: block.max(512), stripes }
     }
-}
-
-/// The stripe size and count in a plain Lustre layout (`struct lov_user_md_v1` or `_v3`).
-fn lustre_stripes(layout: &[u8]) -> Option<(usize, usize)> {
-    let word = |at: usize| layout.get(at..)?.first_chunk().copied().map(u32::from_le_bytes);
-    matches!(word(0)?, 0x0bd1_0bd0 | 0x0bd3_0bd0).then_some((word(24)? as usize, word(28)? as usize & 0xffff))
 }
 
 fn has_local_locks(mounts: &str, device: u64) -> bool {
@@ -102,14 +129,6 @@ mod tests {
     fn only_known_prefixes_are_split_off() {
         assert_eq!(Kind::split("lustre:/a:b".as_ref()), (Some(Kind::Parallel), "/a:b".as_ref()));
         assert_eq!(Kind::split("12:30.dat".as_ref()), (None, "12:30.dat".as_ref()));
-    }
-
-    #[test]
-    fn a_lustre_layout_gives_its_stripes() {
-        let layout = [0x0bd1_0bd0u32, 1, 0, 0, 0, 0, 1 << 20, 0x0003_0008].map(u32::to_le_bytes).concat();
-        assert_eq!(lustre_stripes(&layout), Some((1 << 20, 8)));
-        assert_eq!(lustre_stripes(&layout[..30]), None);
-        assert_eq!(lustre_stripes(&layout[4..]), None);
     }
 
     #[test]

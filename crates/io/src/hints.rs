@@ -2,6 +2,7 @@
 
 use tutti_params::{Registry, Setting, Spec};
 
+use crate::domains;
 use crate::filesystem::{Filesystem, Kind};
 
 /// The keys and values of an info object.
@@ -73,6 +74,7 @@ const KEYS: [&str; 11] = [
 ];
 const FIRST_SWITCH: usize = Hint::Aggregate as usize;
 const SWITCH_WORDS: [&str; 3] = ["automatic", "enable", "disable"];
+const DISABLED: u64 = 2;
 
 /// The value of every hint, as numbers so that rank 0 can send its own to the others.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,10 +82,10 @@ pub(crate) struct Hints(pub [u64; KEYS.len()]);
 
 impl Hints {
     pub fn new(registry: &Registry, filesystem: &Filesystem, nodes: usize) -> Self {
-        let striped = filesystem.stripe_count != 0;
+        let (stripe_bytes, stripe_count) = filesystem.stripes.unwrap_or((filesystem.block_bytes, 0));
         let window = match (registry.get(&WINDOW), filesystem.kind) {
             // With one stripe to a window, each aggregator keeps to servers of its own.
-            (0, _) if striped => filesystem.stripe_bytes,
+            (0, _) if stripe_count != 0 => stripe_bytes,
             // The window is copied again at once, so it should still be in the processor's cache.
             (0, Kind::Local) => 1 << 20,
             (0, _) => 16 << 20,
@@ -94,8 +96,8 @@ impl Hints {
         for (hint, value) in [
             (Hint::Window, window),
             (Hint::Aggregators, aggregators.unwrap_or(nodes)),
-            (Hint::StripeBytes, filesystem.stripe_bytes),
-            (Hint::StripeCount, filesystem.stripe_count),
+            (Hint::StripeBytes, stripe_bytes),
+            (Hint::StripeCount, stripe_count),
             (Hint::SieveReadBytes, sieve),
             (Hint::SieveWriteBytes, sieve),
         ] {
@@ -122,6 +124,18 @@ impl Hints {
         self
     }
 
+    /// Undoes what the file system does not allow: a file keeps its stripes, and merging writes needs locks.
+    pub fn fitted(mut self, filesystem: &Filesystem) -> Self {
+        // Without stripes, the size that the user gave is still the one that windows are aligned to.
+        let (bytes, count) = filesystem.stripes.unwrap_or((self.number(Hint::StripeBytes), 0));
+        self.0[Hint::StripeBytes as usize] = bytes as u64;
+        self.0[Hint::StripeCount as usize] = count as u64;
+        if filesystem.locks_stay_local {
+            self.0[Hint::SieveWrites as usize] = DISABLED;
+        }
+        self
+    }
+
     pub fn number(&self, hint: Hint) -> usize {
         self.0[hint as usize] as usize
     }
@@ -131,8 +145,17 @@ impl Hints {
         Some(self.number(hint)).filter(|&value| value != 0).map(|value| value == 1)
     }
 
-    /// The hints in use, as `MPI_File_get_info` gives them.
-    pub fn report(&self) -> Vec<(String, String)> {
+    /// The hints as they apply to a file that so many `ranks` have open, for `MPI_File_get_info`.
+    pub fn report(mut self, filesystem: &Filesystem, ranks: usize) -> Vec<(String, String)> {
+        let (stripe_bytes, stripe_count) = filesystem.stripes.unwrap_or_default();
+        for (hint, value) in [
+            (Hint::Window, domains::window_bytes(&self)),
+            (Hint::Aggregators, domains::aggregator_count(&self, ranks)),
+            (Hint::StripeBytes, stripe_bytes),
+            (Hint::StripeCount, stripe_count),
+        ] {
+            self.0[hint as usize] = value as u64;
+        }
         let text = |index: usize, value: u64| match index {
             ..FIRST_SWITCH => (value != 0).then(|| value.to_string()),
             FIRST_SWITCH => Some((self.switch(Hint::Aggregate) != Some(false)).to_string()),
@@ -144,8 +167,14 @@ impl Hints {
     }
 }
 
+/// The value of the hint `key`.
+pub(crate) fn given<'a>(info: &'a Info, key: &str) -> Option<&'a str> {
+    info.iter().find(|(own, _)| own == key).map(|(_, value)| value.trim())
+}
+
 /// The permissions that the `file_perm` hint asks for, before the umask.
 pub(crate) fn permissions(info: &Info) -> u32 {
-    let given = info.iter().find(|(key, _)| key == "file_perm");
-    given.and_then(|(_, text)| u32::from_str_radix(text.trim(), 8).ok()).map_or(0o666, |bits| bits & 0o7777)
+    given(info, "file_perm")
+        .and_then(|text| u32::from_str_radix(text, 8).ok())
+        .map_or(0o666, |bits| bits & 0o7777)
 }

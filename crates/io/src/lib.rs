@@ -4,12 +4,15 @@
 //! Whatever involves other ranks is an `async fn`, so one body serves the blocking, nonblocking and split calls.
 
 mod agreement;
+mod atomicity;
+mod beegfs;
 mod coverage;
 mod domains;
 mod failure;
 mod file;
 mod filesystem;
 mod hints;
+mod lustre;
 mod memory;
 mod mode;
 mod operation;

@@ -57,7 +57,7 @@ impl Memory {
 
     /// Where byte `offset` of the packed stream is, if the stream lies in memory as it is.
     pub(crate) fn address_of(&self, offset: usize) -> Option<*mut u8> {
-        let (start, _) = self.datatype.contiguous_span(self.count)?;
+        let (start, _) = self.datatype.direct_span(self.count)?;
         Some(self.base.wrapping_offset(start).wrapping_add(offset))
     }
 }

@@ -142,8 +142,15 @@ impl Operation {
     /// Moves the bytes of `region` with this rank's own system calls.
     pub(crate) async fn access(&self, region: &Datatype, memory: &Memory) -> Result<usize> {
         let State { hints, atomic, .. } = *self.state;
-        let access =
-            Access { storage: Arc::clone(&self.file.storage), hints, atomic, direction: self.direction };
+        let storage = Arc::clone(&self.file.storage);
+        let access = Access {
+            // Atomic mode orders the accesses through one open, which cannot conflict if they are all reads.
+            atomic: atomic && storage.writable,
+            is_across_nodes: self.file.nodes > 1,
+            direction: self.direction,
+            storage,
+            hints,
+        };
         if !self.background || region.true_extent() as usize <= BRIEF_BYTES {
             return access.run(region, memory);
         }

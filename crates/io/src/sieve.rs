@@ -18,18 +18,17 @@ pub(crate) struct Access {
     pub storage: Arc<Storage>,
     pub hints: Hints,
     pub atomic: bool,
+    pub is_across_nodes: bool,
     pub direction: Direction,
 }
 
 impl Access {
     fn sieves(&self) -> bool {
-        let filesystem = &self.storage.filesystem;
         match self.direction {
             Direction::Read => self.hints.switch(Hint::SieveReads).unwrap_or(true),
             Direction::Write => {
-                let wanted =
-                    self.hints.switch(Hint::SieveWrites).unwrap_or(filesystem.kind != Kind::Parallel);
-                wanted && !filesystem.locks_stay_local
+                let has_good_locks = matches!(self.storage.filesystem.kind, Kind::Local | Kind::Nfs);
+                self.hints.switch(Hint::SieveWrites).unwrap_or(has_good_locks)
             }
         }
     }
@@ -40,8 +39,11 @@ impl Access {
     }
 
     fn lock(&self, region: &Datatype) -> Result<Option<Lock<'_>>> {
-        let needed = self.atomic || self.storage.filesystem.kind == Kind::Nfs;
-        if !(needed || self.direction == Direction::Write && self.sieves()) {
+        let (kind, writes) = (self.storage.filesystem.kind, self.direction == Direction::Write);
+        let needed = self.atomic || kind == Kind::Nfs && self.storage.writable;
+        // Dropping a lock makes many network file systems send what they have cached.
+        let helps = kind == Kind::Nfs || writes && (kind == Kind::Unknown || self.sieves());
+        if !(needed || helps) {
             return Ok(None);
         }
         match self.storage.lock(self.direction, (region.true_lb(), region.true_extent() as usize)) {
@@ -59,7 +61,20 @@ impl Access {
         if region.size() == 0 {
             return Ok(0);
         }
-        let whole = if self.atomic { self.lock(region)? } else { None };
+        let _whole = if self.atomic { self.lock(region)? } else { None };
+        // On the file systems that are known, the lock itself sees to the caches.
+        let flushes = self.atomic && self.is_across_nodes && self.storage.filesystem.kind == Kind::Unknown;
+        if flushes {
+            self.storage.refresh();
+        }
+        let moved = self.piece_by_piece(region, memory)?;
+        if flushes {
+            self.storage.sync()?;
+        }
+        Ok(moved)
+    }
+
+    fn piece_by_piece(&self, region: &Datatype, memory: &Memory) -> Result<usize> {
         let reads = self.direction == Direction::Read;
         let limit = self.hints.number(if reads { Hint::SieveReadBytes } else { Hint::SieveWriteBytes });
         let disjoint = region.survey().0 == RunOrder::Disjoint;
@@ -79,8 +94,7 @@ impl Access {
             };
             // Outside atomic mode, ranks whose regions interleave take turns piece by piece.
             let lock = if self.atomic { None } else { self.lock(piece)? };
-            let sieves =
-                self.sieves() && (reads || self.storage.readable && (whole.is_some() || lock.is_some()));
+            let sieves = self.sieves() && (reads || self.storage.readable && (self.atomic || lock.is_some()));
             let data = memory.address_of(done).map_or_else(|| reserve(&mut flat, length), Ok)?;
             let staged = memory.address_of(done).is_none();
             // SAFETY: `data` has room for the piece, in the user's memory or in `flat`, which is

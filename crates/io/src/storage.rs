@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use rustix::fs::FallocateFlags;
+use rustix::fs::{Advice, FallocateFlags};
 use tutti_engine::{Error, Result};
 
-use crate::Mode;
 use crate::failure::{failure, retry};
-use crate::filesystem::{Filesystem, Kind};
+use crate::filesystem::{Filesystem, Kind, is_on_lustre};
+use crate::hints::{self, Info};
+use crate::{Mode, lustre};
 
 /// Which way data moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,7 @@ pub(crate) struct Storage {
     pub filesystem: Filesystem,
     /// False for a write-only file that this user may not read, whose holes cannot be read back.
     pub readable: bool,
+    pub writable: bool,
     /// The descriptor owns its locks, so they do not keep this process's threads apart.
     locking: Mutex<()>,
     /// Whether this process has changed the file since it last flushed it.
@@ -46,19 +48,23 @@ pub(crate) struct Lock<'a> {
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
         // If this fails, closing the descriptor still releases the range, and reports lost writes.
-        let _ = self.storage.set_lock(libc::F_UNLCK, self.range);
+        let _ = self.storage.set_lock(libc::F_OFD_SETLKW, libc::F_UNLCK, self.range);
     }
 }
 
 impl Storage {
-    /// Opens a file. Only the one process that is given `permissions` may create it.
-    pub fn open(path: &Path, mode: Mode, permissions: Option<u32>, kind: Option<Kind>) -> Result<Self> {
-        let mut options = OpenOptions::new();
+    /// Opens a file. Only the one process that is given the hints for `creation` may create it.
+    pub fn open(path: &Path, mode: Mode, creation: Option<&Info>, kind: Option<Kind>) -> Result<Self> {
+        let (mut options, mut striped) = (OpenOptions::new(), None);
         options.write(!mode.has(Mode::READ_ONLY));
-        if let Some(bits) = permissions.filter(|_| mode.has(Mode::CREATE)) {
-            options.create(true).create_new(mode.has(Mode::EXCLUSIVE)).mode(bits);
+        if let Some(info) = creation.filter(|_| mode.has(Mode::CREATE)) {
+            let (permissions, mut is_made) = (hints::permissions(info), false);
+            if let Some(layout) = lustre::Layout::wanted(info).filter(|_| is_on_lustre(path)) {
+                (is_made, striped) = layout.create(path, permissions);
+            }
+            options.create(true).create_new(mode.has(Mode::EXCLUSIVE) && !is_made).mode(permissions);
         }
-        let opened = match options.read(true).open(path) {
+        let opened = match striped.map_or_else(|| options.read(true).open(path), Ok) {
             Err(cause) if mode.has(Mode::WRITE_ONLY) && cause.kind() == io::ErrorKind::PermissionDenied => {
                 options.read(false).open(path).map(|file| (file, false))
             }
@@ -75,6 +81,7 @@ impl Storage {
             file,
             path,
             readable,
+            writable: !mode.has(Mode::READ_ONLY),
             locking: Mutex::new(()),
             dirty: false.into(),
         })
@@ -122,17 +129,19 @@ impl Storage {
         Ok(done)
     }
 
-    fn set_lock(&self, kind: i32, (start, length): (isize, usize)) -> io::Result<()> {
+    /// `command` is `F_OFD_SETLK`, or `F_OFD_SETLKW` to wait.
+    pub fn set_lock(&self, command: i32, kind: i32, (start, length): (isize, usize)) -> io::Result<()> {
         let (l_type, l_whence) = (kind as i16, libc::SEEK_SET as i16);
         let range = libc::flock { l_type, l_whence, l_start: start as i64, l_len: length as i64, l_pid: 0 };
-        // SAFETY: this command takes the address of a `flock`.
-        retry(|| unsafe { libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &range) } as isize).map(drop)
+        // SAFETY: both commands take the address of a `flock`.
+        retry(|| unsafe { libc::fcntl(self.file.as_raw_fd(), command, &range) } as isize).map(drop)
     }
 
     /// Waits for a range, given by its start and length. Readers share it.
     pub fn lock(&self, direction: Direction, range: (isize, usize)) -> io::Result<Lock<'_>> {
         let threads = tutti_os::sync::lock(&self.locking);
-        self.set_lock(if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK }, range)?;
+        let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
+        self.set_lock(libc::F_OFD_SETLKW, kind, range)?;
         Ok(Lock { storage: self, range, _threads: threads })
     }
 
@@ -178,6 +187,19 @@ impl Storage {
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             result => result.map_err(|cause| self.failure(cause, "flush")),
         }
+    }
+
+    /// Asks a client that may have a stale copy of the file to drop it. The copy stays if this fails, as with any
+    /// other program, and a failure to write is for [`sync`](Self::sync) to report.
+    pub fn refresh(&self) {
+        if !self.filesystem.kind.needs_refreshing() {
+            return;
+        }
+        // BeeGFS drops its buffer of what was read when it flushes. Others keep theirs in the kernel's page cache.
+        if self.filesystem.kind == Kind::BeeGfs && !self.dirty.load(Relaxed) {
+            let _ = self.file.sync_data();
+        }
+        let _ = rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed);
     }
 
     /// Reports the failure of any write that is still on its way, as closing the descriptor would.
