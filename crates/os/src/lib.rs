@@ -1,6 +1,7 @@
 //! What Tutti asks of Linux: shared memory, doorbells, cross-memory copy and CPUs.
 
 pub mod census;
+pub mod clock;
 pub mod cpus;
 pub mod cross;
 pub mod descriptors;

@@ -124,7 +124,9 @@ impl Instance {
         if info.rank == 0 {
             job.put(SHARDS_KEY, &[shards as u8]).map_err(failure)?;
         }
+        crate::clock::publish(&*job).map_err(failure)?;
         job.fence().map_err(failure)?;
+        crate::clock::adopt(&*job);
         if info.rank != 0 {
             shards = job.get(0, SHARDS_KEY).map_err(failure)?.first().map_or(1, |&count| count.into());
         }

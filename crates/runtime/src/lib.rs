@@ -4,6 +4,7 @@
 //! until the process ends, because joining a job is collective and a later session must not need that again.
 
 mod catalogue;
+mod clock;
 mod copies;
 mod dynamic;
 mod failures;

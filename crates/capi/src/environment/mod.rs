@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicI64, AtomicPtr};
 use std::sync::{Arc, Mutex, Once};
 
 use tutti_engine::{Engine, Result, Tag};
+use tutti_os::clock;
 use tutti_os::sync::lock;
 
 pub(crate) use lifetime::not_running;
@@ -109,18 +110,14 @@ pub fn get_processor_name(name: TextOut) -> Result<usize> {
     name.write_within(known.unwrap_or_else(tutti_os::host::name), MAX_PROCESSOR_NAME)
 }
 
-fn seconds(time: rustix::time::Timespec) -> f64 {
-    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
-}
-
-/// `MPI_Wtime`. The ranks of one node share this clock.
+/// `MPI_Wtime`.
 pub fn wtime() -> f64 {
-    seconds(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic))
+    clock::nanoseconds() as f64 * 1e-9
 }
 
 /// `MPI_Wtick`.
 pub fn wtick() -> f64 {
-    seconds(rustix::time::clock_getres(rustix::time::ClockId::Monotonic))
+    clock::resolution() as f64 * 1e-9
 }
 
 /// `MPI_Pcontrol`, which the standard defines to do nothing until a profiler replaces it.

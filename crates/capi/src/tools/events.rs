@@ -3,6 +3,8 @@
 use std::cell::Cell;
 
 use super::{Answer, NULL, datatype, fresh_handle, item, registrations, require_initialized, store};
+use tutti_os::clock::nanoseconds;
+
 use crate::communicators::Communicator;
 use crate::datatypes::Type;
 use crate::entry::{Address, Ptr, TextOut, Word};
@@ -53,11 +55,6 @@ struct Instance {
 thread_local! {
     /// The instance whose callback this thread is in.
     static CURRENT: Cell<Option<Instance>> = const { Cell::new(None) };
-}
-
-fn nanoseconds() -> i64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
 /// No lock may be held.

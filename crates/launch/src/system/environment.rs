@@ -107,12 +107,15 @@ pub(super) fn identity(
     values.into_iter().flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
 }
 
-/// The variables that lead to the launcher, also in the form that survives Apptainer's `--cleanenv`.
+/// The variables that lead to the launcher and give its clock, also in the form that survives Apptainer's `--cleanenv`.
 pub(super) fn contact(contact: &Contact) -> impl Iterator<Item = (String, String)> + use<> {
     let both = |(name, value): (&str, String)| {
         [(format!("APPTAINERENV_{name}"), value.clone()), (name.into(), value)]
     };
-    contact.variables().into_iter().flat_map(both)
+    // One origin for all the jobs that this process starts, spawned ones too.
+    static CLOCK_ORIGIN: std::sync::LazyLock<i64> = std::sync::LazyLock::new(tutti_os::clock::present);
+    let clock = (tutti_os::clock::ORIGIN_VARIABLE, CLOCK_ORIGIN.to_string());
+    contact.variables().into_iter().chain([clock]).flat_map(both)
 }
 
 /// Each variable as `NAME=VALUE`.
