@@ -1,5 +1,6 @@
 //! The datatype handle, and the questions that it answers in constant time.
 
+use std::cell::UnsafeCell;
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -19,6 +20,8 @@ pub(crate) struct Inner {
     pub named: Option<Predefined>,
     /// The greatest count of items that form one run of bytes.
     dense_up_to: usize,
+    /// The same, or zero under AddressSanitizer. It is written only before the type is first used.
+    direct_up_to: UnsafeCell<usize>,
     extent: isize,
     pub layout: Layout,
     pub bounds: Bounds,
@@ -42,9 +45,24 @@ impl Inner {
             size if size as isize == extent => usize::MAX,
             _ => 1,
         };
-        Self { named: None, dense_up_to, extent, layout, bounds, signature, recipe }
+        let direct_up_to = UnsafeCell::new(dense_up_to);
+        Self { named: None, dense_up_to, direct_up_to, extent, layout, bounds, signature, recipe }
+    }
+
+    /// Takes away the type's [`Datatype::direct_span`], if it has any data.
+    ///
+    /// # Safety
+    /// Nothing else may be using the type.
+    pub unsafe fn forbid_direct_access(&self) {
+        if self.layout.size != 0 {
+            // SAFETY: the caller promises that nothing reads it meanwhile.
+            unsafe { self.direct_up_to.get().write(0) };
+        }
     }
 }
+
+// SAFETY: its one mutable field is written only before the type is shared.
+unsafe impl Sync for Inner {}
 
 // SAFETY: a `Datatype` is a `&'static Inner` or an `Arc<Inner>`, and `Inner` is plain immutable data.
 unsafe impl Send for Datatype {}
@@ -57,6 +75,10 @@ impl Datatype {
     }
 
     pub(crate) fn from_inner(inner: Inner) -> Self {
+        if crate::sanitizer::is_present() {
+            // SAFETY: this function owns the type.
+            unsafe { inner.forbid_direct_access() };
+        }
         Self(NonNull::new(Arc::into_raw(Arc::new(inner)).cast_mut()).expect("an Arc is never null"))
     }
 
@@ -139,6 +161,16 @@ impl Datatype {
     pub fn contiguous_span(&self, count: usize) -> Option<(isize, usize)> {
         let inner = self.inner();
         (count <= inner.dense_up_to).then(|| (inner.layout.offset, inner.layout.size.wrapping_mul(count)))
+    }
+
+    /// The [`contiguous_span`](Self::contiguous_span) of a user's buffer, for code that would then move the bytes by
+    /// other means than [`pack`](Self::pack) and [`unpack`](Self::unpack). See [`sanitizer`](crate::sanitizer).
+    #[inline]
+    pub fn direct_span(&self, count: usize) -> Option<(isize, usize)> {
+        let inner = self.inner();
+        // SAFETY: the field is not written once the type is in use.
+        let most = unsafe { inner.direct_up_to.get().read() };
+        (count <= most).then(|| (inner.layout.offset, inner.layout.size.wrapping_mul(count)))
     }
 
     /// Bytes of data in `count` items.

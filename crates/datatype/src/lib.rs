@@ -21,6 +21,7 @@ mod layout;
 mod pack;
 mod predefined;
 mod reduce;
+pub mod sanitizer;
 mod segments;
 mod signature;
 mod slice;

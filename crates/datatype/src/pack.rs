@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use crate::Datatype;
 use crate::layout::{Layout, Part, Shape, part_at};
+use crate::sanitizer::Access;
 use crate::strided::{Lane, copy_run, copy_runs};
 
 /// Arrays of small items are copied one field at a time, in batches that stay in the first-level cache.
@@ -129,6 +130,7 @@ impl<const PACK: bool> Mover<PACK> {
             offset + length <= datatype.size().saturating_mul(count),
             "range past the packed stream"
         );
+        datatype.check_memory(base, count, offset, length, if PACK { Access::Read } else { Access::Write });
         // SAFETY: the same range is handed on; an empty one touches neither pointer.
         unsafe {
             match datatype.contiguous_span(count) {

@@ -36,7 +36,7 @@ impl Buf {
     /// into, writable and used by nothing else.
     #[inline(always)]
     pub unsafe fn new(base: *const u8, count: usize, datatype: &Datatype) -> Self {
-        match datatype.contiguous_span(count) {
+        match datatype.direct_span(count) {
             Some((offset, len)) => {
                 Self { base: base.cast_mut().wrapping_offset(offset), len, scattered: None }
             }
@@ -67,6 +67,15 @@ impl Buf {
     #[inline(always)]
     pub fn address(&self) -> Option<*mut u8> {
         self.scattered.is_none().then_some(self.base)
+    }
+
+    /// Where the bytes are if they are in one piece, even under AddressSanitizer, which withholds their
+    /// [`address`](Self::address). It is only for telling whether two buffers are the same memory.
+    #[inline(always)]
+    pub fn location(&self) -> Option<usize> {
+        let Some((datatype, skip)) = &self.scattered else { return Some(self.base.addr()) };
+        let (offset, _) = datatype.contiguous_span((skip + self.len).div_ceil(datatype.size().max(1)))?;
+        Some(self.base.addr().wrapping_add_signed(offset).wrapping_add(*skip))
     }
 
     /// `len` bytes of the packed stream, from `offset`.

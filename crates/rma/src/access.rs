@@ -38,7 +38,7 @@ impl Window {
     #[inline(always)]
     fn within_reach(&self, target: &Target, len: usize) -> Option<(&Peer, *mut u8)> {
         let peer = self.peers.get(target.rank.index()).filter(|peer| peer.direct && self.may_access(peer))?;
-        let (first, size) = target.datatype.contiguous_span(target.count)?;
+        let (first, size) = target.datatype.direct_span(target.count)?;
         let offset = target.disp.checked_mul(peer.unit)?.checked_add(first)? as usize;
         (size == len && offset <= peer.len.checked_sub(len)?).then(|| (peer, (peer.base + offset) as *mut u8))
     }
@@ -80,7 +80,13 @@ impl Window {
             Some(remote) if !peer.direct => remote.access((rank, &place), action, bufs, requested),
             _ => {
                 // SAFETY: the place lies within a part that is mapped here.
-                perform(&peer.gate, action, &unsafe { place.buf() }, bufs.0, bufs.1);
+                perform(
+                    &peer.gate,
+                    action,
+                    &unsafe { place.buf(bufs.0.size(), bufs.1.size()) },
+                    bufs.0,
+                    bufs.1,
+                );
                 Ok(None)
             }
         }

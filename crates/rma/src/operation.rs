@@ -1,5 +1,6 @@
 //! What a one-sided operation does, and to which memory.
 
+use tutti_datatype::sanitizer::Access;
 use tutti_datatype::{Builtin, Datatype, Format, Kernel, Predefined};
 use tutti_engine::{Buf, Result, error};
 
@@ -20,14 +21,22 @@ impl Place<'_> {
         Self { address, count: len, datatype: Datatype::byte() }
     }
 
-    /// The items as a buffer.
+    /// The items as the buffer of an access that sends and fetches so many bytes. It has an address wherever it can,
+    /// even under AddressSanitizer, since atomic instructions need one.
     ///
     /// # Safety
     /// They must be in this process, and as [`Buf::new`] requires.
     #[inline(always)]
-    pub(crate) unsafe fn buf(&self) -> Buf {
+    pub(crate) unsafe fn buf(&self, sent: usize, fetched: usize) -> Buf {
+        let (base, access) = (self.address as *const u8, if sent > 0 { Access::Write } else { Access::Read });
+        self.datatype.check_memory(base, self.count, 0, sent.max(fetched), access);
         // SAFETY: the caller's promise is the same.
-        unsafe { Buf::new(self.address as *const u8, self.count, self.datatype) }
+        unsafe {
+            match self.datatype.contiguous_span(self.count) {
+                Some((offset, len)) => Buf::bytes(base.wrapping_offset(offset), len),
+                None => Buf::new(base, self.count, self.datatype),
+            }
+        }
     }
 }
 

@@ -84,7 +84,7 @@ impl Team {
 
     fn gather(&self, all: Blocks, source: Local, len: usize) -> Result<()> {
         let own =
-            Some(source.bytes("source", len)?).filter(|own| own.address() != all.get(self.me()).address());
+            Some(source.bytes("source", len)?).filter(|own| own.location() != all.get(self.me()).location());
         self.comm.perform(&Allgather { own, all })
     }
 

@@ -62,8 +62,8 @@ fn in_place(comm: &Communicator, data: LazyData) -> bool {
 /// with it, so for them it means `MPI_IN_PLACE`.
 #[inline(always)]
 fn aliased(send: &Buf, receive: &Buf) -> Result<bool> {
-    let same = send.address().is_some()
-        && send.address() == receive.address()
+    let same = send.location().is_some()
+        && send.location() == receive.location()
         && send.size().min(receive.size()) > 0;
     if same && Abi::current() != Abi::OpenMpi {
         return Err(error!(Buffer, "sendbuf and recvbuf are the same memory: use MPI_IN_PLACE"));

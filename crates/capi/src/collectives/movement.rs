@@ -125,7 +125,7 @@ fn exchange_listed(form: Form, comm: &Communicator, send: &Listing, receive: &Li
     let send = if send.buffer.is_in_place() && intra { None } else { Some(send.blocks(ranks)?) };
     let me = comm.rank().index();
     if let Some(blocks) = send.as_ref().filter(|_| intra)
-        && (0..ranks).all(|rank| blocks.get(rank).address() == receive.get(rank).address())
+        && (0..ranks).all(|rank| blocks.get(rank).location() == receive.get(rank).location())
     {
         aliased(&blocks.get(me), &receive.get(me))?;
     }

@@ -1,6 +1,7 @@
 //! `MPI_Pack` and its kin. Packed data is the bytes of the items and nothing else.
 
 use tutti_datatype::Datatype;
+use tutti_datatype::sanitizer::{Access, check_bytes};
 use tutti_engine::{Result, error};
 
 use super::convert;
@@ -8,7 +9,7 @@ use crate::entry::{Address, Data, Ptr};
 
 /// Runs `copy` on the `len` bytes at `position` in a packed buffer of `size` bytes, and moves past them.
 fn advance(
-    packed: Address,
+    (packed, access): (Address, Access),
     size: usize,
     position: Ptr<usize>,
     len: usize,
@@ -25,6 +26,7 @@ fn advance(
         if packed.0 == 0 {
             return Err(error!(Arg, "the packed buffer is a null pointer"));
         }
+        check_bytes(packed.pointer().wrapping_add(at), len, access);
         copy(packed.pointer().wrapping_add(at))?;
     }
     position.set(at + len)
@@ -32,7 +34,7 @@ fn advance(
 
 /// `MPI_Pack`.
 pub fn pack(inbuf: Data, outbuf: Address, outsize: usize, position: Ptr<usize>) -> Result<()> {
-    advance(outbuf, outsize, position, inbuf.size(), |out| {
+    advance((outbuf, Access::Write), outsize, position, inbuf.size(), |out| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
         unsafe { inbuf.datatype.pack(inbuf.address, inbuf.count, 0, out, inbuf.size()) };
         Ok(())
@@ -41,7 +43,7 @@ pub fn pack(inbuf: Data, outbuf: Address, outsize: usize, position: Ptr<usize>) 
 
 /// `MPI_Unpack`.
 pub fn unpack(inbuf: Address, insize: usize, position: Ptr<usize>, outbuf: Data) -> Result<()> {
-    advance(inbuf, insize, position, outbuf.size(), |from| {
+    advance((inbuf, Access::Read), insize, position, outbuf.size(), |from| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
         unsafe { outbuf.datatype.unpack(outbuf.address, outbuf.count, 0, from, outbuf.size()) };
         Ok(())
@@ -78,10 +80,16 @@ pub fn pack_external(
     outsize: usize,
     position: Ptr<usize>,
 ) -> Result<()> {
-    advance(outbuf, outsize, position, external_size(&datarep, inbuf.count, &inbuf.datatype)?, |out| {
-        // SAFETY: the user promises both buffers, and `advance` has checked the range.
-        unsafe { inbuf.datatype.pack_external(inbuf.address, inbuf.count, out) }.map_err(convert)
-    })
+    advance(
+        (outbuf, Access::Write),
+        outsize,
+        position,
+        external_size(&datarep, inbuf.count, &inbuf.datatype)?,
+        |out| {
+            // SAFETY: the user promises both buffers, and `advance` has checked the range.
+            unsafe { inbuf.datatype.pack_external(inbuf.address, inbuf.count, out) }.map_err(convert)
+        },
+    )
 }
 
 /// `MPI_Unpack_external`.
@@ -93,7 +101,7 @@ pub fn unpack_external(
     outbuf: Data,
 ) -> Result<()> {
     let len = external_size(&datarep, outbuf.count, &outbuf.datatype)?;
-    advance(inbuf, insize, position, len, |from| {
+    advance((inbuf, Access::Read), insize, position, len, |from| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
         unsafe { outbuf.datatype.unpack_external(outbuf.address, outbuf.count, from, len) };
         Ok(())

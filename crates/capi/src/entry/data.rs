@@ -82,7 +82,7 @@ impl Data {
     /// As [`buf`](Self::buf) if the buffer is in one piece. The compiler then knows that it is.
     #[inline(always)]
     pub fn contiguous(&self) -> Option<Buf> {
-        let (offset, len) = self.datatype.contiguous_span(self.count)?;
+        let (offset, len) = self.datatype.direct_span(self.count)?;
         // SAFETY: as in `buf`.
         Some(unsafe { Buf::bytes(self.address.wrapping_offset(offset), len) })
     }

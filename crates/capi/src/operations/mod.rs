@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use tutti_datatype::sanitizer::Access;
 use tutti_datatype::{Builtin, Datatype, Kernel};
 use tutti_engine::{Result, error};
 
@@ -127,6 +128,9 @@ pub fn reduce_local(inbuf: Address, inoutbuf: Data, op: &Op) -> Result<()> {
     let input = Data::new(inbuf, inoutbuf.count, inoutbuf.datatype, "inbuf")?;
     if input.size() > 0 && input.address == inoutbuf.address {
         return Err(error!(Buffer, "inbuf and inoutbuf are the same buffer"));
+    }
+    for (data, access) in [(input, Access::Read), (inoutbuf, Access::Write)] {
+        data.datatype.check_memory(data.address, data.count, 0, data.size(), access);
     }
     match op.bind(input.datatype)? {
         // SAFETY: the user promises both buffers, and they are distinct.

@@ -107,7 +107,7 @@ impl Server {
             return Ok(None);
         }
         // SAFETY: whoever exposed the memory vouched for it.
-        Ok(Some(unsafe { place.buf() }))
+        Ok(Some(unsafe { place.buf(access.sent, access.fetched) }))
     }
 
     fn short(&mut self, access: Access, rest: &mut &[u8]) -> Result<()> {
