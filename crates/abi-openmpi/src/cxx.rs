@@ -1,12 +1,11 @@
 //! What C++ programs import from Open MPI 4's `libmpi_cxx` only because its `mpi.h` has the C++ bindings inline.
+//!
+//! The C++ library has all of this too. With these, such programs also run where Tutti was built with no C++ compiler.
 
 use std::ffi::c_int;
-use std::sync::Arc;
 
 use tutti_capi::entry::Word;
-use tutti_capi::handle::Handle;
-use tutti_capi::operations::Op;
-use tutti_capi::{Abi, Kind};
+use tutti_capi::{Abi, Kind, cxx};
 
 /// An object of one of the bindings' classes.
 #[repr(C)]
@@ -48,7 +47,7 @@ unsafe extern "C-unwind" fn reduce(
     inout: *mut u8,
     len: &c_int,
     datatype: &Word,
-    user: Reduction,
+    user: usize,
 ) {
     unsafe extern "C" {
         fn dlsym(scope: usize, name: *const std::ffi::c_char) -> usize;
@@ -59,16 +58,14 @@ unsafe extern "C-unwind" fn reduce(
         table + 2 * size_of::<usize>()
     });
     // SAFETY: the caller passes buffers of `len` items, and the user's function.
-    unsafe { user(input, inout, *len, &Object { virtual_functions: *TABLE, handle: *datatype }) }
+    unsafe {
+        let user = std::mem::transmute::<usize, Reduction>(user);
+        user(input, inout, *len, &Object { virtual_functions: *TABLE, handle: *datatype });
+    }
 }
 
-extern "C" fn set_reduction(op: Word, user: Reduction) {
-    let Ok(op) = Handle::<Op>::from_word(op, "op") else { return };
-    // SAFETY: the library passes buffers of `len` items.
-    let callback =
-        move |input, inout, len, datatype| unsafe { reduce(input, inout, &(len as c_int), &datatype, user) };
-    let commutative = op.is_commutative();
-    op.replace(Op::User { callback: Arc::new(callback), commutative, longest: c_int::MAX as usize });
+extern "C" fn set_reduction(op: Word, user: usize) {
+    cxx::redirect_reduction(op, cxx::reduction_adapter().unwrap_or(reduce), user);
 }
 
 tutti_capi::alias!(free_datatype => _ZN3MPI8Datatype4FreeEv);

@@ -64,5 +64,8 @@ macro_rules! library {
 
         $crate::export_functions!($abi);
         $crate::export_statuses!($abi);
+        $crate::alias!($crate::cxx::attach => tutti_cxx_attach);
+        $crate::alias!($crate::cxx::set_reduction => tutti_cxx_set_reduction);
+        $crate::alias!($crate::cxx::create_errhandler => tutti_cxx_create_errhandler);
     };
 }

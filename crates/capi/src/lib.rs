@@ -19,6 +19,7 @@ pub mod collectives;
 pub mod communicators;
 pub mod constructors;
 pub mod conversions;
+pub mod cxx;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;

@@ -20,7 +20,7 @@ pub const OPTIONS: &[(&str, &str)] = &[
     ("-compile-info, -link-info", "print the command for compiling, or for linking"),
     ("-showme:compile, -showme:link", "print the flags alone; also -show-compile-info and -show-link-info"),
     ("-showme:incdirs, -showme:libdirs", "print the folder of the headers, or of the library"),
-    ("-showme:libs, -showme:command", "print the library's name, or the compiler's"),
+    ("-showme:libs, -showme:command", "print the libraries' names, or the compiler's"),
     ("-showme:version, -showme:help", "print Tutti's version, or this text"),
     (
         "-cc=, -cxx=, -fc=COMPILER",
@@ -150,11 +150,22 @@ impl Invocation {
             .collect()
     }
 
-    fn link_flags(&self) -> Vec<OsString> {
+    /// The names that follow `-l`. A tree that was built with no C++ compiler has no library of the C++ bindings.
+    fn libraries(&self) -> impl Iterator<Item = &'static str> {
+        let bindings = self.abi.cxx_link_names()[0];
+        let has_bindings = self.language == Language::Cxx
+            && self.library_folder().join(format!("lib{bindings}.so")).exists();
+        has_bindings.then_some(bindings).into_iter().chain([self.abi.link_name()])
+    }
+
+    fn library_flags(&self) -> Vec<OsString> {
+        self.libraries().map(|name| format!("-l{name}").into()).collect()
+    }
+
+    fn search_flags(&self) -> Vec<OsString> {
         let folder = self.library_folder();
         // New tags make the path a DT_RUNPATH, which LD_LIBRARY_PATH can override.
-        let rest = ["-Wl,--enable-new-dtags".into(), format!("-l{}", self.abi.link_name()).into()];
-        [[flag("-L", &folder), flag("-Wl,-rpath,", &folder)], rest].concat()
+        vec![flag("-L", &folder), flag("-Wl,-rpath,", &folder), "-Wl,--enable-new-dtags".into()]
     }
 
     fn command(&self, linking: bool) -> Vec<OsString> {
@@ -166,11 +177,10 @@ impl Invocation {
             words.push("-fallow-argument-mismatch".into());
         }
         // Our folders come first, so that another MPI in a folder of the user's is not found before Tutti. The
-        // library comes last, so that a profiler among the user's libraries is.
-        let mut link_flags = if linking { self.link_flags() } else { Vec::new() };
-        let library = link_flags.pop();
-        words.extend([self.compile_flags(), link_flags, self.passed_on.clone()].concat());
-        words.extend(library);
+        // libraries come last, so that a profiler among the user's libraries is.
+        let (search, libraries) =
+            if linking { (self.search_flags(), self.library_flags()) } else { Default::default() };
+        words.extend([self.compile_flags(), search, self.passed_on.clone(), libraries].concat());
         words
     }
 
@@ -180,10 +190,10 @@ impl Invocation {
             "compile-info" => self.command(false),
             "link-info" => self.command(true),
             "showme:compile" | "show-compile-info" => self.compile_flags(),
-            "showme:link" | "show-link-info" => self.link_flags(),
+            "showme:link" | "show-link-info" => [self.search_flags(), self.library_flags()].concat(),
             "showme:incdirs" => vec![self.include_folder().into()],
             "showme:libdirs" => vec![self.library_folder().into()],
-            "showme:libs" => vec![self.abi.link_name().into()],
+            "showme:libs" => self.libraries().map(Into::into).collect(),
             "showme:command" => return Ok(self.compiler.clone()),
             "showme:version" => return Ok(format!("{name}: Tutti {VERSION}")),
             "showme:help" => {

@@ -13,7 +13,7 @@ wire! {
         pub path: PathBuf,
         /// The linker's hash of that file, or nothing.
         pub build_id: Vec<u8>,
-        /// Whether it is Tutti's shared library.
+        /// Whether it is one of Tutti's shared libraries.
         pub is_tutti: bool,
     }
 }
@@ -76,12 +76,10 @@ impl Code {
     /// The modules so far.
     pub fn modules(&self) -> Vec<Module> {
         let program = std::env::current_exe().unwrap_or_default();
-        let library = Image::own().map(|image| image.path).filter(|path| *path != program);
-        let describe = |Image { path, build_id, .. }| Module {
-            is_tutti: Some(&path) == library.as_ref(),
-            path,
-            build_id,
-        };
+        let own = [Image::own(), Image::bindings()].into_iter().flatten().map(|image| image.path);
+        let libraries: Vec<_> = own.filter(|path| *path != program).collect();
+        let describe =
+            |Image { path, build_id, .. }| Module { is_tutti: libraries.contains(&path), path, build_id };
         self.images.iter().cloned().map(describe).collect()
     }
 }

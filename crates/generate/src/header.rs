@@ -34,6 +34,13 @@ extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
 extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
 ";
 
+/// The vendors' macros turn the bindings off, and so does a macro that has the name of their namespace.
+const CXX_BINDINGS: &str = "\
+#if defined(__cplusplus) && !defined(MPI) && !defined(MPICH_SKIP_MPICXX) && !defined(OMPI_SKIP_MPICXX)
+#include \"mpicxx.h\"
+#endif
+";
+
 /// The whole header.
 pub fn header(table: &Table, abi: Abi) -> String {
     let mut out = format!("/* Tutti's MPI 5.0 interface, for the {} ABI.\n * {NOTICE} */\n", abi.name());
@@ -53,7 +60,7 @@ pub fn header(table: &Table, abi: Abi) -> String {
             out.push('\n');
         }
     }
-    out + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
+    out + "#ifdef __cplusplus\n}\n#endif\n\n" + CXX_BINDINGS + "\n#endif\n"
 }
 
 /// The structure that a handle points to. The tags are the vendors', because C++ puts them in symbol names.

@@ -9,6 +9,7 @@ macro_rules! emit {
 }
 
 pub mod constants;
+pub mod cxx;
 mod entries;
 pub mod fortran;
 pub mod functions;

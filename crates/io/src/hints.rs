@@ -14,7 +14,7 @@ static FILESYSTEM: Setting<&str> = Setting::choice(
     "io_filesystem",
     "auto",
     &["auto", "local", "nfs", "parallel"],
-    "Whose caching and locking rules files are accessed by. `nfs` is safe on any file system that has locks.",
+    "Whose caching and locking rules files are accessed by. `nfs` is safe on any file system whose locks all nodes see.",
 );
 static WINDOW: Setting<usize> = Setting::size(
     "io_collective_buffer_size",

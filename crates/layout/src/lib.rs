@@ -111,7 +111,7 @@ impl Abi {
         self.sonames()[0]
     }
 
-    /// Every name that binaries of this ABI ask for. The one library answers to all of them.
+    /// Every name that binaries of this ABI ask for. The one library answers to all but [`Abi::cxx_sonames`].
     pub const fn sonames(self) -> &'static [&'static str] {
         match self {
             Abi::Mpich => &[
@@ -130,7 +130,37 @@ impl Abi {
                 "libmpi_cxx.so.40",
                 "liboshmem.so.40",
             ],
-            Abi::Standard => &["libmpi_abi.so.1"],
+            Abi::Standard => &["libmpi_abi.so.1", "libmpicxx_abi.so.1"],
+        }
+    }
+
+    /// The names of the library of the C++ bindings, which needs the other. In a tree that was built with no C++
+    /// compiler they lead to the other.
+    pub const fn cxx_sonames(self) -> &'static [&'static str] {
+        match self {
+            Abi::Mpich => &["libmpicxx.so.12", "libmpichcxx.so.12"],
+            Abi::OpenMpi => &["libmpi_cxx.so.40"],
+            Abi::Standard => &["libmpicxx_abi.so.1"],
+        }
+    }
+
+    /// That library's own name, and its file in `lib`.
+    pub const fn cxx_soname(self) -> &'static str {
+        self.cxx_sonames()[0]
+    }
+
+    /// The file in `lib` that answers to `name`, which is one of this ABI's names with any version or none.
+    pub fn library_for(self, name: &[u8]) -> &'static str {
+        let is_cxx = |soname: &&str| soname.bytes().zip(name).all(|(left, &right)| left == right);
+        if self.cxx_sonames().iter().any(is_cxx) { self.cxx_soname() } else { self.soname() }
+    }
+
+    /// What may follow `-l` for the C++ library. Like `-lmpi`, the names in old makefiles all mean the default ABI.
+    pub const fn cxx_link_names(self) -> &'static [&'static str] {
+        match self {
+            Abi::Mpich => &["mpicxx", "mpichcxx", "mpi_cxx"],
+            Abi::OpenMpi => &["mpi_cxx_openmpi"],
+            Abi::Standard => &["mpicxx_abi"],
         }
     }
 

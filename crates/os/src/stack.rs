@@ -5,6 +5,7 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 /// A call that has not returned.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +57,14 @@ pub struct Image {
     pub bias: usize,
     /// The segment that was asked for.
     pub segment: Range<usize>,
+}
+
+/// An address in the code of the C++ bindings' library, if that is loaded.
+static BINDINGS: OnceLock<usize> = OnceLock::new();
+
+/// Counts the library that has code at `address` as a part of Tutti, so that its callers are the ones reported.
+pub fn note_bindings(address: usize) {
+    BINDINGS.get_or_init(|| address);
 }
 
 fn build_id(mut notes: &[u8], alignment: usize) -> Option<Vec<u8>> {
@@ -121,12 +130,17 @@ impl Image {
     pub fn own() -> Option<Self> {
         Self::at(walk as *const () as usize)
     }
+
+    /// The image of the C++ bindings.
+    pub fn bindings() -> Option<Self> {
+        Self::at(*BINDINGS.get()?)
+    }
 }
 
 /// Finds the place outside Tutti from which it was called, in a few loads. The unwinder takes microseconds, so it is
 /// asked only about a place that is new, and what it shows of the sizes of Tutti's frames is kept.
 pub struct Callers {
-    own: Range<usize>,
+    own: Vec<Range<usize>>,
     /// From the slot of each return address within Tutti, the distance to the next. 0 stands for the start.
     steps: HashMap<usize, usize>,
     known: HashSet<usize>,
@@ -134,7 +148,8 @@ pub struct Callers {
 
 impl Default for Callers {
     fn default() -> Self {
-        let own = Image::own().map(|image| image.segment).unwrap_or_default();
+        let own =
+            [Image::own(), Image::bindings()].into_iter().flatten().map(|image| image.segment).collect();
         Self { own, steps: HashMap::new(), known: HashSet::new() }
     }
 }
@@ -148,9 +163,13 @@ impl Callers {
         self.follow(start).unwrap_or_else(|| self.learn(start))
     }
 
+    fn is_own(&self, address: usize) -> bool {
+        self.own.iter().any(|code| code.contains(&address))
+    }
+
     fn follow(&self, mut slot: usize) -> Option<usize> {
         let mut address = 0;
-        while address == 0 || self.own.contains(&address) {
+        while address == 0 || self.is_own(address) {
             slot += self.steps.get(&address)?;
             // SAFETY: the step was measured on a frame of the same function, so the slot is in this thread's stack.
             address = unsafe { std::ptr::with_exposed_provenance::<usize>(slot).read_volatile() }.max(1);
@@ -177,7 +196,7 @@ impl Callers {
                 Some((frame.address, slot))
             });
             caller = frame.address;
-            self.own.contains(&frame.address)
+            self.is_own(frame.address)
         });
         self.known.insert(caller);
         caller

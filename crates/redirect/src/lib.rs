@@ -175,10 +175,8 @@ pub unsafe extern "C" fn la_objsearch(name: *const c_char, asker: &&Object, stag
         return core::ptr::null();
     }
     state.loaded.note_request(abi, asker, asked);
-    state
-        .answer
-        .set(&[state.swap_folder.bytes(), UP_TO_LIBRARIES.as_bytes(), abi.soname().as_bytes()])
-        .as_ptr()
+    let library = abi.library_for(names::split_path(asked).1);
+    state.answer.set(&[state.swap_folder.bytes(), UP_TO_LIBRARIES.as_bytes(), library.as_bytes()]).as_ptr()
 }
 
 impl State {

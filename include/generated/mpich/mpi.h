@@ -94,6 +94,7 @@ typedef struct {
 #define MPI_ERRORS_ARE_FATAL ((MPI_Errhandler)0x54000000)
 #define MPI_ERRORS_ABORT ((MPI_Errhandler)0x54000003)
 #define MPI_ERRORS_RETURN ((MPI_Errhandler)0x54000001)
+#define MPIR_ERRORS_THROW_EXCEPTIONS ((MPI_Errhandler)0x54000002)
 
 #define MPI_REQUEST_NULL ((MPI_Request)0x2c000000)
 
@@ -2010,6 +2011,10 @@ int PMPI_Win_wait(MPI_Win win);
 
 #ifdef __cplusplus
 }
+#endif
+
+#if defined(__cplusplus) && !defined(MPI) && !defined(MPICH_SKIP_MPICXX) && !defined(OMPI_SKIP_MPICXX)
+#include "mpicxx.h"
 #endif
 
 #endif

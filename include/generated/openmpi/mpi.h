@@ -125,6 +125,8 @@ extern struct tutti_predefined ompi_mpi_errors_abort;
 #define MPI_ERRORS_ABORT ((MPI_Errhandler)(void *)&ompi_mpi_errors_abort)
 extern struct tutti_predefined ompi_mpi_errors_return;
 #define MPI_ERRORS_RETURN ((MPI_Errhandler)(void *)&ompi_mpi_errors_return)
+extern struct tutti_predefined ompi_mpi_errors_throw_exceptions;
+#define MPIR_ERRORS_THROW_EXCEPTIONS ((MPI_Errhandler)(void *)&ompi_mpi_errors_throw_exceptions)
 
 extern struct tutti_predefined ompi_request_null;
 #define MPI_REQUEST_NULL ((MPI_Request)(void *)&ompi_request_null)
@@ -2144,6 +2146,10 @@ int PMPI_Win_wait(MPI_Win win);
 
 #ifdef __cplusplus
 }
+#endif
+
+#if defined(__cplusplus) && !defined(MPI) && !defined(MPICH_SKIP_MPICXX) && !defined(OMPI_SKIP_MPICXX)
+#include "mpicxx.h"
 #endif
 
 #endif

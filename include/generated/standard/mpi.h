@@ -92,6 +92,7 @@ typedef struct {
 #define MPI_ERRORS_ARE_FATAL ((MPI_Errhandler)0x141)
 #define MPI_ERRORS_ABORT ((MPI_Errhandler)0x142)
 #define MPI_ERRORS_RETURN ((MPI_Errhandler)0x143)
+#define MPIR_ERRORS_THROW_EXCEPTIONS ((MPI_Errhandler)0x147)
 
 #define MPI_REQUEST_NULL ((MPI_Request)0x180)
 
@@ -2005,6 +2006,10 @@ int PMPI_Win_wait(MPI_Win win);
 
 #ifdef __cplusplus
 }
+#endif
+
+#if defined(__cplusplus) && !defined(MPI) && !defined(MPICH_SKIP_MPICXX) && !defined(OMPI_SKIP_MPICXX)
+#include "mpicxx.h"
 #endif
 
 #endif

@@ -49,6 +49,7 @@ objects! {
         ompi_mpi_errors_are_fatal
         ompi_mpi_errors_abort
         ompi_mpi_errors_return
+        ompi_mpi_errors_throw_exceptions
     ]
     Request [
         ompi_request_null

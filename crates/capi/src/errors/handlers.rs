@@ -7,17 +7,17 @@ use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 
 use super::codes;
-use crate::Kind;
 use crate::entry::{Address, Ptr, Word};
 use crate::handle::{Handle, object};
 use crate::holder::Holder;
+use crate::{Kind, cxx};
 
 /// A user's handler in any language. It takes the object's handle in C, and the error code, which it may change.
 pub type Callback = Box<dyn Fn(Word, &mut c_int) + Send + Sync>;
 
 /// What happens on an error. Objects share it, so it outlives its handle.
 pub enum Handler {
-    /// One of the standard's three, by its name in C.
+    /// A predefined one, by its name in C.
     Predefined(&'static str),
     /// A user's function.
     User {
@@ -78,8 +78,12 @@ impl Handler {
     /// Acts on an error of the object `word`, and gives the code that the call is to return. No lock may be held.
     pub(super) fn handle(&self, kind: Kind, word: Word, mut code: c_int, report: &str) -> c_int {
         match self {
-            Self::Predefined("MPI_ERRORS_RETURN") => {}
-            Self::User { callback, kind: own, .. } if *own == kind => callback(word, &mut code),
+            Self::Predefined("MPI_ERRORS_RETURN") => cxx::report_error(code, false),
+            Self::Predefined(cxx::THROWING_HANDLER) => cxx::report_error(code, true),
+            Self::User { callback, kind: own, .. } if *own == kind => {
+                callback(word, &mut code);
+                cxx::report_error(code, false);
+            }
             _ => tutti_runtime::abort(codes::error_class(code).unwrap_or(code), report),
         }
         code

@@ -58,6 +58,7 @@ pub const ERRHANDLER_HANDLES: &[Builtin] = &[
     Builtin { name: "MPI_ERRORS_ARE_FATAL", value: PerAbi([0x54000000, PerAbi::ABSENT, 0x141]), open_mpi_fortran: 1 },
     Builtin { name: "MPI_ERRORS_ABORT", value: PerAbi([0x54000003, PerAbi::ABSENT, 0x142]), open_mpi_fortran: 3 },
     Builtin { name: "MPI_ERRORS_RETURN", value: PerAbi([0x54000001, PerAbi::ABSENT, 0x143]), open_mpi_fortran: 2 },
+    Builtin { name: "MPIR_ERRORS_THROW_EXCEPTIONS", value: PerAbi([0x54000002, PerAbi::ABSENT, 0x147]), open_mpi_fortran: 4 },
 ];
 
 pub const REQUEST_HANDLES: &[Builtin] = &[

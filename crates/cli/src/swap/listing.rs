@@ -104,11 +104,12 @@ impl Listing {
 
     /// The ABIs that the Tutti at `root` provides among them.
     pub fn swapped(&self, root: &Path) -> Vec<Abi> {
-        let is_loaded = |abi: &Abi| {
-            let ours = root.join("lib").join(abi.soname());
-            self.mpi().filter_map(|library| library.path.as_ref()).any(|path| is_same_file(path, &ours))
-        };
-        Abi::ALL.into_iter().filter(is_loaded).collect()
+        Abi::ALL.into_iter().filter(|abi| self.has_mpi_file(&root.join("lib").join(abi.soname()))).collect()
+    }
+
+    /// Whether `file` is among those that belong to an MPI.
+    pub fn has_mpi_file(&self, file: &Path) -> bool {
+        self.mpi().filter_map(|library| library.path.as_ref()).any(|path| is_same_file(path, file))
     }
 }
 

@@ -139,7 +139,7 @@ impl Start {
         let sanitizer = first.map(|library| &library.name).filter(|name| name.contains("asan"));
         let preloaded =
             self.get("LD_PRELOAD").filter(|list| !list.is_empty()).or(sanitizer.map(OsString::from));
-        let ours = stand_ins(root, &abis).chain([preloadable(root.join(REDIRECT_MODULE))]);
+        let ours = stand_ins(root, &listing).into_iter().chain([preloadable(root.join(REDIRECT_MODULE))]);
         let mut changes = self.without_audit(root, preloaded.into_iter().chain(ours));
         if has_own_mpi {
             changes[1].1 = without(SWAP_FOLDER, self.get("LD_LIBRARY_PATH"));
@@ -192,19 +192,20 @@ impl Start {
     fn for_valgrind(mut self, root: &Path) -> Option<Start> {
         let search = self.get("PATH");
         let words = self.arguments.iter().skip(1).filter(|word| !word.as_bytes().starts_with(b"-"));
-        let (client, abis) =
+        let (client, listing) =
             words.map(|word| find_program(word, search.as_deref(), Path::new("."))).find_map(|path| {
-                let abis = Listing::of_file(&path, self.variables())?.swapped(root);
-                (!abis.is_empty()).then_some((path, abis))
+                let listing = Listing::of_file(&path, self.variables())?;
+                (!listing.swapped(root).is_empty()).then_some((path, listing))
             })?;
         let unaudited =
             Listing::of_file(&client, self.variables().filter(|variable| variable.0 != "LD_AUDIT"))?;
-        let is_ours =
-            |path: &PathBuf| abis.iter().any(|abi| is_same_file(path, &root.join("lib").join(abi.soname())));
+        let is_ours = |path: &PathBuf| listing.has_mpi_file(path);
         if unaudited.mpi().all(|library| library.path.as_ref().is_some_and(is_ours)) {
             return None;
         }
-        self.set(&self.without_audit(root, self.get("LD_PRELOAD").into_iter().chain(stand_ins(root, &abis))));
+        self.set(
+            &self.without_audit(root, self.get("LD_PRELOAD").into_iter().chain(stand_ins(root, &listing))),
+        );
         Some(self)
     }
 
@@ -228,12 +229,16 @@ impl Start {
     }
 }
 
-/// The empty libraries that have the names of these ABIs' libraries. The loader searches for no name that it has
+/// The empty libraries that have the names of the swapped ABIs' libraries. The loader searches for no name that it has
 /// loaded, so preloading them beats a `DT_RPATH`. Preloading Tutti itself would put it before a linked PMPI profiler.
-fn stand_ins<'a>(root: &'a Path, abis: &'a [Abi]) -> impl Iterator<Item = OsString> + 'a {
-    let names =
-        abis.iter().flat_map(|&abi| abi.replaced_names().map(move |name| stand_in(abi, name).to_string()));
-    names.map(|name| preloadable(root.join(name)))
+fn stand_ins(root: &Path, listing: &Listing) -> Vec<OsString> {
+    let of_abi = |abi: Abi| {
+        // The library of the C++ bindings would bring libstdc++ into a program that has none.
+        let is_loaded =
+            move |name: &&str| listing.has_mpi_file(&root.join("lib").join(abi.library_for(name.as_bytes())));
+        abi.replaced_names().filter(is_loaded).map(move |name| stand_in(abi, name).to_string())
+    };
+    listing.swapped(root).into_iter().flat_map(of_abi).map(|name| preloadable(root.join(name))).collect()
 }
 
 /// `LD_PRELOAD` is split at spaces, so a file whose path has one is left to be found in the swap folder.

@@ -17,7 +17,8 @@ fn number(text: &str) -> i64 {
 fn handles(table: &Table, abi: Abi) -> Vec<(&str, &str, i32)> {
     let mut all = Vec::new();
     for (kind, rows) in table.constants.handles() {
-        for row in rows {
+        // The handler that throws is for C++ alone.
+        for row in rows.iter().filter(|row| !row.name.starts_with("MPIR_")) {
             let value = if abi == Abi::OpenMpi { row.open_mpi_fortran() } else { row.value(abi) };
             let Some(value) = value else { continue };
             let alias = ALIASES.iter().find(|(first, _)| *first == row.name).map(|(_, second)| *second);

@@ -85,7 +85,7 @@ fn is_c_function(symbol: &str) -> bool {
 }
 
 /// The sort and size of every symbol that a library exports, by name.
-fn exports(library: &Path) -> BTreeMap<String, (char, u64)> {
+pub fn exports(library: &Path) -> BTreeMap<String, (char, u64)> {
     let listing = Run::new("nm").words("-D -P --defined-only").arg(library).output().unwrap();
     let symbol = |line: &str| {
         let words: Vec<_> = line.split_whitespace().collect();

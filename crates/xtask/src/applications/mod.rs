@@ -223,6 +223,7 @@ pub const APPLICATIONS: &[Application] = &[
     unpacked::COARRAYS,
     unpacked::ELK,
     unpacked::GROMACS,
+    unpacked::MUSIC,
     unpacked::NWCHEM,
     unpacked::QUANTUM_ESPRESSO,
     unpacked::SCOTCH,

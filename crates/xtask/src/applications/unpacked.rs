@@ -55,6 +55,26 @@ pub const GROMACS: Application = Application {
     is_right: |_, job| job.wrote("md.log", &["Using 2 MPI processes", " -9.820"]),
 };
 
+/// It uses the C++ bindings. One rank sends a wave to the other, which writes a line at each of 200 steps.
+pub const MUSIC: Application = Application {
+    name: "music",
+    abi: Abi::OpenMpi,
+    origin: Origin::Unpacked(&["music-bin", "libmusic1v5"]),
+    command: |run, job| {
+        let mut folders = fs::read_dir(job.libraries())?.flatten();
+        let examples = folders.find(|entry| entry.file_name().as_encoded_bytes().starts_with(b"music-"));
+        let examples = examples.context("the package has no examples")?.path();
+        let examples = examples.display();
+        let configuration = format!(
+            "stoptime=0.1\n[producer]\nbinary={examples}/waveproducer\nargs=4\nnp=1\n\
+             [consumer]\nbinary={examples}/waveconsumer\nargs=wave\nnp=1\nproducer.wavedata -> wavedata[4]\n"
+        );
+        fs::write(job.folder.join("wave.music"), configuration)?;
+        Ok(job.program(run, "music").arg("wave.music"))
+    },
+    is_right: |_, job| job.wrote("wave0.out", &["0 0.58269 0.947098 0.956712"]),
+};
+
 pub const NWCHEM: Application = Application {
     name: "nwchem",
     abi: Abi::Mpich,

@@ -24,7 +24,9 @@ fn binaries(tree: &Tree) -> impl Iterator<Item = PathBuf> {
 
 /// The minor version of the newest glibc whose symbols the tree uses.
 pub fn needed(tree: &Tree) -> Result<u32> {
-    let versions = Run::new("readelf").args(["--version-info", "--wide"]).args(binaries(tree)).output()?;
+    let bindings = Abi::ALL.map(|abi| tree.root().join("lib").join(abi.cxx_soname()));
+    let files = binaries(tree).chain(bindings.into_iter().filter(|file| file.exists()));
+    let versions = Run::new("readelf").args(["--version-info", "--wide"]).args(files).output()?;
     let minor = |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok();
     versions
         .split("GLIBC_2.")

@@ -12,7 +12,7 @@ pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
         let from_swap_folder = format!("{UP_TO_LIBRARIES}{soname}");
         prefix.artifact(format!("lib/{soname}"), &build.artifact(&format!("libtutti_{abi}.so")))?;
         prefix.link(format!("lib/lib{}.so", abi.link_name()), soname)?;
-        for &name in abi.sonames() {
+        for &name in abi.sonames().iter().filter(|name| !abi.cxx_sonames().contains(name)) {
             prefix.link(format!("{SWAP_FOLDER}/{name}"), &from_swap_folder)?;
             if name != soname {
                 prefix.link(format!("lib/{name}"), soname)?;

@@ -1,6 +1,7 @@
 //! `cargo xtask install`: builds Tutti and writes a tree that still works after it is moved.
 
 mod build;
+mod cxx;
 mod fortran;
 mod headers;
 mod libraries;
@@ -27,6 +28,7 @@ const PARTS: &[fn(&Build, &Prefix) -> Result<()>] = &[
     libraries::install,
     stand_ins::install,
     headers::install,
+    cxx::install,
     fortran::install,
     pkgconfig::install,
     share::install,

@@ -56,6 +56,15 @@ impl Prefix {
         self.replace(path.as_ref(), |new| symlink(target, new))
     }
 
+    /// Removes what an earlier installation may have left.
+    pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = self.root.join(path);
+        match fs::remove_file(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result.with_context(|| format!("cannot remove {}", path.display())),
+        }
+    }
+
     fn replace(&self, path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
         let path = self.root.join(path);
         let new = path.with_added_extension("new");

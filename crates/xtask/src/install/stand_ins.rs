@@ -12,8 +12,8 @@ use super::{Build, Prefix};
 pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
     let built = target_folder().join("stand-in.so");
     for abi in build.abis() {
-        let target = format!("{UP_TO_LIBRARIES}{}", abi.soname());
         for name in abi.replaced_names() {
+            let target = format!("{UP_TO_LIBRARIES}{}", abi.library_for(name.as_bytes()));
             forwarding_library(&built, Some(name), Path::new(&target))?;
             prefix.copy(stand_in(abi, name).to_string(), &built)?;
         }
