@@ -10,6 +10,7 @@ mod counted;
 mod file;
 mod framework;
 mod handover;
+pub mod launcher;
 mod open_mpi;
 mod registry;
 pub mod report;
@@ -20,10 +21,10 @@ mod value;
 
 pub use counted::{Counted, Reference};
 pub use framework::{Component, Framework, Selection};
-pub use registry::{Description, Registry};
+pub use registry::{Description, Registry, Undeclared};
 pub use setting::{Kind, Setting, Spec, Typed};
 pub use source::Source;
-pub use value::Value;
+pub use value::{Value, parse_flag};
 
 /// The settings of this crate. [`Registry::from_environment`] registers them.
 pub static SETTINGS: &[&Spec] = &[report::SHOW.spec()];

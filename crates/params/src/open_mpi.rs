@@ -3,9 +3,9 @@
 /// Frameworks and families of settings: each is a name, and with `_` the start of names.
 const FAMILIES: &str = "accelerator allocator atomic bml btl_base btl_ofi btl_openib btl_portals4 btl_self \
     btl_smcuda btl_uct btl_ugni btl_usnic btl_vader coll coll_adapt coll_base coll_basic coll_fca coll_han \
-    coll_hcoll coll_libnbc coll_ml coll_sm coll_sync coll_tuned coll_ucc common crs dpm errmgr ess fbtl fcoll fs \
+    coll_hcoll coll_libnbc coll_ml coll_sm coll_sync coll_tuned coll_ucc common crs dpm errmgr ess fbtl fcoll filem fs \
     grpcomm hook hwloc if io iof mca memheap memory mpool mtl odls ompi oob op opal orte osc oshmem part patcher \
-    plm pmix pml prte ras rcache regx rmaps rml routed rtc schizo scoll sharedfp shmem smsc spml sshmem state \
+    plm pmix pml prte prtebacktrace prtedl prtereachable ras rcache regx rmaps rml routed rtc schizo scoll sharedfp shmem smsc spml sshmem state \
     threads topo vprotocol";
 
 /// Single settings, some of which Open MPI's launcher sets for its ranks.
@@ -16,7 +16,8 @@ const SETTINGS: &str = "btl_sm_backing_directory btl_sm_fbox_max btl_sm_fbox_siz
     mpi_abort_delay mpi_abort_print_stack mpi_add_procs_cutoff mpi_cuda_support mpi_keep_peer_hostnames \
     mpi_leave_pinned mpi_leave_pinned_pipeline mpi_no_free_handles mpi_oversubscribe mpi_paffinity_alone \
     mpi_param_check mpi_preconnect_all mpi_preconnect_mpi mpi_show_handle_leaks mpi_show_mpi_alloc_mem_leaks \
-    mpi_spc_attach mpi_warn_on_fork mpi_yield_when_idle num_procs PREFIXES";
+    mpi_spc_attach mpi_warn_on_fork mpi_yield_when_idle num_procs PREFIXES \
+    bind_to bindto display map_by mapby output rank_by rankby rtos runtime_options";
 
 /// The components of each framework that Tutti may have too.
 const COMPONENTS: [(&str, &str); 5] = [

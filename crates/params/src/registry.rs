@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::source::Assignment;
 use crate::{Error, Framework, Result, Selection, Setting, Source, Spec, Typed, Value};
-use crate::{file, handover, open_mpi, text};
+use crate::{file, handover, launcher, open_mpi, text};
 
 const FILE_NAME: &str = "mca-params.conf";
 /// A name this close to one of Tutti's is misspelt, even if it starts as Open MPI's names do.
@@ -48,6 +48,21 @@ pub struct Description {
     pub source: Source,
     /// False once everyone who registered it has deregistered it.
     pub registered: bool,
+}
+
+/// What the user said of a name that no setting has.
+#[derive(Clone, Debug)]
+pub struct Undeclared {
+    /// The name.
+    pub name: String,
+    /// The value, as it was written.
+    pub text: String,
+    /// Where it came from.
+    pub source: Source,
+    /// Where to look for it, to follow the word "from".
+    pub origin: String,
+    /// Whether the user has been told that the name is unknown.
+    pub is_warned_of: bool,
 }
 
 impl Registry {
@@ -188,13 +203,31 @@ impl Registry {
         (0..).map_while(|index| self.describe(index)).collect()
     }
 
+    /// For each name that no setting has, the last word of the strongest source.
+    pub fn undeclared(&self) -> Vec<Undeclared> {
+        let state = self.lock();
+        let mut said: Vec<_> =
+            state.assignments.iter().filter(|it| !state.indices.contains_key(it.name.as_str())).collect();
+        said.sort_by_key(|assignment| assignment.source.strength());
+        let strongest: BTreeMap<_, _> = said.into_iter().map(|it| (&it.name, it)).collect();
+        let describe = |assignment: &Assignment| Undeclared {
+            name: assignment.name.clone(),
+            text: assignment.text.clone(),
+            source: assignment.source.clone(),
+            origin: assignment.origin(),
+            is_warned_of: state.warned.contains(&assignment.name),
+        };
+        strongest.into_values().map(describe).collect()
+    }
+
     /// A line for each name that is neither Tutti's nor Open MPI's, unless it has had one already.
     /// Call this once everything is registered.
     pub fn take_warnings(&self) -> Vec<String> {
         let State { assignments, indices, warned, .. } = &mut *self.lock();
         let warn = |assignment: &Assignment| {
             let name = assignment.name.as_str();
-            if indices.contains_key(name) || open_mpi::is_setting(name) {
+            let is_launchers = || launcher::SETTINGS.iter().any(|spec| spec.answers_to(name));
+            if indices.contains_key(name) || is_launchers() || open_mpi::is_setting(name) {
                 return None;
             }
             // Few names are worth comparing, and under Open MPI's launcher every rank comes here.

@@ -43,7 +43,8 @@ impl Source {
         Self::all(place).into_iter().find(|source| source.keyword() == keyword)
     }
 
-    pub(crate) fn strength(&self) -> usize {
+    /// Of two sources, the one with the greater strength holds.
+    pub fn strength(&self) -> usize {
         Self::all("").iter().take_while(|source| source.keyword() != self.keyword()).count()
     }
 

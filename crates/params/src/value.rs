@@ -99,7 +99,8 @@ impl Kind {
     }
 }
 
-fn parse_flag(word: &str) -> Option<bool> {
+/// Reads `true`, `off`, `1` and their kin.
+pub fn parse_flag(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "true" | "t" | "yes" | "y" | "on" | "enabled" => Some(true),
         "false" | "f" | "no" | "n" | "off" | "disabled" => Some(false),
