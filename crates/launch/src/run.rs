@@ -1,7 +1,7 @@
 //! From a command line to a running head: settings, hosts, environment and the monitors.
 
 use std::error::Error;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -54,42 +54,56 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     let is_adopted = adopted.is_some();
     let secret = adopted.map_or_else(Secret::random, Ok)?;
     let registry = read_settings(&mut request, setup)?;
-    let warnings = registry.take_warnings();
+    let mut warnings = registry.take_warnings();
+    if !is_adopted {
+        request.take_variables(&registry, env::vars_os())?;
+    }
     // An adopted process has shown them itself, and has chosen where its sockets are.
     let folder = if is_adopted { None } else { choose_folder(&registry, &secret)? };
+
+    let is_allocated = !is_adopted && !request.ignores_allocation;
+    let allocation = if is_allocated { Allocation::detect(|name| env::var(name).ok())? } else { None };
+    let wishes = request.resolve_hosts(allocation.is_some());
+    warnings.append(&mut request.warnings);
     for warning in warnings.iter().filter(|_| !is_adopted) {
         complain(warning);
     }
-
-    let allocation = if is_adopted { None } else { Allocation::detect(|name| env::var(name).ok())? };
     let mut placement = request.placement.clone();
     let cpus_per_task = allocation.as_ref().and_then(|allocation| allocation.cpus_per_task);
     if let Some(cpus) = cpus_per_task.filter(|&cpus| cpus > 1 && !request.binding_requested) {
         placement.set_cpus_per_rank(cpus)?;
     }
-    let cluster =
-        Cluster::new(mem::take(&mut request.hosts), &request.programs, allocation, placement.clone())?;
+    let cluster = Cluster::new(wishes?, allocation, placement.clone())?;
     let directory = working_directory()?;
     for program in &mut request.programs {
         program.wdir = program.wdir.as_ref().or(request.wdir.as_ref()).map(|wdir| directory.join(wdir));
+        program.path = program.path.take().or_else(|| request.path.clone());
         program.env.splice(..0, request.env.iter().cloned());
+        if let Some((agent, arguments)) = request.exec_agent.split_first() {
+            let command = mem::replace(&mut program.command, agent.into());
+            program.args.splice(..0, arguments.iter().map(Into::into).chain([command]));
+        }
     }
+    request.report_pid.as_deref().map(report_pid).transpose()?;
     let is_tolerant = registry.get(&settings::SURVIVE) && !request.keep_library;
     let defaults =
         FOR_SURVIVORS.iter().filter(|_| is_tolerant).map(|(name, value)| (name.into(), value.into()));
-    let inherited = defaults.chain(env::vars_os().filter(|_| !request.clear_env));
+    let inherited = defaults.chain(env::vars_os().filter(|(name, _)| !request.withheld.contains(name)));
     let seconds = |setting: &Setting<i64>| Duration::from_secs(registry.get(setting).unsigned_abs());
     let config = Config {
         hosts: cluster.names.clone(),
         radix: registry.get(&settings::RADIX) as u32,
-        agent: agent(&registry, cluster.is_slurm)?,
+        agent: agent(&registry, cluster.is_slurm && !request.prefers_ssh)?,
         program: setup.program.clone(),
         ports: ports(&registry.get(&settings::PORTS))?,
         start_timeout: seconds(&settings::START_TIMEOUT),
         link_timeout: seconds(&settings::LINK_TIMEOUT),
+        // Spawned ranks get the variables for all programs too.
         environment: inherited
+            .chain(request.env.iter().cloned())
             .chain(registry.export().map(|(name, value)| (name.into(), value.into())))
             .collect(),
+        withheld: request.withheld_by_program(),
         directory,
         keep_library: request.keep_library,
         placement: placement.to_string(),
@@ -142,6 +156,16 @@ fn read_settings(request: &mut Request, setup: &Setup) -> Result<Registry> {
     Ok(registry)
 }
 
+fn report_pid(place: &OsStr) -> io::Result<()> {
+    let line = format!("{}\n", std::process::id());
+    let written = match place.to_str() {
+        Some("-") => io::stdout().write_all(line.as_bytes()),
+        Some("+") => io::stderr().write_all(line.as_bytes()),
+        _ => fs::write(place, line),
+    };
+    written.map_err(context(format_args!("--report-pid: cannot write {}", place.display())))
+}
+
 /// The job's own folder within `tmpdir_base`. Ranks are told to use that, so removing it removes all their files.
 fn choose_folder(registry: &Registry, secret: &Secret) -> Result<Option<PathBuf>> {
     let base = registry.get(&TMPDIR_BASE);
@@ -167,16 +191,18 @@ fn agent(registry: &Registry, is_slurm: bool) -> Result<Agent> {
     };
     // Open MPI's setting may list alternatives, as in `ssh : rsh`.
     let mut command: Vec<_> = words(&settings::AGENT)?.into_iter().take_while(|word| word != ":").collect();
-    let arguments = words(&settings::AGENT_ARGUMENTS)?;
+    let mut arguments = words(&settings::AGENT_ARGUMENTS)?;
     match command.is_empty() {
         true if is_slurm => return Ok(Agent::Slurm { arguments }),
         true => command.push("ssh".into()),
         false => {}
     }
+    // Slurm puts this option of srun into every launcher's variable for the agent's arguments.
+    arguments.retain(|word| word != "--external-launcher");
     Ok(Agent::Shell { words: [command, arguments].concat() })
 }
 
-fn ports(range: &str) -> Result<(u16, u16)> {
+pub(crate) fn ports(range: &str) -> Result<(u16, u16)> {
     if range.is_empty() {
         return Ok((0, 0));
     }

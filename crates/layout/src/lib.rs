@@ -36,7 +36,7 @@ pub fn stand_in(abi: Abi, name: &str) -> impl core::fmt::Display {
 }
 
 /// The launcher's conventional names.
-pub const LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "oshrun"];
+pub const LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "mpiexec.hydra", "oshrun"];
 
 /// A language that a compiler wrapper serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

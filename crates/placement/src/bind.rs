@@ -1,5 +1,6 @@
 //! The second step of placement: CPUs for each rank of one host.
 
+use crate::pinning::Pinning;
 use crate::policy::{BindTo, RankBy};
 use crate::ranges::format_numbers;
 use crate::{Error, Level, Policy, Result, Topology};
@@ -8,11 +9,37 @@ use crate::{Error, Level, Policy, Result, Topology};
 type Cpus = Vec<u32>;
 
 impl Policy {
-    /// The CPUs of each of a host's `ranks`, in rank order. `None` leaves a rank free to use all.
+    /// The CPUs of each of a host's `ranks`, which are given by their numbers in the job, ascending. `None` leaves
+    /// a rank free to use all.
     ///
     /// Where ranks outnumber CPUs, they are bound only if the user asked for that, and then share CPUs evenly.
-    pub fn bind(&self, topology: &Topology, ranks: u32) -> Result<Vec<Option<Vec<u32>>>> {
-        let ranks = ranks as usize;
+    pub fn bind(&self, topology: &Topology, ranks: &[u32]) -> Result<Vec<Option<Vec<u32>>>> {
+        let usable = self.usable(topology)?;
+        let is_divided = matches!(self.bind_to, Some(BindTo::Part(_))) || self.cpus_per_rank.is_some();
+        let mut places = match &self.pinning {
+            Some(Pinning::Domains(width)) => {
+                let cpus_per_rank = Some((*width).min(usable.cpus().len() as u32));
+                let bind_to = Some(BindTo::Part(Level::HardwareThread));
+                Self { cpus_per_rank, bind_to, ..self.clone() }.divide(&usable, ranks.len())?
+            }
+            Some(pinning) => self.pin_ranks(pinning, topology, &usable, ranks)?,
+            None if !self.cpu_set.is_empty() && !is_divided => vec![None; ranks.len()],
+            None => self.divide(&usable, ranks.len())?,
+        };
+        if usable.cpus() != topology.cpus() {
+            places.iter_mut().for_each(|place| _ = place.get_or_insert_with(|| usable.cpus().into()));
+        }
+        places.iter_mut().flatten().for_each(|place| place.sort_unstable());
+        Ok(places)
+    }
+
+    /// Whether the user has said that ranks are to stay unbound.
+    pub fn binds_to_nothing(&self) -> bool {
+        self.bind_to == Some(BindTo::Nothing)
+    }
+
+    /// Divides the parts of `topology` among `ranks`.
+    fn divide(&self, topology: &Topology, ranks: usize) -> Result<Vec<Option<Cpus>>> {
         let width = self.cpus_per_rank.unwrap_or(1) as usize;
         let is_crowded = ranks * width > topology.cpus().len();
         let needs_no_binding =
@@ -31,7 +58,18 @@ impl Policy {
             )));
         }
 
-        let mut places = self.map(topology, &units, ranks);
+        let mut places = match self.stride.zip(self.map_by) {
+            Some((stride, level)) => {
+                let parts = topology.parts(level);
+                let place = |rank: usize| {
+                    let first = parts[rank * stride as usize % parts.len()][0];
+                    let from = units.iter().position(|unit| unit.contains(&first)).unwrap_or(0);
+                    units.iter().cycle().skip(from).take(width).flatten().copied().collect()
+                };
+                (0..ranks).map(place).collect()
+            }
+            None => self.map(topology, &units, ranks),
+        };
         self.order(topology, &mut places);
         if let Some(BindTo::Part(level)) = self.bind_to {
             let parts = topology.parts(level);
@@ -40,7 +78,6 @@ impl Policy {
                 *place = touched.flatten().copied().collect();
             }
         }
-        places.iter_mut().for_each(|place| place.sort_unstable());
         Ok(places.into_iter().map(Some).collect())
     }
 

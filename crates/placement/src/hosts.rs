@@ -29,11 +29,8 @@ impl Host {
 /// Reads a list such as `a:2,b,b,node[1-4]`. The slots of a repeated name add up, a bare name counting one.
 pub fn parse_list(list: &str) -> Result<Vec<Host>> {
     let mut tally = Tally::default();
-    let read = ranges::split_list(list).try_for_each(|item| {
-        let (pattern, slots) = split_slots(item)?;
-        tally.add_pattern(pattern, slots, None)
-    });
-    read.and_then(|()| tally.finish()).map_err(|error| error.within(format_args!("the host list {list:?}")))
+    tally.add_list(list, None)?;
+    tally.finish().map_err(|error| error.within(format_args!("the host list {list:?}")))
 }
 
 /// Reads a hostfile of at most [`text::MAX_FILE_SIZE`] bytes.
@@ -66,44 +63,73 @@ pub fn restrict(allocated: &[Host], asked: &[Host]) -> Result<Vec<Host>> {
 pub(crate) type LineReader = fn(&mut Tally, &str) -> Result<()>;
 
 pub(crate) fn read_lines(path: &Path, add_line: LineReader) -> Result<Vec<Host>> {
-    let name = path.display().to_string();
-    let content = text::read(path).map_err(|why| Error(format!("cannot read the hostfile {name}: {why}")))?;
-    parse_lines(&name, &content, add_line)
+    parse_lines(&path.display().to_string(), &read_text(path)?, add_line)
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    text::read(path).map_err(|why| Error(format!("cannot read the hostfile {}: {why}", path.display())))
 }
 
 fn parse_lines(name: &str, content: &str, add_line: LineReader) -> Result<Vec<Host>> {
     let mut tally = Tally::default();
-    for (number, line) in text::lines(content) {
-        let line = line.split_once('#').map_or(line, |(before, _)| before);
-        add_line(&mut tally, line).map_err(|error| error.within(format_args!("{name}:{number}")))?;
-    }
+    tally.add_lines(name, content, add_line)?;
     tally.finish().map_err(|error| error.within(name))
 }
 
 /// Hosts in the order of their first mention, with repeats added up.
 #[derive(Default)]
 pub(crate) struct Tally {
-    hosts: Vec<Host>,
+    pub hosts: Vec<Host>,
     positions: HashMap<String, usize>,
-    mentions: usize,
+    /// For each mention, its host's position and the slots that it gave.
+    pub mentions: Vec<(u32, Option<u32>)>,
+    pub syntax: Syntax,
+}
+
+/// The forms that the lines of a hostfile had, which tell what it was written for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Syntax {
+    /// Open MPI's `slots=4` or `max_slots=4`.
+    pub slots_keyword: bool,
+    /// Hydra's `a:4`.
+    pub colon: bool,
+    /// Hydra's `binding=`, which Tutti does not apply.
+    pub binding: bool,
 }
 
 impl Tally {
+    /// Adds a list such as `a:2,b`, in which a host without a count has `bare` slots.
+    pub fn add_list(&mut self, list: &str, bare: Option<u32>) -> Result<()> {
+        let read = ranges::split_list(list).try_for_each(|item| {
+            let (pattern, slots) = split_slots(item)?;
+            self.add_pattern(pattern, if pattern == item { bare } else { slots }, None)
+        });
+        read.map_err(|error| error.within(format_args!("the host list {list:?}")))
+    }
+
+    /// Adds the `content` of the file `name`.
+    pub fn add_lines(&mut self, name: &str, content: &str, add_line: LineReader) -> Result<()> {
+        text::lines(content).try_for_each(|(number, line)| {
+            let line = line.split_once('#').map_or(line, |(before, _)| before);
+            add_line(self, line).map_err(|error| error.within(format_args!("{name}:{number}")))
+        })
+    }
+
     pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<()> {
         self.add_limited(name, slots, None)
     }
 
     fn add_limited(&mut self, name: &str, slots: Option<u32>, max_slots: Option<u32>) -> Result<()> {
         check_name(name)?;
-        self.mentions += 1;
         let position = *self.positions.entry(name.to_ascii_lowercase()).or_insert(self.hosts.len());
+        self.mentions.push((position as u32, slots));
         if let Some(host) = self.hosts.get_mut(position) {
             host.slots = Some((host.slots.unwrap_or(1) + slots.unwrap_or(1)).min(MAX_RANKS));
             host.max_slots = host.max_slots.zip(max_slots).map(|(old, new)| old.saturating_add(new));
         } else {
             self.hosts.push(Host { name: name.to_owned(), slots, max_slots });
         }
-        if self.hosts.len() > MAX_HOSTS || self.mentions > MAX_RANKS as usize {
+        if self.hosts.len() > MAX_HOSTS || self.mentions.len() > MAX_RANKS as usize {
             return Err(ranges::too_many());
         }
         Ok(())
@@ -127,7 +153,7 @@ impl Tally {
     }
 
     /// Reads `a`, `a:4` or `a slots=4`, with further options after them.
-    fn add_line(&mut self, line: &str) -> Result<()> {
+    pub fn add_line(&mut self, line: &str) -> Result<()> {
         let tight = ['=', ':'].into_iter().fold(line.to_owned(), |line, sign| {
             // An IPv6 address may end in a colon, and the space after that is a real one.
             let is_address = sign == ':' && line.contains("::");
@@ -137,16 +163,20 @@ impl Tally {
         let mut words = tight.split_whitespace();
         let (pattern, mut slots) = split_slots(words.next().unwrap_or_default())?;
         let (mut most, mut user) = (None, None);
+        self.syntax.colon |= slots.is_some();
         for word in words {
             let (key, value) = word.split_once('=').unwrap_or(("", word));
             let value = value.trim_matches(['"', '\'']);
-            match key.to_ascii_lowercase().as_str() {
+            let key = key.to_ascii_lowercase();
+            self.syntax.slots_keyword |= key.ends_with("slots");
+            match key.as_str() {
                 "slots" | "cpu" | "count" if slots.is_none() => slots = Some(parse_count(value, 0)?),
                 "slots" | "cpu" | "count" => return Err(Error("the slots are given twice".to_owned())),
                 "max_slots" | "max-slots" => most = Some(parse_count(value, 0)?),
                 "user" | "username" => user = Some(value),
-                // Hydra's hints, which Tutti works out for itself.
-                "ifhn" | "binding" => {}
+                // Hydra's name for the host's interface, which Tutti works out for itself.
+                "ifhn" => {}
+                "binding" => self.syntax.binding = true,
                 _ => {
                     return Err(Error(format!(
                         "expected `host`, `host:N` or `host slots=N`, but found {word:?}"
@@ -180,7 +210,7 @@ fn is_ipv6(name: &str) -> bool {
 }
 
 /// Names go on the command line of ssh, so one must never look like an option or mean anything to a shell.
-fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     let is_address = is_ipv6(name);
     let is_plain =
         |c: char| c.is_ascii_alphanumeric() || "._-".contains(c) || (is_address && ":%".contains(c));

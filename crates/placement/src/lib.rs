@@ -10,15 +10,20 @@ mod allocation;
 mod assign;
 mod bind;
 pub mod hosts;
+mod listing;
+mod pinning;
 mod policy;
 mod ranges;
+mod rankfile;
 mod topology;
 
 pub use allocation::{Allocation, Scheduler};
 pub use bind::report_binding;
 pub use hosts::Host;
-pub use policy::Policy;
+pub use listing::{Dialect, HostList, Listing, Order};
+pub use policy::{Mapper, Policy};
 pub use ranges::{expand_counts, expand_hosts};
+pub use rankfile::{Rankfile, parse_rankmap};
 pub use topology::{Level, Topology};
 
 /// The most hosts that a list may name.

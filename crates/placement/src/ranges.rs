@@ -95,6 +95,9 @@ pub(crate) fn parse_cpus(list: &str) -> Option<Vec<u32>> {
     for range in list.trim().split(',') {
         let (first, last, _) = parse_range(range).filter(|range| range.1 < MAX_CPU)?;
         cpus.extend(first..=last);
+        if cpus.len() > MAX_CPU as usize {
+            return None;
+        }
     }
     Some(cpus)
 }

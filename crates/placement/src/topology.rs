@@ -79,6 +79,12 @@ impl Topology {
         &self.allowed
     }
 
+    /// The same machine, with only those CPUs allowed that `keep` accepts. `None` if that leaves none.
+    pub(crate) fn narrowed(&self, keep: impl Fn(&u32) -> bool) -> Option<Self> {
+        let allowed: Vec<_> = self.allowed.iter().copied().filter(keep).collect();
+        (!allowed.is_empty()).then(|| Self { allowed, ..self.clone() })
+    }
+
     /// The parts at `level` that have an allowed CPU, each as those CPUs. Neighbours come together, so the
     /// threads of a core are adjacent however the kernel numbers them.
     pub fn parts(&self, level: Level) -> Vec<Vec<u32>> {

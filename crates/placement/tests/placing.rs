@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tutti_mpi_placement::{Level, Policy, Topology, hosts, report_binding};
+use tutti_mpi_placement::{Level, Policy, Rankfile, Topology, hosts, parse_rankmap, report_binding};
 
 fn write(root: &Path, path: &str, text: &str) {
     let path = root.join("devices/system").join(path);
@@ -37,14 +37,14 @@ fn whole(name: &str) -> Topology {
 
 /// The pictures of `--report-bindings`, with `-` for an unbound rank.
 fn pictures(topology: &Topology, policy: &str, ranks: u32) -> Vec<String> {
-    let places = policy.parse::<Policy>().unwrap().bind(topology, ranks).unwrap();
+    let places = policy.parse::<Policy>().unwrap().bind(topology, &Vec::from_iter(0..ranks)).unwrap();
     let draw =
         |cpus: Vec<u32>| report_binding(topology, "a", 0, Some(&cpus)).split(": ").last().unwrap().to_owned();
     places.into_iter().map(|place| place.map_or("-".to_owned(), draw)).collect()
 }
 
 fn first_cpus(topology: &Topology, policy: &str, ranks: u32) -> Vec<u32> {
-    let places = policy.parse::<Policy>().unwrap().bind(topology, ranks).unwrap();
+    let places = policy.parse::<Policy>().unwrap().bind(topology, &Vec::from_iter(0..ranks)).unwrap();
     places.into_iter().map(|place| place.unwrap()[0]).collect()
 }
 
@@ -86,6 +86,73 @@ fn mapping_ranking_and_binding_combine() {
 }
 
 #[test]
+fn ranks_keep_to_the_cpus_that_the_user_names() {
+    let machine = whole("named");
+    let bind = |policy: &str, ranks: u32| {
+        let policy: Policy = policy.parse::<Policy>().unwrap().to_string().parse().unwrap();
+        let places = policy.bind(&machine, &Vec::from_iter(0..ranks));
+        places.map_or_else(|error| error.0, |places| format!("{:?}", Vec::from_iter(places.iter().flatten())))
+    };
+    for (policy, ranks, expected) in [
+        ("cpu-set=2,5", 2, "[[2, 5, 10, 13], [2, 5, 10, 13]]"),
+        ("cpu-set=5,2 bind-to=cpu-list:ordered", 2, "[[2, 10], [5, 13]]"),
+        ("map-by=pe-list=5,2:ordered", 2, "[[5, 13], [2, 10]]"),
+        ("map-by=:hwtcpus cpu-set=1-2", 1, "[[1, 8]]"),
+        ("cpu-set=8", 1, "the CPU set: there is no core 8, since the last that may be used is 7"),
+        ("exclude=0-6,8-14 bind-to=none", 1, "[[7, 15]]"),
+        ("bind-to=user:9+3,0", 3, "[[3, 9], [0]]"),
+        ("bind-to=rr", 3, "[[0], [1], [2]]"),
+        ("map-by=core:3 bind-to=core", 3, "[[0, 8], [3, 11], [6, 14]]"),
+        ("map-by=pack bind-to=hwt:overload", 2, "[[0], [4]]"),
+        ("pin=domains/4", 2, "[[0, 1, 8, 9], [2, 3, 10, 11]]"),
+    ] {
+        assert_eq!(bind(policy, ranks), expected, "{policy}");
+    }
+    let beyond = "bind-to=user:1+20,0,21".parse::<Policy>().unwrap().unusable_cpus(&machine, 2);
+    assert_eq!(beyond.unwrap(), "no rank is bound to the listed CPUs 20, since only 0-15 may be used");
+}
+
+#[test]
+fn a_rankfile_gives_each_rank_a_host_and_cores() {
+    let machine = whole("rankfile");
+    let content = "# ranks\nRank 1 = +n1 slot = 1:0-1\nrank 0=c slot=5 # one core\nrank 2=c slot=0:3,1:0,2\n\
+                   rank 3=c slot=1:*;0\nrank 4=c slot=S0:C1:1\nrank 5=c\nrank 6=c slot=0:4";
+    let rankfile = Rankfile::parse("ranks", content).unwrap();
+    let names: String = rankfile.hosts(&["a", "b"]).unwrap().into_iter().map(|host| host.name).collect();
+    assert_eq!(names, "cbccccc");
+    assert!(rankfile.hosts(&["a"]).unwrap_err().0.contains("+n1, but the job has 1"));
+    let bind = |is_physical, rank| {
+        let mut policy = Policy::default();
+        policy.pin_to_rankfile(&rankfile, is_physical);
+        let places = policy.to_string().parse::<Policy>().unwrap().bind(&machine, &[rank]);
+        places.map_or_else(|error| error.0, |places| format!("{:?}", places[0].clone().unwrap_or_default()))
+    };
+    let expected = [
+        "[5, 13]",
+        "[4, 5, 12, 13]",
+        "[3, 4, 6, 11, 12, 14]",
+        "[0, 4, 5, 6, 7, 8, 12, 13, 14, 15]",
+        "[9]",
+        "[]",
+        "rank 6 has slot=0:4 in the rankfile: there is no core 4, since the last that may be used is 3",
+    ];
+    assert_eq!(Vec::from_iter((0..7).map(|rank| bind(false, rank))), expected);
+    assert_eq!(bind(true, 0), "[5]");
+
+    for (content, expected) in [
+        ("rank 0=a slot=0\nrank 0=b slot=0", "ranks:2: rank 0 has an earlier line too"),
+        ("rank 1=a slot=0", "the rankfile ranks has no line for rank 0"),
+        ("a slots=2", "ranks:1: expected a line such as"),
+        ("rank 0=a slot=x", "ranks:1: expected slots such as"),
+        ("rank 0=-oProxy slot=0", "ranks:1: \"-oProxy\" is not a host's name"),
+    ] {
+        let error = Rankfile::parse("ranks", content).unwrap_err().0;
+        assert!(error.starts_with(expected), "{error}");
+    }
+    assert_eq!(parse_rankmap("(vector, 2, (0,2,2), 0)").unwrap(), [2, 0, 0, 1, 1, 0]);
+}
+
+#[test]
 fn holes_are_left_alone() {
     let machine = Topology::from_sysfs(&tree("holes"), &[1, 9, 4, 6, 14, 15]);
     assert_eq!(machine.parts(Level::Core), [vec![1, 9], vec![4], vec![6, 14], vec![15]]);
@@ -94,7 +161,7 @@ fn holes_are_left_alone() {
         report_binding(&machine, "a", 3, Some(&[6, 14, 15])),
         "[a] rank 3 bound to CPUs 6,14-15: [..][./BB/B]"
     );
-    let error = "bind-to=core:5".parse::<Policy>().unwrap().bind(&machine, 1).unwrap_err();
+    let error = "bind-to=core:5".parse::<Policy>().unwrap().bind(&machine, &[0]).unwrap_err();
     assert_eq!(error.0, "cannot bind a rank to 5 cores: only 4 may be used here");
 }
 
@@ -126,6 +193,9 @@ fn ranks_go_to_hosts_as_the_policy_says() {
     assert_eq!(assign("", "a:3,b:2", Some(4)), "0001");
     assert_eq!(assign("", "a:2,b:2", Some(6)), "000111");
     assert_eq!(assign("", "a,b", Some(9)), "000000001");
+    assert_eq!(assign("", "a:3,b:1", Some(9)), "000000111");
+    assert_eq!(assign("map-by=node", "a:3,b:1", Some(7)), "0101010");
+    assert_eq!(assign("map-by=socket rank-by=socket:span", "a:3,b:3", None), "001101");
     assert_eq!(assign("map-by=slot:pe=4", "a,b", None), "0011");
     assert_eq!(assign("map-by=node", "a:3,b:1,c:2", None), "012020");
     assert_eq!(assign("map-by=node rank-by=slot", "a,b", Some(4)), "0011");
@@ -167,7 +237,7 @@ fn any_policy_travels_unchanged_and_stays_within_the_allowed_cpus() {
         let policy: Policy = text.parse().unwrap();
         prop_assert_eq!(&policy.to_string().parse::<Policy>().unwrap(), &policy);
         let machine = Topology::from_sysfs(&root, &allowed);
-        match policy.bind(&machine, ranks) {
+        match policy.bind(&machine, &Vec::from_iter(0..ranks)) {
             Ok(places) => {
                 prop_assert_eq!(places.len(), ranks as usize);
                 for cpus in places.iter().flatten() {

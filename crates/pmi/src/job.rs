@@ -55,6 +55,24 @@ pub struct Program {
     pub path: Option<OsString>,
 }
 
+impl Program {
+    /// Info keys travel among the variables, under names that begin so. The protocol thus stays the one that
+    /// programs with an earlier library speak.
+    const INFO_PREFIX: &str = "TUTTI_SPAWN_INFO_";
+
+    /// Passes on to the launcher an info key that has no field of its own.
+    pub fn add_info(&mut self, key: &str, value: &str) {
+        self.env.push((format!("{}{key}", Self::INFO_PREFIX).into(), value.into()));
+    }
+
+    /// Removes the keys that [`Program::add_info`] added, and gives them with their values.
+    pub fn take_info(&mut self) -> Vec<(String, String)> {
+        let key = |name: &OsString| Some(name.to_str()?.strip_prefix(Self::INFO_PREFIX)?.to_owned());
+        let taken = self.env.extract_if(.., |(name, _)| key(name).is_some());
+        taken.filter_map(|(name, value)| Some((key(&name)?, value.into_string().ok()?))).collect()
+    }
+}
+
 /// A job whose processes have all been started.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spawned {

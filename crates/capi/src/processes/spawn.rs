@@ -55,7 +55,7 @@ fn program(command: &CStr, argv: Option<Argv>, count: u32, info: &Hints) -> Resu
     let handler = info.get("mpi_initial_errhandler");
     let handler =
         handler.map(|name| Ok(("TUTTI_MCA_mpi_initial_errhandler".into(), name.to_lowercase().into())));
-    Ok(Program {
+    let mut program = Program {
         command: bytes(command),
         args,
         count,
@@ -63,7 +63,10 @@ fn program(command: &CStr, argv: Option<Argv>, count: u32, info: &Hints) -> Resu
         wdir: info.get("wdir").map(Into::into),
         host: info.get("host").map(Into::into),
         path: info.get("path").map(Into::into),
-    })
+    };
+    let is_taken = |key: &str| ["env", "mpi_initial_errhandler", "wdir", "host", "path"].contains(&key);
+    info.iter().filter(|(key, _)| !is_taken(key)).for_each(|(key, value)| program.add_info(key, value));
+    Ok(program)
 }
 
 fn spawn(

@@ -20,6 +20,16 @@ wire! {
 }
 
 wire! {
+    /// The variables of the user's environment that a program does not get.
+    pub struct Withheld {
+        /// Those that it has on no host.
+        pub everywhere: Vec<OsString>,
+        /// Those that it has only on `mpirun`'s host. Elsewhere it gets the daemon's own.
+        pub on_other_hosts: Vec<OsString>,
+    }
+}
+
+wire! {
     /// What every node must know before it can do anything.
     pub struct Config {
         /// The name of each node's host.
@@ -38,6 +48,8 @@ wire! {
         pub link_timeout: Duration,
         /// The user's environment.
         pub environment: Vec<(OsString, OsString)>,
+        /// For each program of the first job, the variables of that environment which it does not get.
+        pub withheld: Vec<Withheld>,
         /// The folder in which `mpirun` was started.
         pub directory: PathBuf,
         /// Whether programs stay on the MPI library that they were built with.

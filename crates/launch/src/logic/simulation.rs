@@ -89,6 +89,7 @@ fn config(nodes: u32, radix: u32) -> Config {
         link_timeout: Duration::ZERO,
         environment: vec![("A".into(), "b".into())],
         directory: "/".into(),
+        withheld: Vec::new(),
         keep_library: false,
         placement: String::new(),
         binding_requested: false,

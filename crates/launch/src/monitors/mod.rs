@@ -5,7 +5,6 @@ mod deadlock;
 mod profile;
 mod time_limit;
 
-use std::env;
 use std::time::{Duration, Instant};
 
 use tutti_diagnosis::{Seen, Sighting};
@@ -14,7 +13,7 @@ use tutti_params::Registry;
 use tutti_pmi::Program;
 
 use crate::logic::{Answer, Head, Monitor, Survey};
-use crate::options::{self, Request};
+use crate::options::Request;
 
 /// The exit status of a run that has deadlocked or misused MPI: `EX_SOFTWARE`.
 const FAULTY: u8 = 70;
@@ -25,13 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The monitors that the user has asked for, or has not turned off.
 pub(crate) fn choose(request: &Request, registry: &Registry) -> Result<Vec<Box<dyn Monitor>>, String> {
     let mut monitors: Vec<Box<dyn Monitor>> = Vec::new();
-    let limit = match env::var_os("MPIEXEC_TIMEOUT")
-        .filter(|value| request.timeout.is_none() && !value.is_empty() && value != "-1")
-    {
-        Some(value) => options::duration(&value).map_err(|reason| format!("MPIEXEC_TIMEOUT: {reason}"))?,
-        None => request.timeout,
-    };
-    if let Some(limit) = limit {
+    if let Some(limit) = request.timeout {
         monitors.push(Box::new(time_limit::TimeLimit::new(Instant::now(), limit)));
     }
     match registry.get(&DEADLOCK) {

@@ -1,9 +1,18 @@
-//! `mpirun`'s command line. [`OPTIONS`] is the one table that parsing, `--help` and the manual come from.
+//! What a user can tell `mpirun`: its command line, other launchers' variables and MCA names, and a spawn's info keys.
+//!
+//! Each name is a row of a table, which says what becomes of it. Parsing, `--help` and the manual come from those.
 
+mod actions;
+mod hosts;
+mod intel;
+mod names;
+mod reference;
+pub(crate) mod spawn_keys;
 mod table;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variables;
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -12,16 +21,35 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tutti_params::text;
-use tutti_placement::{Host, Policy};
+use tutti_placement::Policy;
 use tutti_pmi::Program;
 
+use hosts::HostSource;
+pub use reference::reference;
 pub use table::OPTIONS;
 
-use crate::logic::message::Input;
+use crate::logic::message::{Input, Withheld};
 use crate::system::console::Style;
 
 /// Files of options may name further ones, but not without end.
 const MOST_FILES: usize = 64;
+
+/// Options that only Open MPI has. They tell whose rules an option follows that Hydra has too.
+const OPEN_MPI_ONLY: &str = "x mca gmca omca prtemca oversubscribe nooversubscribe allow-run-as-root H N npernode \
+    pernode npersocket rank-by bynode byslot tag-output use-hwthread-cpus cpu-set app prefix display-map";
+
+/// What becomes of an option, a variable or a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// It does what it does in the launcher that it comes from.
+    Works,
+    /// It is accepted in silence, since Tutti has no need of it.
+    Harmless,
+    /// A message says that it is ignored, and the job runs.
+    Warns,
+    /// It is an error, since the job would not be the one that was asked for.
+    Refused,
+}
 
 /// One option. Each of its names works with one dash or two, and with `-` and `_` exchanged.
 pub struct Flag {
@@ -29,12 +57,18 @@ pub struct Flag {
     pub names: &'static [&'static str],
     /// What the words that follow it stand for.
     pub values: &'static [&'static str],
-    /// What it does.
+    /// What it does, or why it does nothing.
     pub help: &'static str,
+    /// What becomes of it.
+    pub support: Support,
     apply: fn(&mut Request, &[OsString]) -> Result<(), String>,
 }
 
 impl Flag {
+    fn named(name: &str) -> Option<&'static Self> {
+        OPTIONS.iter().find(|flag| flag.names.contains(&name))
+    }
+
     /// The names, with the dashes that they are usually written with.
     pub fn spellings(&self) -> impl Iterator<Item = String> {
         self.names.iter().map(|name| spelling(name))
@@ -58,19 +92,56 @@ pub(crate) enum Information {
     Version,
 }
 
+/// What the options say of one program, beyond what its [`Program`] holds.
+#[derive(Debug, Default)]
+struct Section {
+    hostfiles: Vec<HostSource>,
+    host_lists: Vec<HostSource>,
+    /// Its own `-x` options.
+    exported: Vec<(OsString, OsString)>,
+    /// Variables of `mpirun`'s environment that it does not get.
+    withheld: Vec<OsString>,
+    /// Whether it has `-envlist`.
+    has_env_list: bool,
+}
+
 /// What the user asked for.
 #[derive(Debug, Default)]
 pub(crate) struct Request {
     pub(crate) information: Option<Information>,
     pub(crate) programs: Vec<Program>,
+    /// One for each of `programs`.
+    sections: Vec<Section>,
     /// Variables for all programs.
     pub(crate) env: Vec<(OsString, OsString)>,
-    /// Whether ranks start from an empty environment.
-    pub(crate) clear_env: bool,
+    /// Variables of `mpirun`'s environment that no rank gets.
+    pub(crate) withheld: Vec<OsString>,
+    /// Whether there is a `-genvlist`.
+    has_env_list: bool,
     pub(crate) wdir: Option<PathBuf>,
+    /// Folders in which to look for all programs.
+    pub(crate) path: Option<OsString>,
+    /// A command to put before each program.
+    pub(crate) exec_agent: Vec<String>,
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) tune_files: Vec<PathBuf>,
-    pub(crate) hosts: Vec<Host>,
+    /// The hosts of all programs.
+    hosts: Vec<HostSource>,
+    /// The hosts that a variable names, for programs that have no others.
+    default_hosts: Option<HostSource>,
+    /// The index of each rank's host.
+    rankmap: Option<Vec<u32>>,
+    /// Whether to sort the hosts by their slots, and if so whether the smallest comes first.
+    ascending_hosts: Option<bool>,
+    /// Whether a rankfile has the kernel's numbers for CPUs.
+    is_rankfile_physical: bool,
+    pub(crate) ignores_allocation: bool,
+    /// Whether to start daemons with ssh even in a Slurm allocation.
+    pub(crate) prefers_ssh: bool,
+    universe_size: Option<u32>,
+    report_hosts: bool,
+    /// Where to write `mpirun`'s process id.
+    pub(crate) report_pid: Option<OsString>,
     pub(crate) placement: Policy,
     /// Whether an option speaks of the CPUs within a host.
     pub(crate) binding_requested: bool,
@@ -79,8 +150,15 @@ pub(crate) struct Request {
     pub(crate) input: Option<Input>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) keep_library: bool,
+    /// A line for each thing that the user asked for and does not get.
+    pub(crate) warnings: Vec<String>,
+    /// Whether an option is one that only Open MPI has.
+    is_open_mpi: bool,
+    /// Whether the option that is being read was written with one dash.
+    has_one_dash: bool,
     /// The program whose options are being read.
     current: Program,
+    section: Section,
     /// The words that have not been read.
     words: VecDeque<OsString>,
     files_read: usize,
@@ -94,7 +172,7 @@ impl Request {
             let Some(word) = request.words.pop_front() else { break };
             match word.to_str() {
                 // Hydra allows a section with options for all programs, and none of its own.
-                Some(":") if request.current == Program::default() => {}
+                Some(":") if !request.awaits_program() => request.share_section(),
                 Some(":") => return Err("there is no program before a `:`".into()),
                 Some("--") => {
                     let command = request.words.pop_front().ok_or("there is no program after `--`")?;
@@ -104,19 +182,42 @@ impl Request {
                 _ => request.take_program(word),
             }
         }
-        if request.information.is_none()
-            && (request.programs.is_empty() || request.current != Program::default())
-        {
+        if request.information.is_none() && (request.programs.is_empty() || request.awaits_program()) {
             return Err(
                 "say which program to run, as in `mpirun -n 4 ./a.out`; --help lists the options".into()
             );
         }
+        request.share_section();
         Ok(request)
+    }
+
+    fn awaits_program(&self) -> bool {
+        self.current != Program::default() || !self.section.host_lists.is_empty()
+    }
+
+    /// Gives all programs the options of a section that has no program.
+    fn share_section(&mut self) {
+        let section = mem::take(&mut self.section);
+        self.hosts.extend(section.hostfiles);
+        self.withheld.extend(section.withheld);
+        self.has_env_list |= section.has_env_list;
+    }
+
+    /// For each program, the variables of `mpirun`'s environment that it does not get.
+    pub(crate) fn withheld_by_program(&self) -> Vec<Withheld> {
+        let withheld = |section: &Section| {
+            let unlisted = std::env::vars_os().filter(|_| self.has_env_list || section.has_env_list);
+            let unlisted = unlisted.map(|(name, _)| name).filter(|name| !self.withheld.contains(name));
+            Withheld { everywhere: section.withheld.clone(), on_other_hosts: unlisted.collect() }
+        };
+        self.sections.iter().map(withheld).collect()
     }
 
     fn take_program(&mut self, command: OsString) {
         let args = std::iter::from_fn(|| self.words.pop_front().filter(|word| word != ":")).collect();
+        self.current.env.splice(..0, mem::take(&mut self.section.exported));
         self.programs.push(Program { command, args, ..mem::take(&mut self.current) });
+        self.sections.push(mem::take(&mut self.section));
     }
 
     fn take_option(&mut self, word: &OsStr) -> Result<(), String> {
@@ -126,7 +227,7 @@ impl Request {
         if let Ok(count) = name.parse::<u32>() {
             return values::count(count.to_string().as_ref()).map(|count| self.current.count = count);
         }
-        let Some(flag) = OPTIONS.iter().find(|flag| flag.names.contains(&name.as_str())) else {
+        let Some(flag) = Flag::named(&name) else {
             let nearest = text::nearest(&name, OPTIONS.iter().flat_map(|flag| flag.names).copied());
             return Err(match nearest.filter(|&(_, distance)| distance <= 2 && distance * 2 < name.len()) {
                 Some((known, _)) => {
@@ -135,10 +236,16 @@ impl Request {
                 None => format!("there is no option {written}; --help lists the options"),
             });
         };
-        let mut values: Vec<OsString> = attached.map(Into::into).into_iter().collect();
-        if values.len() > flag.values.len() {
-            return Err(format!("{written} takes no value"));
+        if flag.support == Support::Refused {
+            return Err(format!("{written} is not supported. {}", flag.help));
         }
+        if let Some(value) = attached {
+            if flag.values.is_empty() {
+                return Err(format!("{written} takes no value"));
+            }
+            self.words.push_front(value.into());
+        }
+        let mut values: Vec<OsString> = Vec::new();
         while values.len() < flag.values.len() {
             let value =
                 self.words.pop_front().ok_or_else(|| format!("{written} needs {}", flag.values.join(" ")))?;
@@ -150,6 +257,11 @@ impl Request {
                 _ => values.push(value),
             }
         }
+        if flag.support == Support::Warns {
+            self.ignore(&written, flag.help);
+        }
+        self.is_open_mpi |= OPEN_MPI_ONLY.split(' ').any(|own| own == name);
+        self.has_one_dash = !written.starts_with("--");
         (flag.apply)(self, &values).map_err(|reason| format!("{written}: {reason}"))
     }
 
@@ -173,23 +285,20 @@ impl Request {
         Ok(())
     }
 
-    /// Takes the argument of `-x`: `NAME=VALUE`, `NAME`, or the start of several names and a `*`.
+    /// Passes a variable to all programs. `argument` is as for `-x`.
     pub(crate) fn export(&mut self, argument: &OsStr) -> Result<(), String> {
-        match values::split_assignment(argument) {
-            (name, Some(value)) => self.env.push(values::variable(name, value)?),
-            (name, None) => {
-                let prefix = name.as_encoded_bytes().strip_suffix(b"*");
-                let matches = |own: &OsStr| {
-                    prefix.map_or(own == name, |prefix| own.as_encoded_bytes().starts_with(prefix))
-                };
-                self.env.extend(std::env::vars_os().filter(|(own, _)| matches(own)));
-            }
+        values::variables(argument).map(|variables| self.env.extend(variables))
+    }
+
+    fn ignore(&mut self, what: &str, why: &str) {
+        let warning = format!("ignoring {what}. {why}");
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
         }
-        Ok(())
     }
 }
 
-pub(crate) use values::{duration, split_words};
+pub(crate) use values::split_words;
 
 /// The text of `--help`.
 pub fn help() -> String {
@@ -197,8 +306,16 @@ pub fn help() -> String {
         "Usage: mpirun [OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM [ARGUMENT]...]...\n\n\
          Runs an MPI job. Every option works with one dash or two.\n\n",
     );
-    for flag in OPTIONS {
-        text += &format!("  {}\n        {}\n", flag.synopsis(), flag.help);
+    for group in OPTIONS.chunk_by(|one, next| one.support == next.support) {
+        text += match group[0].support {
+            Support::Works => "",
+            Support::Harmless => "\nOther launchers' options that Tutti has no need of:\n\n",
+            Support::Warns => "\nOther launchers' options that are ignored, with a message:\n\n",
+            Support::Refused => "\nOther launchers' options that are refused:\n\n",
+        };
+        for flag in group {
+            text += &format!("  {}\n        {}\n", flag.synopsis(), flag.help);
+        }
     }
     text
 }

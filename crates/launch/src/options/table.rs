@@ -1,33 +1,46 @@
 //! Every option of `mpirun`.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use tutti_evidence::{CHECK, PROFILE, PROFILE_HTML, PROFILE_TRACE};
-use tutti_placement::{Host, hosts};
+use tutti_placement::parse_rankmap;
+use tutti_pmi::native::TMPDIR_BASE;
 
-use super::values::{count, duration, input, text, variable};
-use super::{Flag, Information, Request};
-use crate::place::one_slot_by_default;
+use super::actions::*;
+use super::hosts::{HostSource, Spelling};
+use super::values::{count, duration, input, split_words, text, variable, variable_names, variables};
+use super::{Flag, Information, Support, intel};
 use crate::settings;
 
-/// Declares the table. Each row has names, what the values stand for, help, and statements that apply it.
+/// Declares the table. Each row has names, what the values stand for, and help. The rows of the options that work
+/// come first, and end with statements that apply them.
 macro_rules! flags {
-    ($($names:tt $values:tt $help:literal |$request:pat_param, $given:pat_param| $body:expr;)*) => {
+    (
+        Works { $($names:tt $values:tt $help:literal |$request:pat_param, $given:pat_param| $body:expr;)* }
+        $($support:ident { $($other_names:tt $other_values:tt $reason:literal;)* })*
+    ) => {
         &[$(Flag {
             names: &$names,
             values: &$values,
             help: $help,
+            support: Support::Works,
             apply: |$request, $given| {
                 let _: () = $body;
                 Ok(())
             },
-        }),*]
+        },)* $($(Flag {
+            names: &$other_names,
+            values: &$other_values,
+            help: $reason,
+            support: Support::$support,
+            apply: |_, _| Ok(()),
+        },)*)*]
     };
 }
 
 /// The options, in the order of `--help`.
 pub static OPTIONS: &[Flag] = flags! {
+Works {
     ["n", "np", "c"] ["COUNT"] "Run this many ranks of the program. By default there is one for each slot."
         |it, given| it.current.count = count(&given[0])?;
     ["wdir", "wd"] ["FOLDER"] "The program's working directory."
@@ -36,22 +49,38 @@ pub static OPTIONS: &[Flag] = flags! {
         |it, given| it.wdir = Some(given[0].clone().into());
     ["path"] ["FOLDERS"] "Look for the program here before PATH."
         |it, given| it.current.path = Some(given[0].clone());
+    ["gpath"] ["FOLDERS"] "Look for all programs here before PATH."
+        |it, given| it.path = Some(given[0].clone());
+    ["exec-agent"] ["COMMAND"] "Put this command before each program."
+        |it, given| it.exec_agent = split_words(text(&given[0])?)?;
     ["app", "configfile"] ["FILE"] "Read options and programs from a file, one program to a line."
         |it, given| it.include(Path::new(&given[0]))?;
 
-    ["x"] ["NAME[=VALUE]"] "Set a variable for all programs. The rest of the environment is passed on too."
-        |it, given| it.export(&given[0])?;
+    ["x", "set-env"] ["NAME[=VALUE]"] "Set a variable for this program, and for those that do not set it themselves."
+        |it, given| export_for_program(it, variables(&given[0])?);
+    ["prepend-env"] ["NAME[SEPARATOR]", "VALUE"] "Like -x, but put this before the variable's value, as in PATH[:] /opt/bin."
+        |it, given| extend_variable(it, &given[0], &given[1], true)?;
+    ["append-env"] ["NAME[SEPARATOR]", "VALUE"] "Like -x, but put this after the variable's value."
+        |it, given| extend_variable(it, &given[0], &given[1], false)?;
     ["genv"] ["NAME", "VALUE"] "Set a variable for all programs."
         |it, given| it.env.push(variable(&given[0], &given[1])?);
     ["env"] ["NAME", "VALUE"] "Set a variable for this program."
         |it, given| it.current.env.push(variable(&given[0], &given[1])?);
-    ["genvlist", "envlist"] ["NAMES"] "Pass on these variables, even with --genvnone."
-        |it, given| text(&given[0])?.split(',').try_for_each(|name| it.export(name.as_ref()))?;
-    ["genvnone", "envnone"] [] "Pass on no variables but those named in options."
-        |it, _| it.clear_env = true;
-    ["mca", "gmca", "omca", "prtemca", "pmixmca"] ["NAME", "VALUE"] "Change a setting. `tutti info` lists them."
+    ["genvlist"] ["NAMES"] "Pass on these variables, even with --genvnone. On other hosts, the rest are the login's."
+        |it, given| it.has_env_list = export_list(it, &given[0]).map(|()| true)?;
+    ["envlist"] ["NAMES"] "The same, for this program."
+        |it, given| it.section.has_env_list = export_list(it, &given[0]).map(|()| true)?;
+    ["genvnone"] [] "Pass on no variables but those named in options."
+        |it, _| it.withheld = variable_names("*".as_ref())?;
+    ["envnone"] [] "Pass to this program no variables but those named in options."
+        |it, _| it.section.withheld = variable_names("*".as_ref())?;
+    ["genvexcl"] ["NAMES"] "Do not pass on these variables."
+        |it, given| it.withheld.extend(variable_names(&given[0])?);
+    ["envexcl", "unset-env"] ["NAMES"] "Do not pass these variables to this program. A name may end in *."
+        |it, given| it.section.withheld.extend(variable_names(&given[0])?);
+    ["mca", "gmca", "omca", "gomca", "prtemca", "pmixmca", "gpmixmca"] ["NAME", "VALUE"] "Change a setting. `tutti info` lists them."
         |it, given| set(it, text(&given[0])?, &given[1])?;
-    ["tune", "am"] ["FILES"] "Read settings and -x options from files."
+    ["tune", "am", "amca"] ["FILES"] "Read settings and -x options from files."
         |it, given| it.tune_files.extend(text(&given[0])?.split(',').map(Into::into));
     ["keep-library"] [] "Leave programs on the MPI library that they were built with. They start through PMI."
         |it, _| it.keep_library = true;
@@ -59,30 +88,68 @@ pub static OPTIONS: &[Flag] = flags! {
         |it, given| set(it, "mpi_initial_errhandler", &given[0].to_ascii_lowercase())?;
     ["with-ft"] ["ulfm|no"] "With ulfm, the other ranks go on when one dies."
         |it, given| set(it, settings::SURVIVE.name(), tolerance(&given[0])?)?;
-    ["enable-recovery", "disable-auto-cleanup"] [] "The same as --with-ft ulfm."
+    ["enable-recovery", "disable-auto-cleanup", "dac"] [] "The same as --with-ft ulfm."
         |it, _| set(it, settings::SURVIVE.name(), "true".as_ref())?;
+    ["disable-recovery", "enable-auto-cleanup"] [] "The same as --with-ft no."
+        |it, _| set(it, settings::SURVIVE.name(), "false".as_ref())?;
+    ["runtime-options", "rtos"] ["LIST"] "Of Open MPI 5's, recoverable and exec-agent=COMMAND work. The rest draw a message."
+        |it, given| runtime_options(it, text(&given[0])?)?;
+    ["tmpdir"] ["FOLDER"] "Keep the job's sockets in this folder."
+        |it, given| set(it, TMPDIR_BASE.name(), &given[0])?;
 
     ["host", "H"] ["HOSTS"] "Run this program on these hosts, as in a:4,b:2."
-        |it, given| add_hosts(it, &given[0])?;
-    ["hosts", "hostlist"] ["HOSTS"] "Run all programs on these hosts."
-        |it, given| it.hosts.extend(one_slot_by_default(hosts::parse_list(text(&given[0])?).map_err(|error| error.0)?));
-    ["hostfile", "machinefile", "default-hostfile"] ["FILE"] "Run all programs on the hosts in a file."
-        |it, given| it.hosts.extend(read_hosts(&given[0])?);
-    ["f"] ["FILE"] "Like --hostfile, but a host without a count has one slot, not one for each core."
-        |it, given| it.hosts.extend(one_slot_by_default(read_hosts(&given[0])?));
+        |it, given| it.section.host_lists.push(HostSource::list(&given[0], it.spelling(Spelling::Either))?);
+    ["hostfile"] ["FILE"] "Run this program on the hosts in a file. Programs without hosts use all of the job's."
+        |it, given| it.section.hostfiles.push(HostSource::file(&given[0], it.spelling(Spelling::OneDashHostfile)));
+    ["machinefile", "machine"] ["FILE"] "Like --hostfile. With one dash, the hosts are filled as Hydra would."
+        |it, given| it.section.hostfiles.push(HostSource::file(&given[0], it.spelling(Spelling::Either)));
+    ["default-hostfile", "add-hostfile"] ["FILE"] "Add the hosts in a file to the job's."
+        |it, given| it.hosts.push(HostSource::file(&given[0], Spelling::OpenMpi));
+    ["add-host"] ["HOSTS"] "Add these hosts to the job's."
+        |it, given| it.hosts.push(HostSource::list(&given[0], Spelling::OpenMpi)?);
+    ["hosts", "hostlist", "machines", "machinelist"] ["HOSTS"] "Run all programs on these hosts, filled as Hydra would."
+        |it, given| it.hosts.push(HostSource::list(&given[0], Spelling::Hydra)?);
+    ["f"] ["FILE"] "Run all programs on the hosts in a file, filled as Hydra would."
+        |it, given| it.hosts.push(HostSource::file(&given[0], Spelling::Hydra));
+    ["hosts-group"] ["HOSTS"] "Run all programs on these hosts, as in node[01-04], filled as Intel MPI would."
+        |it, given| it.hosts.push(HostSource::list(&given[0], Spelling::Intel)?);
+    ["nolocal", "skip-launch-node"] [] "Run no rank on mpirun's own host."
+        |it, _| map_by(it, ":nolocal")?;
+    ["order-nodes"] ["ascending|descending"] "Sort the hosts by their slots."
+        |it, given| it.ascending_hosts = Some(is_ascending(text(&given[0])?)?);
+    ["rmk"] ["SCHEDULER|user"] "With user, take no hosts from an allocation. Otherwise it is found by itself."
+        |it, given| scheduler(it, text(&given[0])?);
+    ["usize"] ["COUNT|system"] "Give MPI_UNIVERSE_SIZE this value."
+        |it, given| universe_size(it, &given[0])?;
+    ["display-allocation", "display-devel-allocation"] [] "Say which hosts the job has, and their slots."
+        |it, _| it.report_hosts = true;
     ["launcher", "bootstrap"] ["ssh|rsh|slurm|fork"] "Reach other hosts in this way."
-        |it, given| set(it, settings::AGENT.name(), launcher(&given[0])?)?;
-    ["launcher-exec", "bootstrap-exec"] ["COMMAND"] "Reach other hosts with this command in the place of ssh."
+        |it, given| launcher(it, text(&given[0])?)?;
+    ["launcher-exec", "bootstrap-exec", "rsh", "r"] ["COMMAND"] "Reach other hosts with this command in the place of ssh."
         |it, given| set(it, settings::AGENT.name(), &given[0])?;
+    ["bootstrap-exec-args"] ["ARGUMENTS"] "Give ssh, srun or that command more arguments."
+        |it, given| set(it, settings::AGENT_ARGUMENTS.name(), &given[0])?;
+    ["spawn-timeout"] ["SECONDS"] "Give each host's daemon this long to start."
+        |it, given| start_timeout(it, &given[0])?;
 
-    ["N", "ppn", "npernode", "perhost"] ["COUNT"] "Put this many ranks on each host."
+    ["N", "ppn", "npernode", "perhost", "grr"] ["COUNT"] "Put this many ranks on each host."
         |it, given| it.placement.set_per_node(count(&given[0])?).map_err(|error| error.0)?;
     ["pernode"] [] "Put one rank on each host."
         |it, _| it.placement.set_per_node(1).map_err(|error| error.0)?;
     ["npersocket"] ["COUNT"] "Put this many ranks on each socket."
         |it, given| map_by(it, &format!("ppr:{}:socket", count(&given[0])?))?;
-    ["map-by"] ["UNIT[:PE=n]"] "Deal ranks out by slot, hwthread, core, socket, numa or node, or as ppr:N:UNIT."
+    ["map-by"] ["UNIT[:PE=n]"] "Deal ranks out by slot, hwthread, core, socket, numa or node, as ppr:N:UNIT, or by seq."
         |it, given| map_by(it, text(&given[0])?)?;
+    ["ppr"] ["COUNT:UNIT"] "The same as --map-by ppr:COUNT:UNIT."
+        |it, given| map_by(it, &format!("ppr:{}", text(&given[0])?))?;
+    ["rankfile", "rf"] ["FILE"] "Take each rank's host and cores from lines such as `rank 0=a slot=1:0-2`."
+        |it, given| it.placement.set_rankfile(Path::new(&given[0]));
+    ["rankmap"] ["INDICES"] "Take each rank's host from a list such as 1,1,0."
+        |it, given| it.rankmap = Some(parse_rankmap(text(&given[0])?).map_err(|error| error.0)?);
+    ["nooversubscribe"] [] "Refuse to run more ranks than there are slots."
+        |it, _| map_by(it, ":nooversubscribe")?;
+    ["use-hwthread-cpus"] [] "Count hardware threads, and not cores, as slots and CPUs."
+        |it, _| map_by(it, ":hwtcpus")?;
     ["bynode", "rr"] [] "The same as --map-by node."
         |it, _| map_by(it, "node")?;
     ["byslot", "bycore"] [] "The same as --map-by slot."
@@ -91,7 +158,7 @@ pub static OPTIONS: &[Flag] = flags! {
         |it, _| map_by(it, "socket")?;
     ["rank-by"] ["UNIT"] "Number the placed ranks by slot, core, socket, numa or node."
         |it, given| it.placement.set_rank_by(text(&given[0])?).map_err(|error| error.0)?;
-    ["bind-to", "binding"] ["UNIT"] "Bind each rank to a hwthread, core, socket or numa, or to none."
+    ["bind-to", "binding"] ["UNIT"] "Bind each rank to a hwthread, core, socket or numa, to none, or as user:0+1,2+3."
         |it, given| bind_to(it, text(&given[0])?)?;
     ["bind-to-core"] [] "The same as --bind-to core."
         |it, _| bind_to(it, "core")?;
@@ -99,8 +166,18 @@ pub static OPTIONS: &[Flag] = flags! {
         |it, _| bind_to(it, "socket")?;
     ["cpus-per-rank", "cpus-per-proc"] ["COUNT"] "Give each rank this many cores."
         |it, given| cpus_per_rank(it, count(&given[0])?)?;
-    ["report-bindings", "display-map", "print-rank-map"] [] "Say which host and CPUs each rank has."
+    ["cpu-set", "cpu-list"] ["CORES"] "Keep the job on these cores of each host, as in 0-3,8."
+        |it, given| bind_with(it, |policy| policy.set_cpu_set(&given[0].to_string_lossy()))?;
+    ["cpu-bind"] ["COUNT|list:CPUS:CPUS"] "Bind each rank to so many CPUs, or to the next of the lists."
+        |it, given| intel::cpu_bind(it, text(&given[0])?)?;
+    [
+        "report-bindings", "display-map", "print-rank-map", "display-devel-map", "display-diffable-map", "display-topo"
+    ] [] "Say which host and CPUs each rank has."
         |it, _| it.report_bindings = true;
+    ["display"] ["LIST"] "With allocation, the same as --display-allocation. With map or bindings, as --report-bindings."
+        |it, given| display(it, text(&given[0])?)?;
+    ["report-pid"] ["FILE|-|+"] "Write mpirun's process id to a file, standard output or standard error."
+        |it, given| it.report_pid = Some(given[0].clone());
 
     ["stdin", "s"] ["RANK|all|none"] "Who reads standard input. By default rank 0 does."
         |it, given| it.input = Some(input(&given[0])?);
@@ -108,14 +185,16 @@ pub static OPTIONS: &[Flag] = flags! {
         |it, _| it.style.prefix += "[%G,%r]<%s>:";
     ["l", "prepend-rank"] [] "Begin each line with [rank]."
         |it, _| it.style.prefix += "[%r] ";
-    ["timestamp-output"] [] "Begin each line with the time, in seconds since 1970."
+    ["timestamp-output", "prepend-timestamp"] [] "Begin each line with the time, in seconds since 1970."
         |it, _| it.style.prefix.insert_str(0, "[%t]");
     ["prepend-pattern"] ["PATTERN"] "Begin each line with this, where %r is the rank and %h the host."
         |it, given| it.style.prefix += text(&given[0])?;
     ["merge-stderr-to-stdout"] [] "Send the ranks' standard error to standard output."
         |it, _| it.style.merge = true;
-    ["output-filename"] ["FOLDER[:nocopy]"] "Also write output to FOLDER/1/rank.N/stdout and stderr."
+    ["output-filename", "output-directory"] ["FOLDER[:nocopy]"] "Also write output to FOLDER/1/rank.N/stdout and stderr."
         |it, given| output_folder(it, text(&given[0])?);
+    ["output"] ["LIST[:nocopy]"] "Any of tag, timestamp, merge, dir=FOLDER and file=NAME, with commas between them."
+        |it, given| output(it, text(&given[0])?)?;
     ["outfile-pattern", "outfile"] ["PATTERN"] "Write standard output to these files instead."
         |it, given| it.style.files[0] = Some(text(&given[0])?.into());
     ["errfile-pattern", "errfile"] ["PATTERN"] "Write standard error to these files instead."
@@ -131,78 +210,67 @@ pub static OPTIONS: &[Flag] = flags! {
     ["profile-trace"] ["FILE"] "Like --profile, and also write a trace that Perfetto opens."
         |it, given| profile_to(it, PROFILE_TRACE.name(), &given[0])?;
 
-    [
-        "allow-run-as-root", "oversubscribe", "genvall", "envall", "q", "quiet", "v", "verbose", "enable-x",
-        "disable-x", "noprefix", "ordered-output", "hetero-nodes"
-    ] [] "Accepted for other launchers' scripts. Tutti needs none of them."
-        |_, _| ();
-    ["prefix", "iface"] ["VALUE"] "Accepted likewise: daemons run from mpirun's own path, and try every interface."
-        |_, _| ();
     ["help", "h"] [] "Print this text."
         |it, _| it.information = Some(Information::Help);
     ["version", "V", "info"] [] "Print the version."
         |it, _| it.information = Some(Information::Version);
+}
+Harmless {
+    ["allow-run-as-root", "oversubscribe", "genvall", "envall"] [] "Tutti does this by default.";
+    ["report-state-on-timeout"] [] "At a time limit, Tutti always says where each rank is.";
+    ["q", "quiet", "v", "verbose", "show-progress", "no-ready-msg", "no-aggregate-help"] []
+        "These choose how much another launcher says of its own work.";
+    ["prefix", "pmix-prefix", "app-pmix-prefix", "launch-agent"] ["PATH"] "Daemons run from mpirun's own path.";
+    ["iface", "localhost"] ["NAME"] "Daemons and ranks try every address of a host.";
+    ["demux", "topolib", "personality", "branch-count", "tree-width", "pmi-connect"] ["VALUE"]
+        "These choose how another launcher does its work.";
+    [
+        "enable-x", "disable-x", "noprefix", "no-app-prefix", "ordered-output", "hetero-nodes", "novm", "use-regexp",
+        "do-not-resolve", "fwd-mpirun-port", "enable-instant-on-support", "set-sid", "pmi-port", "pmi-aggregate",
+        "pmi-noaggregate", "disable-hostname-propagation", "enable-hostname-propagation", "noconf", "v6", "prefork",
+        "fwd-environment"
+    ] [] "So do these.";
+}
+Warns {
+    ["get-stack-traces"] [] "At a time limit, Tutti says which MPI call each rank is in, but shows no stacks.";
+    ["print-all-exitcodes", "silent-abort", "report-child-jobs-separately"] []
+        "mpirun reports failures in one way, and exits with the status of the first.";
+    ["d", "debug-devel", "debug-daemons", "debug-daemons-file", "leave-session-attached"] []
+        "Daemons keep no log. What one printed is shown if it fails.";
+    ["output-proctable", "prot", "display-comm", "display-comm-finalize"] []
+        "Tutti has no such report. `tutti ps` shows a running job.";
+    ["report-uri", "report-events", "ompi-server", "nameserver", "keepalive"] ["PLACE"]
+        "mpirun talks to no server or tool. Published names are seen within a job, and on the publisher's host.";
+    ["system-server"] [] "mpirun serves only its own job.";
+    ["xml"] [] "Output is plain text.";
+    ["xml-file"] ["FILE"] "Output is plain text.";
+    ["output-from"] ["RANK"] "The output of all ranks is shown.";
+    ["stream-buffering"] ["MODE"] "Standard output is buffered by line.";
+    ["preload-binary", "hybrid-hosts"] [] "The program and the working directory must be at the same path on every host.";
+    ["preload-files"] ["FILES"] "No files are copied to other hosts.";
+    ["set-cwd-to-session-dir"] [] "There is no session directory. -wdir chooses the working directory.";
+    ["index-argv-by-rank"] [] "Every rank gets the program's own name.";
+    ["continuous"] [] "Ranks are never restarted. With --with-ft ulfm, the others go on when one dies.";
+    ["max-restarts"] ["COUNT"] "Ranks are never restarted. With --with-ft ulfm, the others go on when one dies.";
+    ["max-vm-size"] ["COUNT"] "All of the job's hosts are used. --host chooses some of them.";
+    ["forward-signals"] ["SIGNALS"] "The signals that are passed on to the ranks cannot be changed.";
+    ["membind"] ["POLICY"] "Memory is not bound. Put numactl before the program for that.";
+    ["cf", "cartofile"] ["FILE"] "The topology is read from the kernel.";
+    ["gpus-per-proc", "gpu-subdevs-per-proc"] ["COUNT"] "Tutti gives out no GPUs, so each rank sees all of its host's.";
+    ["gpu-support", "memory-alloc-kinds"] ["VALUE"] "GPU memory cannot be passed to MPI.";
+    ["pset"] ["NAME"] "The process sets are mpi://WORLD, mpi://SELF and mpix://SHARED.";
+    ["soft", "arch", "file"] ["VALUE"] "The number of ranks is -n's, and their hosts are the job's.";
+    ["aps", "mps", "trace", "trace-pt2pt", "trace-collectives", "trace-imbalance"] []
+        "Intel's tools are not loaded. --profile says where the time went.";
+    ["use-app-topology"] ["FILE"] "Ranks are placed without regard to their traffic.";
+}
+Refused {
+    ["do-not-launch"] [] "To see the placement, run `true` with --report-bindings.";
+    [
+        "debug", "debugger", "tv", "tva", "gdb", "gdb-args", "gdb-ia", "gdba", "idb", "gtool", "gtoolfile", "xterm",
+        "stop-on-exec", "stop-in-init", "stop-in-app"
+    ] [] "Put the tool before the program, as in `mpirun -n 2 xterm -e gdb ./a.out`.";
+    ["dvm", "hnp", "singleton", "terminate"] [] "There is no lasting set of daemons: each mpirun starts its own.";
+    ["ilp64"] [] "Fortran programs must have 4-byte default integers.";
+}
 };
-
-fn set(request: &mut Request, name: &str, value: &OsStr) -> Result<(), String> {
-    text(value).map(|value| request.settings.push((name.into(), value.into())))
-}
-
-fn profile_to(request: &mut Request, setting: &str, file: &OsStr) -> Result<(), String> {
-    if file.is_empty() || file.as_encoded_bytes().starts_with(b"-") {
-        return Err(format!("needs the name of a file, and not `{}`", file.display()));
-    }
-    set(request, PROFILE.name(), "true".as_ref()).and_then(|()| set(request, setting, file))
-}
-
-fn map_by(request: &mut Request, unit: &str) -> Result<(), String> {
-    request.binding_requested |=
-        !["node", "slot"].contains(&unit.to_ascii_lowercase().trim_end_matches(":oversubscribe"));
-    request.placement.set_map_by(unit).map_err(|error| error.0)
-}
-
-fn bind_to(request: &mut Request, unit: &str) -> Result<(), String> {
-    request.binding_requested = true;
-    request.placement.set_bind_to(unit).map_err(|error| error.0)
-}
-
-fn cpus_per_rank(request: &mut Request, cpus: u32) -> Result<(), String> {
-    request.binding_requested = true;
-    request.placement.set_cpus_per_rank(cpus).map_err(|error| error.0)
-}
-
-fn read_hosts(file: &OsStr) -> Result<Vec<Host>, String> {
-    hosts::read_file(Path::new(file)).map_err(|error| error.0)
-}
-
-fn add_hosts(request: &mut Request, list: &OsStr) -> Result<(), String> {
-    let list = text(list)?;
-    hosts::parse_list(list).map_err(|error| error.0)?;
-    request.current.host =
-        Some(request.current.host.take().map_or(list.into(), |earlier| format!("{earlier},{list}")));
-    Ok(())
-}
-
-fn tolerance(mode: &OsStr) -> Result<&OsStr, String> {
-    match text(mode)? {
-        "ulfm" | "mpi" | "yes" => Ok("true".as_ref()),
-        "no" | "none" => Ok("false".as_ref()),
-        other => Err(format!("`{other}` is not ulfm or no")),
-    }
-}
-
-fn launcher(name: &OsStr) -> Result<&OsStr, String> {
-    match text(name)? {
-        "ssh" | "rsh" => Ok(name),
-        // These are what happens by default, in an allocation and on one host.
-        "slurm" | "fork" => Ok("".as_ref()),
-        other => Err(format!("`{other}` is not ssh, rsh, slurm or fork; --launcher-exec takes any command")),
-    }
-}
-
-fn output_folder(request: &mut Request, argument: &str) {
-    let folder = argument.strip_suffix(":nocopy");
-    let pattern = format!("{}/%G/rank.%R/%s", folder.unwrap_or(argument).replace('%', "%%"));
-    request.style.files = [Some(pattern.clone()), Some(pattern)];
-    request.style.copy = folder.is_none();
-}

@@ -16,7 +16,7 @@ pub(super) fn count(value: &OsStr) -> Result<u32, String> {
 }
 
 /// Seconds, `MM:SS` or `HH:MM:SS`. Zero means no limit.
-pub(crate) fn duration(value: &OsStr) -> Result<Option<Duration>, String> {
+pub(super) fn duration(value: &OsStr) -> Result<Option<Duration>, String> {
     let add =
         |sum: f64, field: &str| Some(sum * 60.0 + field.parse::<f64>().ok().filter(|field| *field >= 0.0)?);
     let seconds = text(value)?.splitn(3, ':').try_fold(0.0, add);
@@ -39,6 +39,33 @@ pub(super) fn input(value: &OsStr) -> Result<Input, String> {
 
 pub(super) fn variable(name: &OsStr, value: &OsStr) -> Result<(OsString, OsString), String> {
     if name.is_empty() { Err("a variable needs a name".into()) } else { Ok((name.into(), value.into())) }
+}
+
+/// The variables that the argument of `-x` means: `NAME=VALUE`, `NAME`, or the start of several names and a `*`.
+pub(super) fn variables(argument: &OsStr) -> Result<Vec<(OsString, OsString)>, String> {
+    match split_assignment(argument) {
+        (name, Some(value)) => Ok(vec![variable(name, value)?]),
+        (name, None) => {
+            let prefix = name.as_bytes().strip_suffix(b"*");
+            let matches =
+                |own: &OsStr| prefix.map_or(own == name, |prefix| own.as_bytes().starts_with(prefix));
+            Ok(std::env::vars_os().filter(|(own, _)| matches(own)).collect())
+        }
+    }
+}
+
+/// The names of the variables that a list such as `A,B*` means.
+pub(super) fn variable_names(list: &OsStr) -> Result<Vec<OsString>, String> {
+    let each = tutti_params::text::items(text(list)?).map(|name| variables(name.as_ref()));
+    Ok(each.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|(name, _)| name).collect())
+}
+
+pub(super) fn flag(value: &str) -> Result<bool, String> {
+    match value.trim().to_ascii_lowercase().as_str() {
+        "enable" => Ok(true),
+        "disable" => Ok(false),
+        word => tutti_params::parse_flag(word).ok_or_else(|| format!("`{value}` is not true or false")),
+    }
 }
 
 /// What stands before the first `=`, and what after, if there is one.

@@ -10,7 +10,7 @@ use std::path::Path;
 use tutti_pmi::native::protocol::Contact;
 
 use super::process::c_string;
-use crate::logic::message::{Agent, Config};
+use crate::logic::message::{Agent, Config, Withheld};
 
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
@@ -88,6 +88,18 @@ pub(super) fn base(config: &Config, is_daemon: bool) -> Variables {
         variables.extend(env::vars_os().filter(|(name, _)| is_local(name)));
     }
     variables.retain(|name, _| !is_among(name, OF_A_LAUNCHER));
+    variables
+}
+
+/// What is left of `base` without the variables that are `withheld` from a program.
+pub(super) fn without(base: &Variables, withheld: Option<&Withheld>, is_daemon: bool) -> Variables {
+    let mut variables = base.clone();
+    let Some(Withheld { everywhere, on_other_hosts }) = withheld else { return variables };
+    for name in on_other_hosts.iter().filter(|&name| is_daemon && base.contains_key(name)) {
+        variables.remove(name);
+        variables.extend(env::var_os(name).map(|own| (name.clone(), own)));
+    }
+    variables.retain(|name, _| !everywhere.contains(name));
     variables
 }
 

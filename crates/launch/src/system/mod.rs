@@ -4,6 +4,7 @@
 //! child, the [`supervisor`], starts the ranks and runs the event loop. Whichever outlives the other cleans up.
 
 mod agent;
+mod binding;
 mod calls;
 mod channel;
 pub(crate) mod console;

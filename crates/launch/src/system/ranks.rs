@@ -1,15 +1,12 @@
 //! The processes of this host's ranks: starting them, signalling them, and telling when they are gone.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use tutti_placement::{Level, Policy, Topology, report_binding};
-use tutti_pmi::native::protocol::Call;
-
+use super::binding::Binder;
 use super::calls::Calls;
 use super::input::Input;
 use super::output::Output;
@@ -19,7 +16,6 @@ use super::{environment, image, signals};
 use crate::Setup;
 use crate::logic::message::{self, Config, End, Failure, Plan, Stage, Up};
 use crate::logic::{ENDING_SIGNALS, Node, RankId};
-use crate::place::{allowed_cpus, local_topology};
 
 /// How long a wrapper gets to exit, and so to say what happened, after the MPI program in it has gone.
 const WRAPPER_GRACE: Duration = Duration::from_millis(500);
@@ -42,8 +38,7 @@ pub(super) struct Ranks<'a> {
     setup: &'a Setup,
     config: &'a Config,
     index: u32,
-    topology: LazyCell<Topology>,
-    node_cpus: u32,
+    binder: Binder,
     /// The limit that the launcher was given, and that ranks get back.
     descriptor_limit: Option<libc::rlimit>,
     pids: HashMap<RankId, i32>,
@@ -75,8 +70,7 @@ impl<'a> Ranks<'a> {
             setup,
             config,
             index,
-            topology: LazyCell::new(local_topology),
-            node_cpus: allowed_cpus().len() as u32,
+            binder: Binder::new(),
             descriptor_limit: raise_descriptor_limit(),
             pids: HashMap::new(),
             ids: HashMap::new(),
@@ -92,7 +86,7 @@ impl<'a> Ranks<'a> {
     }
 
     pub(super) fn node_cpus(&self) -> u32 {
-        self.node_cpus
+        self.binder.cpus_in_use()
     }
 
     fn host(&self) -> &str {
@@ -120,13 +114,15 @@ impl<'a> Ranks<'a> {
         let null =
             File::open("/dev/null").map_err(|error| general(format!("cannot open /dev/null: {error}")))?;
         self.reserve_descriptors(ids.len(), &null).map_err(general)?;
-        let bindings = self.bind(plan, ids, plumbing.node).map_err(|error| general(error.0))?;
+        let bindings = self.binder.bind(self.config, plan, ids, &host, plumbing.node);
+        let bindings = bindings.map_err(|error| general(error.0))?;
         let base = environment::base(self.config, self.index != 0);
         let mut images = HashMap::new();
         for appnum in ids.iter().map(|id| plan.appnum(id.rank)).collect::<BTreeSet<_>>() {
+            let withheld = self.config.withheld.get(appnum).filter(|_| plan.job == 0);
+            let variables = environment::without(&base, withheld, self.index != 0);
             let (program, size) = (&plan.layout.programs[appnum], plan.layout.nodes.len());
-            images
-                .insert(appnum, image::prepare(self.setup, self.config, &host, program, size, base.clone())?);
+            images.insert(appnum, image::prepare(self.setup, self.config, &host, program, size, variables)?);
         }
         for (local_rank, (&id, cpus)) in ids.iter().zip(&bindings).enumerate() {
             let (appnum, size) = (plan.appnum(id.rank), plan.layout.nodes.len());
@@ -182,34 +178,6 @@ impl<'a> Ranks<'a> {
         // Once there is a second thread, the kernel takes milliseconds each time that it grows the table.
         let _ = rustix::io::fcntl_dupfd_cloexec(any, needed as i32 - 1);
         Ok(())
-    }
-
-    /// The CPUs of each rank. Spawned ranks are not bound, because the first job has shared the host out.
-    fn bind(
-        &mut self,
-        plan: &Plan,
-        ids: &[RankId],
-        node: &mut Node,
-    ) -> tutti_placement::Result<Vec<Option<Vec<u32>>>> {
-        if plan.job != 0 {
-            return Ok(vec![None; ids.len()]);
-        }
-        let mut bindings = self.config.placement.parse::<Policy>()?.bind(&self.topology, ids.len() as u32)?;
-        // Held to one core, a rank can neither run its threads nor get out of another job's way.
-        let cores = LazyCell::new(|| self.topology.parts(Level::Core));
-        let is_one_core =
-            |cpus: &Vec<u32>| cores.iter().any(|core| cpus.iter().all(|cpu| core.contains(cpu)));
-        if !self.config.binding_requested && bindings.iter().flatten().any(is_one_core) {
-            bindings.fill(None);
-        }
-        if let Some(all) = bindings.iter().map(Option::as_ref).collect::<Option<Vec<_>>>() {
-            self.node_cpus = all.into_iter().flatten().collect::<BTreeSet<_>>().len() as u32;
-        }
-        for (&id, cpus) in ids.iter().zip(&bindings).filter(|_| self.config.report_bindings) {
-            let message = report_binding(&self.topology, self.host(), id.rank, cpus.as_deref());
-            node.call(id, 0, Call::Notice { message });
-        }
-        Ok(bindings)
     }
 
     /// Notes that process `pid` has claimed `id`, and says whether that is the launcher's own child.

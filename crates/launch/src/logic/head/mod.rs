@@ -22,6 +22,11 @@ pub trait Planner {
 
     /// Places `programs`, given how many ranks each node runs already. A count of 0 asks for the default.
     fn place(&mut self, programs: Vec<Program>, load: &[u32]) -> Result<Layout, String>;
+
+    /// What the user should be told about the last placement.
+    fn take_notices(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// What the user asked of the run.
@@ -277,7 +282,13 @@ impl Head {
     ) -> Result<(), String> {
         let mut load = vec![0; self.hosts.len()];
         self.running().for_each(|id| load[self.node_of(id) as usize] += 1);
-        let layout = self.planner.place(programs, &load)?;
+        let layout = self.planner.place(programs, &load);
+        for notice in self.planner.take_notices() {
+            if self.shown.insert(notice.clone()) {
+                self.say(notice);
+            }
+        }
+        let layout = layout?;
         if let Some(&node) = layout.nodes.iter().find(|&&node| self.lost[node as usize]) {
             return Err(format!("host {} has been lost", self.hosts[node as usize]));
         }
