@@ -166,9 +166,11 @@ const PETSC: Application = Application {
     abi: Abi::OpenMpi,
     origin: Origin::Debian(&["python3-petsc4py"]),
     command: |run, job| {
-        let version =
-            fs::read_dir(job.prefix.join("lib/petscdir"))?.next().context("PETSc is not installed")??;
-        Ok(job.python(run, "ksp.py").env("PETSC_DIR", version.path().join(format!("{ARCH}-linux-gnu-real"))))
+        // The development packages, which FEniCSx needs, put links beside the version's folder.
+        let versions = fs::read_dir(job.prefix.join("lib/petscdir"))?.flatten();
+        let mut builds = versions.map(|version| version.path().join(format!("{ARCH}-linux-gnu-real")));
+        let build = builds.find(|build| build.is_dir()).context("PETSc is not installed")?;
+        Ok(job.python(run, "ksp.py").env("PETSC_DIR", build))
     },
     is_right: |outcome, _| says(outcome, "size 2 its 50 sum 85850.000"),
 };
