@@ -6,7 +6,6 @@ use tutti_os::sync::lock;
 use tutti_params::Value;
 
 use crate::Pe;
-use crate::memory::HEAP_ALIGNMENT;
 
 impl Pe {
     /// `shmem_malloc` and `shmem_align`.
@@ -17,15 +16,9 @@ impl Pe {
         if !alignment.is_power_of_two() {
             return Err(error!(Arg, "alignment is {alignment}, which is not a power of two"));
         }
-        let len = self.agree(len)?;
-        if alignment > HEAP_ALIGNMENT {
-            self.warn(&format!(
-                "shmem_align gives NULL for an alignment above {}",
-                Value::Size(HEAP_ALIGNMENT)
-            ));
-            return Ok(0);
-        }
-        let offset = lock(&self.heap).allocate(len, alignment);
+        let (len, alignment) = self.agree(len, alignment)?;
+        let offset =
+            (alignment <= self.memory.alignment).then(|| lock(&self.heap).allocate(len, alignment)).flatten();
         Ok(self.address_or_warning(offset))
     }
 
@@ -46,7 +39,7 @@ impl Pe {
             return self.free(address).and_then(|()| self.allocate(len, 1));
         }
         let (offset, old_len) = self.block(address)?;
-        let len = self.agree(len)?;
+        let (len, _) = self.agree(len, 1)?;
         let offset = lock(&self.heap).resize(offset, len);
         let moved = self.address_or_warning(offset);
         if moved != 0 && moved != address {
@@ -75,19 +68,21 @@ impl Pe {
         lock(&self.heap).block(offset).map(|len| (offset, len)).ok_or_else(refusal)
     }
 
-    /// A barrier that gives the greatest of the PEs' lengths, so that the heaps stay alike even if those differ.
-    fn agree(&self, len: usize) -> Result<usize> {
+    /// A barrier that gives the greatest of the PEs' lengths and alignments, so that the heaps stay alike even if
+    /// those differ.
+    fn agree(&self, len: usize, alignment: usize) -> Result<(usize, usize)> {
         self.quiet()?;
         let len = i64::try_from(len).unwrap_or(i64::MAX);
-        let [most, least] =
-            self.engine().block_on(self.comm.allreduce_integers([len, -len], Builtin::Max))?;
+        let wishes = [len, -len, alignment.ilog2().into()];
+        let [most, least, log] =
+            self.engine().block_on(self.comm.allreduce_integers(wishes, Builtin::Max))?;
         if most != -least {
             self.warn(
                 "the PEs ask for different sizes in one allocation of symmetric memory, which OpenSHMEM does not \
                  allow; each gets the greatest",
             );
         }
-        Ok(most as usize)
+        Ok((most as usize, 1 << log))
     }
 
     fn address_or_warning(&self, offset: Option<usize>) -> usize {

@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Blocks are whole cache lines, so that updates of one never slow down those of another.
 const GRAIN: usize = 64;
+/// How many of the shortest gaps an aligned block tries before a longer one.
+const FIRST_TRIES: usize = 8;
 
 pub struct Heap {
     /// The length of each block by its offset.
@@ -25,13 +27,17 @@ impl Heap {
         heap
     }
 
-    /// The offset of a new block, in the shortest gap that holds it.
+    /// The offset of a new block, in one of the shortest gaps that hold it.
     pub fn allocate(&mut self, len: usize, alignment: usize) -> Option<usize> {
         let len = len.checked_next_multiple_of(GRAIN)?;
         let fit = |&(room, start): &(usize, usize)| {
             Some(start.next_multiple_of(alignment)).filter(|offset| offset - start <= room - len)
         };
-        let offset = self.gaps_by_length.range((len, 0)..).find_map(fit)?;
+        // Aligned blocks leave many gaps that are long enough but start in the wrong place. So after a few of those,
+        // a gap that is sure to hold the block comes before the rest.
+        let at_least = |room| self.gaps_by_length.range((room, 0)..);
+        let sure = at_least(len.saturating_add(alignment)).take(1);
+        let offset = at_least(len).take(FIRST_TRIES).chain(sure).chain(at_least(len)).find_map(fit)?;
         self.claim(offset, len)
     }
 

@@ -4,6 +4,7 @@
 //! [`Segment`](tutti_rma::Segment), where its neighbours load and store. Other PEs send commands to a
 //! [`Remote`](tutti_rma::Remote). Teams are communicators, and their collectives are the engine's.
 
+mod aligned;
 mod allocation;
 mod atomics;
 mod barrier;

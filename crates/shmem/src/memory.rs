@@ -10,12 +10,13 @@ use tutti_engine::{Comm, Error, Rank, Result, error};
 use tutti_os::memory::{SharedMemory, page_size};
 use tutti_rma::{Needs, Segment, exchange};
 
+use crate::aligned::AlignedMapping;
 use crate::globals::{self, Program};
 
 /// The heap, and up to three runs of globals.
 const AREAS: usize = 4;
-/// Every heap starts at a multiple of this.
-pub const HEAP_ALIGNMENT: usize = 2 << 20;
+/// Every PE's part starts at a multiple of this.
+const PART_ALIGNMENT: usize = 2 << 20;
 
 /// A run of symmetric addresses in this process.
 #[derive(Clone, Copy, Default)]
@@ -66,6 +67,10 @@ pub struct Backing {
 pub struct Memory {
     /// The heap comes first. Those that are not needed are empty.
     pub areas: [Area; AREAS],
+    /// Every PE's heap starts at a multiple of this.
+    pub alignment: usize,
+    /// Where this PE sees its own heap, unless that is in its part.
+    _heap: Option<AlignedMapping>,
     peers: Box<[Peer]>,
     /// There is none if this PE has no neighbour to share with.
     pub backing: Option<Backing>,
@@ -94,20 +99,27 @@ impl Memory {
             *area = Area { start: pages.start, len: pages.len(), offset: end };
             end += area.len;
         }
-        let needs = Needs { len: end + spare, alignment: HEAP_ALIGNMENT, ..Needs::default() };
+        let needs = Needs { len: end + spare, alignment: PART_ALIGNMENT, ..Needs::default() };
         let mut segment = Segment::new(comm, needs).await.map_err(|cause| {
             error!(NoMem, "{} for symmetric memory; lower SHMEM_SYMMETRIC_SIZE", cause.cause())
         })?;
         let part = segment.part(me).expect("a rank has its own part");
-        areas[0].start = part as usize;
+        let (file, wanted) = (segment.take_memory(), areas[0].len.next_power_of_two().max(PART_ALIGNMENT));
+        // Without the address space for a second mapping the heap stays in the part, and only large alignments fail.
+        let heap =
+            AlignedMapping::new(file.as_ref().map(|(file, offset)| (file, *offset)), areas[0].len, wanted)
+                .ok();
+        areas[0].start = heap.as_ref().map_or(part as usize, |heap| heap.start);
         // SAFETY: the part is new and has room for the areas, and the caller keeps other threads away.
         let share = |(file, offset)| unsafe { Backing::new(file, offset, part, &areas) };
-        let backing = segment.take_memory().map(share).transpose();
+        let backing = file.map(share).transpose();
         let backing =
             backing.map_err(|cause| error!(Other, "cannot share the program's globals: {cause}"))?;
 
         // Nobody gets past this before everyone's globals are in place.
         let starts = exchange(comm, areas.map(|area| area.start)).await?;
+        let alignment =
+            starts.iter().fold(wanted, |least, starts| least.min(1 << starts[0].trailing_zeros()));
         let peer = |(rank, starts): (Rank, [usize; AREAS])| {
             let direct = segment.reaches(rank);
             let mapped = segment.part(rank).filter(|_| direct && rank != me);
@@ -117,7 +129,16 @@ impl Memory {
             }
         };
         let peers = (0..).map(Rank).zip(starts).map(peer).collect();
-        Ok(Self { areas, peers, backing, segment: Arc::new(segment), spare: end, is_uniform })
+        Ok(Self {
+            areas,
+            alignment,
+            _heap: heap,
+            peers,
+            backing,
+            segment: Arc::new(segment),
+            spare: end,
+            is_uniform,
+        })
     }
 
     /// The spare bytes of a PE that this one reaches. They start as zeros if any other does too.
@@ -185,7 +206,7 @@ impl Backing {
         // SAFETY: this advice changes no contents. A core file would otherwise hold the heaps of the whole node.
         unsafe {
             let _ = madvise(whole.start as _, whole.len(), Advice::LinuxDontDump);
-            let _ = madvise(part.cast(), areas[0].len, Advice::LinuxDoDump);
+            let _ = madvise(areas[0].start as _, areas[0].len, Advice::LinuxDoDump);
         }
         for area in areas[1..].iter().filter(|area| area.len > 0) {
             // SAFETY: the caller's promise is the same.

@@ -57,7 +57,7 @@ impl Pe {
             ));
         }
         let ranges = memory.areas.map(|area| (area.start, area.len));
-        // SAFETY: the server keeps the segment, which has the heap, and the globals are always there.
+        // SAFETY: the heap is dropped only after `finalize` has stopped the server, and the globals are always there.
         let serve = || unsafe { Remote::start(&comm, Arc::clone(&memory.segment), &ranges) };
         Ok(Self {
             // SAFETY: the spare bytes are for the teams, which are dropped before the memory.

@@ -41,6 +41,14 @@ int main(int argc, char **argv) {
     CHECK(shmem_char_g(large + sizeof large / 2, right) == 1);
     move_much(large + sizeof large - LONG);
 
+    for (size_t alignment = 4 << 20; alignment <= 256 << 20; alignment *= 4) {
+        int *first = shmem_align(alignment, sizeof(int)), *second = shmem_align(alignment / 2, sizeof(int));
+        CHECK(first && second && (uintptr_t)first % alignment == 0 && (uintptr_t)second % (alignment / 2) == 0);
+        shmem_int_p(second, rank, right), shmem_barrier_all();
+        CHECK_EQ(*second, left);
+        shmem_free(first), shmem_free(second);
+    }
+    CHECK(!shmem_align((size_t)1 << 50, 1));
     char *block = shmem_malloc(LONG), *behind = shmem_align(1 << 20, 1);
     CHECK((uintptr_t)behind % (1 << 20) == 0);
     move_much(block);
