@@ -5,7 +5,7 @@ use crate::layout::Draft;
 use crate::{Datatype, Result};
 
 /// Which dimension of an array varies fastest in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
     /// The last.
     C,
@@ -25,7 +25,7 @@ pub struct Dimension {
 }
 
 /// How a dimension is dealt out to processes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Distribution {
     /// One block each.
     Block,

@@ -1,5 +1,7 @@
 //! The type constructors. Counts and displacements are signed, as in C, and are checked here.
 
+use std::collections::HashMap;
+
 use crate::arrays::{self, Dimension, Order, Spread};
 use crate::datatype::Inner;
 use crate::error::require;
@@ -76,13 +78,24 @@ pub(crate) struct Recipe {
     pub constructor: Constructor,
     pub types: Vec<Datatype>,
     pub large: bool,
+    /// See [`Datatype::nesting`].
+    pub nesting: usize,
 }
 
 impl Recipe {
     pub const NAMED: Self = Self::of(Constructor::Named);
 
     pub const fn of(constructor: Constructor) -> Self {
-        Self { constructor, types: Vec::new(), large: false }
+        Self { constructor, types: Vec::new(), large: false, nesting: 0 }
+    }
+
+    fn over(constructor: Constructor, types: Vec<Datatype>) -> Self {
+        use Constructor::{F90Complex, F90Integer, F90Real, ValueIndex};
+        let nesting = match constructor {
+            F90Integer { .. } | F90Real { .. } | F90Complex { .. } | ValueIndex => 0,
+            _ => 1 + types.iter().map(Datatype::nesting).max().unwrap_or(0),
+        };
+        Self { constructor, types, large: false, nesting }
     }
 }
 
@@ -153,7 +166,7 @@ impl Constructor {
             Self::ValueIndex => Signature::of(types.iter().zip([1, 1])),
             _ => Signature::of([(&types[0], layout.size.checked_div(types[0].size()).unwrap_or(0))]),
         };
-        let recipe = Recipe { constructor: self, types, large: false };
+        let recipe = Recipe::over(self, types);
         Ok(Datatype::from_inner(Inner::new(layout, bounds.padded()?, signature, recipe)))
     }
 }
@@ -181,7 +194,7 @@ impl Datatype {
 
     /// `MPI_Type_dup`.
     pub fn dup(&self) -> Self {
-        self.remade(Recipe { constructor: Constructor::Dup, types: vec![self.clone()], large: false })
+        self.remade(Recipe::over(Constructor::Dup, vec![self.clone()]))
     }
 
     /// Records that a type just constructed came from a `_c` call, which changes how its
@@ -274,20 +287,32 @@ impl Datatype {
     /// This type as it lies in a file that gives each element `size_of` bytes, with no alignment.
     /// Displacements that were given in extents scale; those given in bytes do not.
     pub fn in_representation(&self, size_of: &mut dyn FnMut(Predefined) -> usize) -> Result<Self> {
-        let recipe = &self.inner().recipe;
-        if self.as_predefined().is_some() || matches!(recipe.constructor, Constructor::ValueIndex) {
-            let bytes: usize = self.element_runs(1).map(|(element, count)| size_of(element) * count).sum();
-            return if self.size() == 0 {
-                Ok(self.clone())
-            } else {
-                Self::contiguous(bytes as i64, Self::byte())
+        // Each type is converted once, after those that it was made from.
+        let (mut converted, mut stack) = (HashMap::<usize, Self>::new(), vec![(self, false)]);
+        while let Some((next, has_members)) = stack.pop() {
+            let Recipe { constructor, types, .. } = &next.inner().recipe;
+            let made = match constructor {
+                _ if converted.contains_key(&next.id()) => continue,
+                Constructor::Named | Constructor::ValueIndex if next.size() == 0 => next.clone(),
+                Constructor::Named | Constructor::ValueIndex => {
+                    let bytes: usize =
+                        next.element_runs(1).map(|(element, count)| size_of(element) * count).sum();
+                    Self::contiguous(bytes as i64, Self::byte())?
+                }
+                Constructor::Decoded => {
+                    return Err(Error::Argument("a decoded datatype has no constructor".into()));
+                }
+                _ if has_members => constructor
+                    .clone()
+                    .build(types.iter().map(|old| converted[&old.id()].clone()).collect())?,
+                _ => {
+                    stack.push((next, true));
+                    stack.extend(types.iter().rev().map(|old| (old, false)));
+                    continue;
+                }
             };
+            converted.insert(next.id(), made);
         }
-        require!(
-            !matches!(recipe.constructor, Constructor::Decoded),
-            "a decoded datatype has no constructor"
-        );
-        let types = recipe.types.iter().map(|old| old.in_representation(size_of)).collect::<Result<_>>()?;
-        recipe.constructor.clone().build(types)
+        Ok(converted[&self.id()].clone())
     }
 }

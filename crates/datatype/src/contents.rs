@@ -4,7 +4,7 @@ use crate::construct::{Constructor, Unit};
 use crate::{Datatype, Distribution, Order};
 
 /// The constructor that made a datatype, named as its `MPI_COMBINER_` constant is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "the names are the standard's")]
 pub enum Combiner {
     Named,
@@ -27,7 +27,7 @@ pub enum Combiner {
 }
 
 /// An entry of the array of integers. All but `Value` are constants that each ABI numbers itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Integer {
     /// A plain number.
     Value(i64),

@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -149,6 +150,11 @@ impl Datatype {
         high - low
     }
 
+    /// How many constructors, one within the other, lie between this type and a predefined one.
+    pub fn nesting(&self) -> usize {
+        self.inner().recipe.nesting
+    }
+
     /// The strictest alignment among the elements.
     pub fn alignment(&self) -> usize {
         self.inner().bounds.alignment
@@ -211,8 +217,23 @@ impl Drop for Datatype {
     fn drop(&mut self) {
         if self.inner().named.is_none() {
             // SAFETY: an unnamed type came from `Arc::into_raw`, and this gives up the reference of `self`.
-            unsafe { Arc::decrement_strong_count(self.0.as_ptr()) };
+            release(unsafe { Arc::from_raw(self.0.as_ptr()) });
         }
+    }
+}
+
+/// Drops the types that only `inner` holds in a loop, since dropping each within its parent would overflow the stack.
+#[inline(never)]
+fn release(inner: Arc<Inner>) {
+    let (mut next, mut members) = (Some(inner), Vec::new());
+    while let Some(reference) = next {
+        if let Some(Inner { signature, recipe, .. }) = Arc::into_inner(reference) {
+            let derived =
+                signature.into_members().chain(recipe.types).filter(|it| it.inner().named.is_none());
+            // SAFETY: an unnamed type came from `Arc::into_raw`, and the handle's reference passes to the `Arc`.
+            members.extend(derived.map(|it| unsafe { Arc::from_raw(ManuallyDrop::new(it).0.as_ptr()) }));
+        }
+        next = members.pop();
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{Predefined, Result};
 
 /// A list with at most this many parts is copied into its parent rather than shared with it.
 const INLINED_PARTS: usize = 8;
+/// Code may recurse over a tree of this depth. It walks a deeper one with a stack on the heap.
+const MAX_RECURSION: u32 = 12;
 
 /// A sequence of bytes in memory. Only a root may be empty.
 #[derive(Clone)]
@@ -25,7 +27,7 @@ pub(crate) struct Layout {
 enum Storage {
     Dense,
     Repeat(Arc<Repeat>),
-    List(Arc<Vec<Part>>),
+    List(Arc<Parts>),
     /// The one predefined type with a hole inside: a static cannot hold an `Arc`.
     ShortInt,
 }
@@ -42,6 +44,40 @@ pub(crate) struct Repeat {
     pub count: usize,
     pub stride: isize,
     pub item: Layout,
+    depth: u32,
+}
+
+impl Repeat {
+    fn new(count: usize, stride: isize, item: Layout) -> Self {
+        Self { count, stride, depth: item.depth() + 1, item }
+    }
+}
+
+/// The members of a list.
+struct Parts {
+    parts: Vec<Part>,
+    depth: u32,
+}
+
+impl Drop for Parts {
+    /// Takes a deep tree apart in a loop, since dropping each level within its parent would overflow the stack.
+    fn drop(&mut self) {
+        if self.depth <= MAX_RECURSION {
+            return;
+        }
+        let mut unowned: Vec<Layout> = self.parts.drain(..).map(|part| part.layout).collect();
+        while let Some(layout) = unowned.pop() {
+            match layout.storage {
+                Storage::Repeat(repeat) => unowned.extend(Arc::into_inner(repeat).map(|repeat| repeat.item)),
+                Storage::List(list) => {
+                    if let Some(mut list) = Arc::into_inner(list) {
+                        unowned.extend(list.parts.drain(..).map(|part| part.layout));
+                    }
+                }
+                Storage::Dense | Storage::ShortInt => {}
+            }
+        }
+    }
 }
 
 /// A member of a list.
@@ -75,12 +111,29 @@ impl Layout {
         matches!(self.storage, Storage::Dense)
     }
 
+    /// The levels of the tree above its deepest run.
+    #[inline]
+    fn depth(&self) -> u32 {
+        match &self.storage {
+            Storage::Dense => 0,
+            Storage::Repeat(repeat) => repeat.depth,
+            Storage::List(list) => list.depth,
+            Storage::ShortInt => 1,
+        }
+    }
+
+    /// Whether the tree is too deep to recurse over.
+    #[inline]
+    pub fn is_deep(&self) -> bool {
+        self.depth() > MAX_RECURSION
+    }
+
     #[inline]
     pub fn shape(&self) -> Shape<'_> {
         match &self.storage {
             Storage::Dense => Shape::Dense,
             Storage::Repeat(repeat) => Shape::Repeat(repeat),
-            Storage::List(parts) => Shape::List(parts),
+            Storage::List(list) => Shape::List(&list.parts),
             Storage::ShortInt => Shape::List(&SHORT_INT),
         }
     }
@@ -96,9 +149,9 @@ impl Layout {
             _ if count == 1 || size == 0 => return self,
             Shape::Dense if stride == self.size as isize => return Self::dense(offset, size),
             Shape::Repeat(inner) if inner.stride.checked_mul(inner.count as isize) == Some(stride) => {
-                Repeat { count: count * inner.count, stride: inner.stride, item: inner.item.clone() }
+                Repeat::new(count * inner.count, inner.stride, inner.item.clone())
             }
-            _ => Repeat { count, stride, item: self.at(0) },
+            _ => Repeat::new(count, stride, self.at(0)),
         };
         Self { offset, size, storage: Storage::Repeat(Arc::new(repeat)) }
     }
@@ -207,6 +260,11 @@ impl List {
             part.layout.offset -= offset;
         }
         self.parts.shrink_to_fit();
-        Layout { offset, size: self.size, storage: Storage::List(Arc::new(self.parts)) }
+        let depth = 1 + self.parts.iter().map(|part| part.layout.depth()).max().unwrap_or(0);
+        Layout {
+            offset,
+            size: self.size,
+            storage: Storage::List(Arc::new(Parts { parts: self.parts, depth })),
+        }
     }
 }

@@ -7,6 +7,8 @@
 //! - *How was it made?* Its constructor and arguments, exactly as given.
 //!
 //! The *packed stream* of `count` items is their bytes in typemap order, with no gaps.
+//!
+//! Types may nest to any depth, and threads may have small stacks, so nothing here recurses more than a few levels.
 
 mod arrays;
 mod bounds;

@@ -2,10 +2,10 @@
 
 use std::mem::MaybeUninit;
 
-use crate::Datatype;
 use crate::layout::{Layout, Part, Shape, part_at};
 use crate::sanitizer::Access;
 use crate::strided::{Lane, copy_run, copy_runs};
+use crate::{Datatype, Segments};
 
 /// Arrays of small items are copied one field at a time, in batches that stay in the first-level cache.
 const BATCH_BYTES: usize = 4096;
@@ -117,6 +117,17 @@ impl<const PACK: bool> Mover<PACK> {
         }
     }
 
+    /// Moves the first `length` bytes of `runs`, with no recursion.
+    #[cold]
+    unsafe fn run_by_run(runs: Segments<'_>, base: *mut u8, mut flat: *mut u8, length: usize) {
+        for (offset, run) in runs.first_bytes(length) {
+            let (from, to) = Self::ordered(base.wrapping_offset(offset), flat);
+            // SAFETY: the runs together are the range.
+            unsafe { copy_run(from, to, run) };
+            flat = flat.wrapping_add(run);
+        }
+    }
+
     #[inline]
     unsafe fn stream(
         datatype: &Datatype,
@@ -138,6 +149,9 @@ impl<const PACK: bool> Mover<PACK> {
                 Some((start, _)) => {
                     let (from, to) = Self::ordered(base.wrapping_offset(start).wrapping_add(offset), flat);
                     from.copy_to(to, length);
+                }
+                None if datatype.inner().layout.is_deep() => {
+                    Self::run_by_run(datatype.segments(count, offset), base, flat, length);
                 }
                 None => {
                     let items = Lane { at: base, stride: datatype.extent() };

@@ -22,7 +22,11 @@ impl Datatype {
         if offset < self.size().saturating_mul(count) {
             segments.pending = Some(match self.contiguous_span(count) {
                 Some((start, length)) => (start.wrapping_add_unsigned(offset), length - offset),
-                None => segments.enter_copies(&self.inner().layout, count, self.extent(), 0, offset),
+                None => {
+                    let item = &self.inner().layout;
+                    let origin = segments.enter_copies(item, count, self.extent(), 0, offset);
+                    segments.enter(item, origin, offset % item.size)
+                }
             });
         }
         segments
@@ -30,19 +34,44 @@ impl Datatype {
 }
 
 impl<'a> Segments<'a> {
+    /// The runs of one `layout`, from byte `skip` of it on.
+    pub(crate) fn of(layout: &'a Layout, skip: usize) -> Self {
+        let mut segments = Self { stack: Vec::new(), pending: None };
+        segments.pending = Some(segments.enter(layout, 0, skip));
+        segments
+    }
+
+    /// Ends the runs after `length` bytes.
+    pub(crate) fn first_bytes(mut self, mut length: usize) -> impl Iterator<Item = (isize, usize)> {
+        std::iter::from_fn(move || {
+            let (offset, run) = self.pending.filter(|_| length > 0)?;
+            let run = run.min(length);
+            (length, self.pending) = (length - run, self.next_run());
+            Some((offset, run))
+        })
+    }
+
     /// Descends to the run that holds byte `skip` of `layout`, and returns the rest of that run.
     #[inline]
-    fn enter(&mut self, layout: &'a Layout, origin: isize, skip: usize) -> (isize, usize) {
-        let origin = origin.wrapping_add(layout.offset);
-        match layout.shape() {
-            Shape::Dense => (origin.wrapping_add_unsigned(skip), layout.size - skip),
-            Shape::Repeat(repeat) => {
-                self.enter_copies(&repeat.item, repeat.count, repeat.stride, origin, skip)
-            }
-            Shape::List(parts) => self.enter_parts(parts, origin, skip),
+    fn enter(&mut self, mut layout: &'a Layout, mut origin: isize, mut skip: usize) -> (isize, usize) {
+        loop {
+            origin = origin.wrapping_add(layout.offset);
+            (layout, origin, skip) = match layout.shape() {
+                Shape::Dense => return (origin.wrapping_add_unsigned(skip), layout.size - skip),
+                Shape::Repeat(repeat) => {
+                    let origin = self.enter_copies(&repeat.item, repeat.count, repeat.stride, origin, skip);
+                    (&repeat.item, origin, skip % repeat.item.size)
+                }
+                Shape::List(parts) => {
+                    let index = part_at(parts, skip);
+                    self.stack.push(Frame::Parts { parts: &parts[index + 1..], origin });
+                    (&parts[index].layout, origin, skip - parts[index].start)
+                }
+            };
         }
     }
 
+    /// Notes the copies after the one that holds byte `skip`, and returns the origin of that one.
     fn enter_copies(
         &mut self,
         item: &'a Layout,
@@ -50,7 +79,7 @@ impl<'a> Segments<'a> {
         stride: isize,
         origin: isize,
         skip: usize,
-    ) -> (isize, usize) {
+    ) -> isize {
         let index = skip / item.size;
         let origin = origin.wrapping_add(stride.wrapping_mul(index as isize));
         self.stack.push(Frame::Copies {
@@ -59,13 +88,7 @@ impl<'a> Segments<'a> {
             stride,
             left: count - index - 1,
         });
-        self.enter(item, origin, skip % item.size)
-    }
-
-    fn enter_parts(&mut self, parts: &'a [Part], origin: isize, skip: usize) -> (isize, usize) {
-        let index = part_at(parts, skip);
-        self.stack.push(Frame::Parts { parts: &parts[index + 1..], origin });
-        self.enter(&parts[index].layout, origin, skip - parts[index].start)
+        origin
     }
 
     #[inline]

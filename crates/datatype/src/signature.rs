@@ -63,6 +63,11 @@ impl Signature {
         Self { uniform, members: Vec::new(), elements, external_size: which.external_size(), hash }
     }
 
+    /// Gives up the types that it refers to.
+    pub fn into_members(self) -> impl Iterator<Item = Datatype> {
+        self.members.into_iter().map(|(member, _)| member)
+    }
+
     /// The signature of so many items of each type in turn, whose total size is known to fit.
     pub fn of<'a>(members: impl IntoIterator<Item = (&'a Datatype, usize)>) -> Self {
         let mut all = Self::EMPTY;

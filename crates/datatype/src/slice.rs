@@ -1,10 +1,11 @@
 //! Parts of a packed stream as types of their own, and how a type's runs follow each other.
 //!
-//! File access is built on these. Each takes time in proportion to the layout tree, not to the data.
+//! File access is built on these. Each takes time in proportion to the layout tree, not to the data, except that
+//! a deep tree is cut run by run.
 
 use crate::error::narrow;
-use crate::layout::{Draft, Layout, Shape, part_at};
-use crate::{Datatype, Result};
+use crate::layout::{Draft, Layout, Part, Repeat, Shape, part_at};
+use crate::{Datatype, Result, Segments};
 
 /// How the runs of a type follow each other in memory, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,27 +26,60 @@ struct Survey {
     last_end: i128,
 }
 
+/// A node of which a child is being surveyed.
+enum Parent<'a> {
+    Repeat(&'a Repeat),
+    /// The summary of the parts before that child, and the parts from it on.
+    List(Option<Survey>, &'a [Part]),
+}
+
 impl Survey {
-    fn of(layout: &Layout) -> Self {
-        match layout.shape() {
-            Shape::Dense => {
-                Self { order: RunOrder::Disjoint, runs: 1, last_start: 0, last_end: layout.size as i128 }
-            }
-            Shape::Repeat(repeat) => {
-                let item = Self::of(&repeat.item);
-                let last = (repeat.count as i128 - 1) * repeat.stride as i128;
-                let order = item.order_with(repeat.stride as i128);
-                Self { order, runs: item.runs * repeat.count, ..item.moved(last) }
-            }
-            Shape::List(parts) => parts[1..].iter().fold(Self::of(&parts[0].layout), |before, part| {
-                let (next, at) = (Self::of(&part.layout), part.layout.offset as i128);
-                Self {
-                    order: before.order_with(at).max(next.order),
-                    runs: before.runs + next.runs,
-                    ..next.moved(at)
+    fn of(mut layout: &Layout) -> Self {
+        let mut parents = Vec::new();
+        loop {
+            let mut done = loop {
+                let (parent, child) = match layout.shape() {
+                    Shape::Dense => break Self::run(layout.size),
+                    Shape::Repeat(repeat) => (Parent::Repeat(repeat), &repeat.item),
+                    Shape::List(parts) => (Parent::List(None, parts), &parts[0].layout),
+                };
+                parents.push(parent);
+                layout = child;
+            };
+            layout = loop {
+                match parents.pop() {
+                    None => return done,
+                    Some(Parent::Repeat(repeat)) => done = done.repeated(repeat),
+                    Some(Parent::List(before, parts)) => {
+                        if let Some(before) = before {
+                            done = before.then(&done, parts[0].layout.offset as i128);
+                        }
+                        if let Some(next) = parts.get(1) {
+                            parents.push(Parent::List(Some(done), &parts[1..]));
+                            break &next.layout;
+                        }
+                    }
                 }
-            }),
+            };
         }
+    }
+
+    fn run(length: usize) -> Self {
+        Self { order: RunOrder::Disjoint, runs: 1, last_start: 0, last_end: length as i128 }
+    }
+
+    fn repeated(&self, repeat: &Repeat) -> Self {
+        let last = (repeat.count as i128 - 1) * repeat.stride as i128;
+        Self {
+            order: self.order_with(repeat.stride as i128),
+            runs: self.runs * repeat.count,
+            ..self.moved(last)
+        }
+    }
+
+    /// These runs, and then those of `next`, which start `at` that offset.
+    fn then(&self, next: &Self, at: i128) -> Self {
+        Self { order: self.order_with(at).max(next.order), runs: self.runs + next.runs, ..next.moved(at) }
     }
 
     fn moved(&self, by: i128) -> Self {
@@ -64,6 +98,10 @@ impl Survey {
 
 /// A non-empty range of one item.
 fn cut(layout: &Layout, skip: usize, length: usize) -> Result<Draft> {
+    if layout.is_deep() {
+        let runs = Segments::of(layout, skip).first_bytes(length);
+        return Draft::joined(runs.map(|(offset, run)| Draft::bytes(run)?.shifted(offset as i128)));
+    }
     let draft = match layout.shape() {
         Shape::Dense => Draft::bytes(length)?.shifted(skip as i128),
         Shape::Repeat(repeat) => cut_array(&repeat.item, repeat.stride as i128, skip, length),
@@ -93,19 +131,22 @@ fn cut_array(item: &Layout, stride: i128, skip: usize, length: usize) -> Result<
 }
 
 /// The bytes of a disjoint layout that lie below `limit`.
-fn bytes_below(layout: &Layout, limit: i128) -> usize {
-    let limit = limit - layout.offset as i128;
-    match layout.shape() {
-        _ if limit <= 0 => 0,
-        Shape::Dense => limit.min(layout.size as i128) as usize,
-        Shape::Repeat(repeat) => {
-            let index = (limit / repeat.stride.max(1) as i128).min(repeat.count as i128 - 1);
-            index as usize * repeat.item.size
-                + bytes_below(&repeat.item, limit - index * repeat.stride as i128)
-        }
-        Shape::List(parts) => {
-            let part = &parts[parts[1..].partition_point(|part| part.layout.offset as i128 <= limit)];
-            part.start + bytes_below(&part.layout, limit)
+fn bytes_below(mut layout: &Layout, mut limit: i128) -> usize {
+    let mut bytes = 0;
+    loop {
+        limit -= layout.offset as i128;
+        match layout.shape() {
+            _ if limit <= 0 => return bytes,
+            Shape::Dense => return bytes + limit.min(layout.size as i128) as usize,
+            Shape::Repeat(repeat) => {
+                let index = (limit / repeat.stride.max(1) as i128).min(repeat.count as i128 - 1);
+                bytes += index as usize * repeat.item.size;
+                (layout, limit) = (&repeat.item, limit - index * repeat.stride as i128);
+            }
+            Shape::List(parts) => {
+                let part = &parts[parts[1..].partition_point(|part| part.layout.offset as i128 <= limit)];
+                (layout, bytes) = (&part.layout, bytes + part.start);
+            }
         }
     }
 }

@@ -3,15 +3,13 @@
 //! Numbers are LEB128, signed ones in zigzag form. The first is a kind: a named type stops at its
 //! index; any other goes on with its element, lower bound, extent and layout tree in prefix order.
 
-use crate::layout::{Draft, Layout, Shape};
+use crate::layout::{Draft, Layout, Part, Shape};
 use crate::{Datatype, Error, Predefined, Result};
 
 const DERIVED: usize = Predefined::ALL.len();
 const DENSE: usize = 0;
 const REPEAT: usize = 1;
 const LIST: usize = 2;
-/// Bounds the decoder's stack. Repetitions nest at most 63 deep, since each doubles the size.
-const DEEPEST: usize = 512;
 
 fn put(out: &mut Vec<u8>, mut value: usize) {
     while value >= 0x80 {
@@ -25,19 +23,26 @@ fn put_signed(out: &mut Vec<u8>, value: isize) {
     put(out, ((value << 1) ^ (value >> (isize::BITS - 1))) as usize);
 }
 
-fn put_layout(out: &mut Vec<u8>, layout: &Layout) {
-    put_signed(out, layout.offset);
-    match layout.shape() {
-        Shape::Dense => [DENSE, layout.size].into_iter().for_each(|value| put(out, value)),
-        Shape::Repeat(repeat) => {
-            [REPEAT, repeat.count].into_iter().for_each(|value| put(out, value));
-            put_signed(out, repeat.stride);
-            put_layout(out, &repeat.item);
+fn put_layout(out: &mut Vec<u8>, root: &Layout) {
+    // The parts that each unfinished list has left.
+    let (mut next, mut lists) = (Some(root), Vec::<&[Part]>::new());
+    while let Some(layout) = next.take() {
+        put_signed(out, layout.offset);
+        match layout.shape() {
+            Shape::Dense => [DENSE, layout.size].into_iter().for_each(|value| put(out, value)),
+            Shape::Repeat(repeat) => {
+                [REPEAT, repeat.count].into_iter().for_each(|value| put(out, value));
+                put_signed(out, repeat.stride);
+                next = Some(&repeat.item);
+                continue;
+            }
+            Shape::List(parts) => {
+                [LIST, parts.len()].into_iter().for_each(|value| put(out, value));
+                lists.push(parts);
+            }
         }
-        Shape::List(parts) => {
-            [LIST, parts.len()].into_iter().for_each(|value| put(out, value));
-            parts.iter().for_each(|part| put_layout(out, &part.layout));
-        }
+        next = lists.last_mut().and_then(|parts| parts.split_off_first()).map(|part| &part.layout);
+        lists.pop_if(|parts| parts.is_empty());
     }
 }
 
@@ -57,21 +62,48 @@ fn take_signed(input: &mut &[u8]) -> Result<i128> {
     take(input).map(|value| (value >> 1) as i128 ^ -((value & 1) as i128))
 }
 
+/// A node whose children are still being read.
+enum Parent {
+    Repeat { count: usize, stride: i128 },
+    List { count: usize, members: Vec<Draft> },
+}
+
 /// Rebuilds the tree with the constructors' own checks, so that its true bounds are never taken on trust.
-fn take_layout(input: &mut &[u8], depth: usize) -> Result<Draft> {
-    let (offset, shape, amount) = (take_signed(input)?, take(input)?, take(input)?);
-    let draft = match shape {
-        _ if depth > DEEPEST => return Err(Error::Malformed),
-        DENSE if amount == 0 => Draft::EMPTY,
-        DENSE => Draft::bytes(amount)?,
-        REPEAT => {
-            let stride = take_signed(input)?;
-            take_layout(input, depth + 1)?.repeated(amount, stride)?
+fn take_layout(input: &mut &[u8]) -> Result<Draft> {
+    let mut parents = Vec::new();
+    loop {
+        let (offset, shape, count) = (take_signed(input)?, take(input)?, take(input)?);
+        let run = match shape {
+            DENSE | LIST if count == 0 => Draft::EMPTY,
+            DENSE => Draft::bytes(count)?,
+            REPEAT => {
+                parents.push((offset, Parent::Repeat { count, stride: take_signed(input)? }));
+                continue;
+            }
+            LIST => {
+                parents.push((offset, Parent::List { count, members: Vec::new() }));
+                continue;
+            }
+            _ => return Err(Error::Malformed),
+        };
+        let mut done = run.shifted(offset)?;
+        loop {
+            done = match parents.pop() {
+                None => return Ok(done),
+                Some((offset, Parent::Repeat { count, stride })) => {
+                    done.repeated(count, stride)?.shifted(offset)?
+                }
+                Some((offset, Parent::List { count, mut members })) => {
+                    members.push(done);
+                    if members.len() < count {
+                        parents.push((offset, Parent::List { count, members }));
+                        break;
+                    }
+                    Draft::joined(members.into_iter().map(Ok))?.shifted(offset)?
+                }
+            };
         }
-        LIST => Draft::joined((0..amount).map(|_| take_layout(input, depth + 1)))?,
-        _ => return Err(Error::Malformed),
-    };
-    draft.shifted(offset)
+    }
 }
 
 impl Datatype {
@@ -96,7 +128,7 @@ impl Datatype {
             return named(kind).cloned();
         }
         let (element, lb, extent) = (named(take(input)?)?, take_signed(input)?, take_signed(input)?);
-        let draft = take_layout(input, 0).and_then(|draft| draft.resized(lb, extent));
+        let draft = take_layout(input).and_then(|draft| draft.resized(lb, extent));
         let whole = |draft: &Draft| draft.layout.size.checked_rem(element.size()) == Some(0);
         draft.ok().filter(whole).map(|draft| Self::from_draft(draft, element)).ok_or(Error::Malformed)
     }
