@@ -13,4 +13,4 @@ pub mod words;
 pub use check::Checker;
 pub use picture::{Detail, Picture, Seen, Sighting};
 pub use profile::Study;
-pub use proof::Proof;
+pub use proof::{Finding, Proof};

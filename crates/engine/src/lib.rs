@@ -56,4 +56,4 @@ pub use shard::{Link, Operation, Queued, Wires};
 pub use signal::Signal;
 pub use task::{Job, Runner};
 pub use tutti_transport::PeerId;
-pub use vigil::{Awaited, Ferment, Prospect, Sleeper, Vigil};
+pub use vigil::{Awaited, Ferment, OpenPort, Prospect, Sleeper, Vigil};

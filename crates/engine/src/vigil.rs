@@ -55,6 +55,7 @@ pub struct Vigil {
     stirs: AtomicU64,
     stalls: AtomicU64,
     prospects: AtomicUsize,
+    ports: AtomicUsize,
     alarm: OnceLock<Box<dyn Fn(u64) + Send + Sync>>,
 }
 
@@ -69,7 +70,29 @@ impl Drop for Prospect {
     }
 }
 
+/// While one of these lives, another job may connect, so a deadlock can be suspected but not proved.
+#[must_use]
+pub struct OpenPort(Arc<Vigil>);
+
+impl Drop for OpenPort {
+    fn drop(&mut self) {
+        self.0.stir();
+        self.0.ports.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Vigil {
+    /// Counts a port as open, until the result is dropped.
+    pub fn open_port(self: &Arc<Self>) -> OpenPort {
+        self.ports.fetch_add(1, SeqCst);
+        OpenPort(Arc::clone(self))
+    }
+
+    /// Whether there is an [`OpenPort`].
+    pub fn has_open_port(&self) -> bool {
+        self.ports.load(SeqCst) != 0
+    }
+
     /// Has a thread that stalls call `alarm`, with no lock held, and with the new value of [`Vigil::stalls`].
     pub fn on_stall(&self, alarm: impl Fn(u64) + Send + Sync + 'static) {
         self.alarm.get_or_init(|| Box::new(alarm));
@@ -148,6 +171,8 @@ impl Vigil {
 pub struct Ferment {
     /// Whether it has work that will go on without the user.
     pub busy: bool,
+    /// How many messages it has sent, modulo 2^64.
+    pub messages: u64,
     /// What has crossed networks, and what is queued. A peer appears once for each shard.
     pub links: Vec<Link>,
 }
@@ -167,7 +192,7 @@ impl Engine {
     /// Shows `visit` every queued operation, under a lock. Any thread may call this: it never waits for another, and
     /// gives `None` if one is inside the engine just now.
     pub fn look_inside(&self, mut visit: Option<&mut dyn FnMut(Operation)>) -> Option<Ferment> {
-        let mut ferment = Ferment { busy: self.tasks.any_ready(), links: Vec::new() };
+        let mut ferment = Ferment { busy: self.tasks.any_ready(), ..Ferment::default() };
         for shard in &self.shards {
             shard.intrude(|shard| {
                 shard.state.add_to(&mut ferment);

@@ -21,7 +21,7 @@ wire! {
 }
 
 wire! {
-    /// The state of a rank that only a message can wake.
+    /// The state of a rank whose MPI calls are all blocked.
     pub struct Rest {
         /// It changes whenever one of the rank's threads does anything.
         pub epoch: u64,
@@ -29,6 +29,8 @@ wire! {
         pub looks: Vec<u64>,
         /// Its traffic.
         pub links: Vec<Link>,
+        /// What besides a message from the launcher's ranks might make it go on, in words.
+        pub doubt: Option<String>,
     }
 }
 
@@ -39,7 +41,7 @@ wire! {
         pub stalls: u64,
         /// Whether it is in one now. If not, it will report the next.
         pub stalled: bool,
-        /// Missing if anything but a message from the launcher's ranks could wake it.
+        /// Missing if the library has work under way.
         pub rest: Option<Rest>,
     }
 }

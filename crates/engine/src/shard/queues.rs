@@ -63,6 +63,8 @@ impl State {
             || self.receives.len() > 0
             || self.copies.has_work()
             || self.budget.will_grow();
+        ferment.messages =
+            self.peers.iter().fold(ferment.messages, |sum, (_, it)| sum.wrapping_add(it.sent.messages));
         let links = self.peers.iter().map(|(peer, it)| Link {
             peer,
             sent: it.frames_sent,

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use tutti_harness::{
-    Abi, Outcome, PASSED, Peer, Program, Rig, Run, abis, any_abi, compile, has_abi, has_peer, mpirun,
-    repository,
+    Abi, Outcome, PASSED, Peer, Program, Rig, Run, abis, any_abi, cache, compile, has_abi, has_peer,
+    has_programs, mpirun, programs_folder, repository, skip,
 };
 
 pub const FAULTY: i32 = 70;
+const SUSPECTED: &str = "mpirun: suspected deadlock";
 
 /// One of the programs in `examples/faulty`.
 pub fn faulty(name: &str) -> Program {
@@ -100,8 +101,61 @@ fn whatever_may_yet_go_on_gets_no_verdict() {
     let program = compile("diagnosis/slow.c", any_abi());
     let budget = "--mca pml_unexpected_budget 64k --mca pml_unexpected_patience_ms 4000 --mca btl sm,self";
     let run = |way| mpirun().ranks(2).words(budget).arg(&program).arg(way);
-    for outcome in together(["rank", "stopped", "thread", "alarm", "request", "port", "flood"].map(run)) {
-        outcome.success().stdout_is(PASSED).quiet();
+    let outcomes = together(["rank", "stopped", "flood", "thread", "alarm", "request", "port"].map(run));
+    for (index, outcome) in outcomes.iter().enumerate() {
+        outcome.success().stdout_is(PASSED);
+        // In the last four, every rank is blocked in MPI.
+        if index < 3 || !outcome.stderr.starts_with(SUSPECTED) {
+            outcome.quiet();
+        }
+    }
+}
+
+#[test]
+fn what_may_still_act_makes_a_suspicion_and_no_verdict() {
+    let thread = "a thread outside MPI is running, or can be woken";
+    let ways = [
+        ("sigterm", "a handler for SIGTERM may run", 0),
+        ("sigint", "a handler for SIGINT may run", 0),
+        ("sigquit", "a handler for SIGQUIT may run", 0),
+        ("sigwait", thread, 0),
+        ("shared_memory", thread, 0),
+        ("watchdog", thread, 3),
+        ("child", "a child process may act", FAULTY),
+    ];
+    let program = compile("diagnosis/suspect.c", any_abi());
+    let jobs = ways.map(|(way, ..)| job(2, program.clone()).arg(way).spawn());
+    for ((_, doubt, code), running) in ways.into_iter().zip(jobs) {
+        running.wait_for("only a suspicion");
+        let line = running.wait_for("signal ");
+        let numbers: Vec<i32> = line.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        // SAFETY: it takes no pointer. The process is one of the job's, which has just given its number.
+        assert_eq!(unsafe { libc::kill(numbers[0], numbers[1]) }, 0);
+        let outcome = running.wait();
+        outcome.code(code).stderr_has(&format!("  On rank 0, {doubt}.\n"));
+        outcome.check(outcome.stderr.matches(SUSPECTED).count() == 1, "one suspicion");
+    }
+}
+
+#[test]
+fn the_idle_threads_and_handlers_of_fortran_and_python_leave_no_doubt() {
+    let ended = |run: Run| {
+        let outcome = run.run();
+        outcome
+            .code(FAULTY)
+            .stderr_has("Cycle: 0 → 1 → 0")
+            .check(!outcome.stderr.contains(SUSPECTED), "no doubt");
+    };
+    if has_programs("Fortran deadlock", &["gfortran"]) {
+        ended(job(2, Program::new("diagnosis/stuck.f90").flags(["-fopenmp"]).build(any_abi())));
+    }
+    let Some(abi) = abis().into_iter().find(|&abi| abi != Abi::Standard) else { return };
+    match cache::python_environment("examples", &["--only-binary=:all:", "mpi4py", "numpy"]) {
+        Err(error) => skip("Python deadlock", &format!("{error:#}")),
+        Ok(python) => {
+            let run = mpirun().words("-n 2 --bind-to none").arg(python.join("bin/python"));
+            ended(run.arg(programs_folder().join("diagnosis/stuck.py")).env("MPI4PY_MPIABI", abi.name()));
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use tutti_diagnosis::{Picture, Proof};
-use tutti_evidence::status::Pulse;
+use tutti_diagnosis::{Finding, Picture, Proof, Seen, Sighting};
+use tutti_evidence::status::{Activity, Pulse};
 use tutti_evidence::{Question, Report, decode, encode};
 
 use super::{FAULTY, PATIENCE, ask_status, sightings};
@@ -13,12 +13,12 @@ use crate::logic::{Answer, Head, Monitor, RankId, Survey};
 /// The time between surveys, in which a sleeping rank looks for work twice.
 const INTERVAL: Duration = Duration::from_millis(600);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Step {
     Idle,
     Pausing(Instant),
     TakingPulses(u64),
-    Explaining(u64),
+    Explaining(u64, Finding),
     Done,
 }
 
@@ -28,11 +28,26 @@ pub(super) struct Deadlock {
     stalled: HashMap<RankId, u64>,
     proof: Proof,
     step: Step,
+    /// Whether a suspicion has been printed, which is done once in a run.
+    has_suspected: bool,
+}
+
+fn is_blocked_or_ended(sighting: &Sighting) -> bool {
+    match &sighting.seen {
+        Seen::Inside { status } => matches!(status.activity, Activity::Waiting { .. }),
+        seen => *seen == Seen::Ended,
+    }
 }
 
 impl Deadlock {
     pub(super) fn new(ends_the_run: bool) -> Self {
-        Self { ends_the_run, stalled: HashMap::new(), proof: Proof::default(), step: Step::Idle }
+        Self {
+            ends_the_run,
+            stalled: HashMap::new(),
+            proof: Proof::default(),
+            step: Step::Idle,
+            has_suspected: false,
+        }
     }
 
     /// Comes back later even if not all have stalled, since the others may end.
@@ -40,7 +55,7 @@ impl Deadlock {
         self.step = if self.stalled.is_empty() { Step::Idle } else { Step::Pausing(head.now() + INTERVAL) };
     }
 
-    fn weigh(&mut self, survey: &Survey) -> bool {
+    fn weigh(&mut self, survey: &Survey) -> Option<Finding> {
         let mut rests = BTreeMap::new();
         for (&id, answer) in survey.answers.iter().filter(|(_, answer)| **answer != Answer::Ended) {
             let pulse = if let Answer::Given(bytes) = answer { decode::<Pulse>(bytes) } else { None };
@@ -80,13 +95,15 @@ impl Monitor for Deadlock {
     }
 
     fn surveyed(&mut self, head: &mut Head, survey: &Survey) {
-        match self.step {
+        match self.step.clone() {
             _ if head.is_ending() => {}
             Step::TakingPulses(number) if number == survey.number => match self.weigh(survey) {
-                true => self.step = Step::Explaining(ask_status(head)),
-                false => self.pause(head),
+                Some(finding) if finding == Finding::Deadlock || !self.has_suspected => {
+                    self.step = Step::Explaining(ask_status(head), finding);
+                }
+                _ => self.pause(head),
             },
-            Step::Explaining(number) if number == survey.number => {
+            Step::Explaining(number, Finding::Deadlock) if number == survey.number => {
                 self.step = Step::Done;
                 let explanation = Picture::new(sightings(head, survey)).deadlock();
                 head.say(format!(
@@ -95,6 +112,19 @@ impl Monitor for Deadlock {
                 if self.ends_the_run {
                     head.fail(FAULTY, "no rank can ever go on");
                 }
+            }
+            Step::Explaining(number, Finding::Suspicion(doubts)) if number == survey.number => {
+                // The job may have gone on since the last pulse.
+                let sightings = sightings(head, survey);
+                if sightings.iter().all(is_blocked_or_ended) {
+                    self.has_suspected = true;
+                    let explanation = Picture::new(sightings).deadlock();
+                    head.say(format!(
+                        "mpirun: suspected deadlock: every rank is blocked in MPI, and nothing is in flight.\n\n\
+                         {explanation}{doubts}\nmpirun: this is only a suspicion, so the job runs on.\n"
+                    ));
+                }
+                self.pause(head);
             }
             _ => {}
         }

@@ -63,7 +63,7 @@ pub(crate) struct Door {
     pub(super) queue: Arc<Queue>,
     listeners: Vec<Arc<OwnedFd>>,
     /// Anyone may call while it is open.
-    _prospect: tutti_engine::Prospect,
+    _open: tutti_engine::OpenPort,
 }
 
 impl Door {
@@ -78,7 +78,7 @@ impl Door {
             name,
             queue: Arc::new(Signal::new(engine, Some(VecDeque::new()))),
             listeners,
-            _prospect: engine.prospect(),
+            _open: engine.vigil().open_port(),
         };
         for listener in &door.listeners {
             rustix::io::ioctl_fionbio(listener, true)?;

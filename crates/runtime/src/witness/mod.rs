@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tutti_engine::{Comm, Engine, Ferment, PeerId};
 use tutti_evidence::status::{Label, Link, Pulse, Rest};
 use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, RankId, Report, decode, encode};
+use tutti_os::census::{self, Actor};
 use tutti_pmi::Job;
 
 type Visitor<'a> = &'a mut dyn FnMut(&Comm, Label);
@@ -108,18 +109,35 @@ impl Scene<'_> {
     fn rest(&self) -> Option<Rest> {
         let (engine, vigil) = (self.engine, self.engine.vigil());
         let (epoch, sleepers) = (vigil.epoch()?, vigil.sleepers());
-        let Ferment { links, .. } = persistently(|| engine.look_inside(None)).filter(|it| !it.busy)?;
-        // Below `MPI_THREAD_MULTIPLE`, no other thread may call MPI while one waits in it.
+        let Ferment { links, messages, .. } =
+            persistently(|| engine.look_inside(None)).filter(|it| !it.busy)?;
         let threads: Vec<_> = sleepers.iter().filter_map(|sleeper| sleeper.thread).collect();
-        let turns = if engine.is_threaded() { tutti_os::census::parked_besides(&threads)? } else { 0 };
-        // A process that another launcher started may send at any time.
-        engine.directory().strangers().try_for_each(|peer| self.name(peer).map(drop))?;
+        let idle = self.prove_idle(&threads);
         let link = |it: tutti_engine::Link| {
             Some(Link { peer: self.name(it.peer)?, sent: it.sent, received: it.received, queued: it.queued })
         };
-        let (looks, links) = (sleepers.iter().map(|it| it.looks).collect(), links.into_iter().map(link));
-        let rest =
-            Rest { epoch: (epoch << 32).wrapping_add(turns), looks, links: links.collect::<Option<_>>()? };
+        let rest = Rest {
+            epoch: (epoch << 32).wrapping_add(messages).wrapping_add(*idle.as_ref().unwrap_or(&0)),
+            looks: sleepers.iter().map(|it| it.looks).collect(),
+            // A link to a stranger has no name, and `idle` tells of it.
+            links: links.into_iter().filter_map(link).collect(),
+            doubt: idle.err(),
+        };
         (!sleepers.is_empty() && vigil.epoch() == Some(epoch)).then_some(rest)
+    }
+
+    /// As [`census::prove_idle`], which knows nothing of other jobs or of tolerated failures.
+    fn prove_idle(&self, blocked: &[u32]) -> Result<u64, String> {
+        if self.engine.vigil().has_open_port() {
+            return Err("another job may connect to an open port".into());
+        }
+        if self.engine.directory().strangers().any(|peer| self.name(peer).is_none()) {
+            return Err("a job of another launcher has connected, and may send".into());
+        }
+        // An alarm with no handler ends this rank, which lets the others go on only if they survive that.
+        if self.engine.tolerates_failures() && census::has_alarm() {
+            return Err(Actor::Timer.to_string());
+        }
+        census::prove_idle(blocked).map_err(|actor| actor.to_string())
     }
 }
