@@ -1,14 +1,12 @@
 //! Communicator constructors. Most send nothing, since every member can derive the new identity by itself.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
-use tutti_os::sync::lock;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::{Buf, Channel, Comm, Context, Engine, Group, Parley, Rank, Result, Tag, error};
 
-/// How many communicators have been made under each name, by constructors that only their members call.
-pub(crate) type Foundings = Mutex<HashMap<Context, u64>>;
+/// How many communicators this process has made with constructors that only their members call.
+pub(crate) type Foundings = AtomicU64;
 
 /// The members of `group`, in a form that means the same in every job.
 pub(crate) fn roster(engine: &Engine, group: &Group) -> Vec<u8> {
@@ -128,28 +126,32 @@ impl Comm {
     }
 
     /// `MPI_Comm_create_group`. Only the members of `group` need call it.
-    pub fn create_group(&self, group: &Group, tag: Tag) -> Result<Option<Arc<Self>>> {
+    pub async fn create_group(&self, group: &Group, tag: Tag) -> Result<Option<Arc<Self>>> {
         self.require_intra()?;
         self.require_subgroup(group)?;
         if tag > Tag::MAX {
             return Err(error!(Tag, "tag is {tag}, but must be 0 to {}", Tag::MAX));
         }
-        Ok(self.found(self.context(), &tag.0.to_le_bytes(), group))
+        self.found(self.context(), &tag.0.to_le_bytes(), group).await
     }
 
     /// `MPI_Comm_create_from_group`. This communicator only counts the calls, so a process must always use the same
     /// one: its first [`Comm::own`].
-    pub fn create_from_group(&self, group: &Group, tag: &str) -> Option<Arc<Self>> {
-        self.found(Context::ROOT, tag.as_bytes(), group)
+    pub async fn create_from_group(&self, group: &Group, tag: &str) -> Result<Option<Arc<Self>>> {
+        self.found(Context::ROOT, tag.as_bytes(), group).await
     }
 
-    fn found(&self, parent: Context, tag: &[u8], group: &Group) -> Option<Arc<Self>> {
-        self.has_me(group).then(|| {
-            let name = parent.derive(&[b"group", tag, &roster(self.engine(), group)]);
-            let number = *lock(&self.foundings).entry(name).and_modify(|count| *count += 1).or_default();
-            let identity = name.derive(&[&number.to_le_bytes()]);
-            Self::new(self.engine(), identity, shard_of(identity), group.clone(), None)
-        })
+    /// The group's first member numbers the communicator and tells the others, so nothing is kept for the tag. Calls
+    /// with one tag and group use one context for that, on which their messages stay in order.
+    async fn found(&self, parent: Context, tag: &[u8], group: &Group) -> Result<Option<Arc<Self>>> {
+        if !self.has_me(group) {
+            return Ok(None);
+        }
+        let over = |identity| Self::new(self.engine(), identity, shard_of(identity), group.clone(), None);
+        let name = parent.derive(&[b"group", tag, &roster(self.engine(), group)]);
+        let [number] =
+            over(name).bcast_integers([self.foundings.fetch_add(1, Relaxed) as i64], Rank(0)).await?;
+        Ok(Some(over(name.derive(&[b"number", &number.to_le_bytes()]))))
     }
 
     /// `MPI_Intercomm_create_from_groups`, on the communicator of [`Comm::create_from_group`]. Each side is a group
@@ -160,7 +162,7 @@ impl Comm {
         remote: impl FnOnce() -> Result<(Group, Rank)>,
         tag: &str,
     ) -> Result<Arc<Self>> {
-        let local = self.create_from_group(group, tag);
+        let local = self.create_from_group(group, tag).await?;
         let local = local.ok_or_else(|| error!(Group, "local_group does not have this process"))?;
         let bridge = || {
             let ((group, leader), directory) = (remote()?, self.engine().directory());

@@ -34,7 +34,7 @@ pub fn comm_create(comm: &Communicator, group: &Group) -> Made {
 
 /// `MPI_Comm_create_group`.
 pub fn comm_create_group(comm: &Communicator, group: &Group, tag: Tag) -> Made {
-    Ok(child(comm, comm.create_group(group, tag)?))
+    Ok(child(comm, comm.engine().block_on(comm.create_group(group, tag))?))
 }
 
 /// `MPI_Intercomm_create`.
@@ -74,7 +74,8 @@ pub fn comm_create_from_group(
     info: Hints,
     errhandler: &Errhandler,
 ) -> Made {
-    match founder()?.create_from_group(group, &stringtag) {
+    let founder = founder()?;
+    match founder.engine().block_on(founder.create_from_group(group, &stringtag))? {
         None if group.size() > 0 => Err(error!(Group, "group does not have this process")),
         comm => Ok(comm.map(|comm| orphan(comm, group, &info, errhandler))),
     }

@@ -46,25 +46,28 @@ pub fn precv_init(
     comm.precv_init(&whole(buf, partitions, count, datatype, large)?, partitions, source, tag)
 }
 
-fn mark_ready(request: RequestId, partitions: impl IntoIterator<Item = isize>) -> Result<()> {
-    let side = Partitions::of(engine()?, request);
-    side.and_then(|(side, _)| partitions.into_iter().try_for_each(|partition| side.ready(partition as usize)))
-        .inspect_err(|_| blame_request(request))
+fn mark_ready(request: RequestId, partitions: Result<impl Iterator<Item = isize> + Clone>) -> Result<()> {
+    let marked = Partitions::of(engine()?, request).and_then(|(side, phase)| match phase {
+        Phase::Inactive => Err(error!(Request, "the request has not been started")),
+        _ => side.ready(partitions?.map(|partition| partition as usize)),
+    });
+    marked.inspect_err(|_| blame_request(request))
 }
 
 /// `MPI_Pready`.
 pub fn pready(partition: isize, request: RequestId) -> Result<()> {
-    mark_ready(request, [partition])
+    pready_range(partition, partition, request)
 }
 
 /// `MPI_Pready_range`.
 pub fn pready_range(low: isize, high: isize, request: RequestId) -> Result<()> {
-    mark_ready(request, low..=high)
+    let backwards = || error!(Arg, "partition_low is {low}, which is above partition_high, {high}");
+    mark_ready(request, (low <= high).then_some(low..=high).ok_or_else(backwards))
 }
 
 /// `MPI_Pready_list`.
 pub fn pready_list(partitions: Vec<isize>, request: RequestId) -> Result<()> {
-    mark_ready(request, partitions)
+    mark_ready(request, Ok(partitions.iter().copied()))
 }
 
 /// `MPI_Parrived`.

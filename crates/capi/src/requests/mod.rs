@@ -4,7 +4,7 @@ pub mod completion;
 pub mod generalized;
 pub mod status;
 
-use tutti_engine::{Channel, Error, Partitions, Phase, RequestId, Result, Status, error};
+use tutti_engine::{Channel, Completion, Error, Partitions, Phase, RequestId, Result, Status, error};
 
 use crate::entry::{Arg, Decode, Encode, Param, Ptr, Word, kinds};
 use crate::environment::engine;
@@ -92,10 +92,21 @@ pub fn startall(count: usize, requests: Ptr<RequestId>) -> Result<()> {
     })
 }
 
+/// A partitioned request is active from its start until a wait or a test has ended it.
+fn refuse_active_partitioned(phase: Phase, completion: &Completion) -> Result<()> {
+    if phase != Phase::Inactive && completion.attachment.as_ref().is_some_and(|side| side.is::<Partitions>())
+    {
+        blame_label(completion.label);
+        return Err(error!(Request, "request is a partitioned operation that is still active"));
+    }
+    Ok(())
+}
+
 /// `MPI_Cancel`.
 pub fn cancel(request: Ptr<RequestId>) -> Result<()> {
     let (request, engine) = (request.get()?, engine()?);
     let (phase, completion) = engine.inspect(request)?;
+    refuse_active_partitioned(phase, &completion)?;
     match Generalized::of(&completion.attachment) {
         Some(generalized) => generalized.cancel(phase == Phase::Complete),
         None => engine.cancel(request),
@@ -106,10 +117,7 @@ pub fn cancel(request: Ptr<RequestId>) -> Result<()> {
 pub fn request_free(request: Ptr<RequestId>) -> Result<()> {
     let (id, engine) = (request.get()?, engine()?);
     let (phase, completion) = engine.inspect(id)?;
-    if phase == Phase::Active && completion.attachment.as_ref().is_some_and(|side| side.is::<Partitions>()) {
-        blame_label(completion.label);
-        return Err(error!(Request, "request is a partitioned operation that is still active"));
-    }
+    refuse_active_partitioned(phase, &completion)?;
     request.cast().set(None::<RequestId>)?;
     match Generalized::of(&completion.attachment) {
         Some(generalized) => generalized.abandon(engine, id),

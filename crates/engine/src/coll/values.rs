@@ -78,6 +78,12 @@ impl Comm {
         Ok(incoming)
     }
 
+    /// The `values` of `root`, on an intracommunicator.
+    pub async fn bcast_integers<const N: usize>(&self, mut values: [i64; N], root: Rank) -> Result<[i64; N]> {
+        self.run(&Bcast { buf: target(&mut values), root: Root::Rank(root) }).await?;
+        Ok(values)
+    }
+
     /// The `bytes` of `root`, however many, on an intracommunicator. Those of other ranks are ignored.
     pub async fn bcast_vec(&self, mut bytes: Vec<u8>, root: Rank) -> Result<Vec<u8>> {
         let mut len = [bytes.len() as i64];

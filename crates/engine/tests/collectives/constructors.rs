@@ -36,9 +36,8 @@ fn every_new_communicator_has_an_identity_of_its_own() {
         let mut made = vec![world.dup()];
         for _ in 0..2 {
             let created = world.create(&all).await.unwrap();
-            for comm in
-                [created, world.create_group(&all, Tag(4)).unwrap(), own.create_from_group(&all, "tag")]
-            {
+            let by_number = world.create_group(&all, Tag(4)).await.unwrap();
+            for comm in [created, by_number, own.create_from_group(&all, "tag").await.unwrap()] {
                 expect(comm.as_ref().unwrap(), &[2, 0, 1]).await;
                 made.extend(comm);
             }

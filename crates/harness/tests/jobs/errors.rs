@@ -48,3 +48,8 @@ fn an_error_that_no_call_can_return_ends_the_job() {
     fails("freed").code(1).stderr_has("nothing waits for").stderr_has("the buffer holds only 4");
     fails("server").code(1).stderr_has("cannot go on serving one-sided operations");
 }
+
+#[test]
+fn partitioned_calls_reject_misuse() {
+    passes("errors/partitioned.c", &[1]);
+}
