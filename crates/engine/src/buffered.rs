@@ -3,8 +3,9 @@
 //! The buffer that a program attaches sets how much may be outstanding. The copies themselves are on the heap, so
 //! a buffer never fragments, and a message that can leave at once is not copied at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use crate::{Buf, Channel, Engine, Mode, Rank, Result, Runner, Scratch, Signal, Status, Tag, error};
 
@@ -14,6 +15,14 @@ struct Ledger {
     issued: u64,
     /// The numbers of the messages that have not left.
     outstanding: BTreeSet<u64>,
+    /// The flushes that wait, by the last message that each waits for.
+    flushes: BTreeMap<u64, Vec<Waker>>,
+}
+
+impl Ledger {
+    fn has_sent_through(&self, last: u64) -> bool {
+        self.outstanding.first().is_none_or(|&first| first > last)
+    }
 }
 
 /// A buffer that is attached to the process, a session or a communicator. Clones are the same buffer.
@@ -46,6 +55,9 @@ impl SendBuffer {
         self.ledger.update(|ledger| {
             ledger.used -= len;
             ledger.outstanding.remove(&number);
+            while ledger.flushes.first_key_value().is_some_and(|(&last, _)| ledger.has_sent_through(last)) {
+                ledger.flushes.pop_first().into_iter().flat_map(|(_, wakers)| wakers).for_each(Waker::wake);
+            }
         });
     }
 
@@ -75,12 +87,17 @@ impl SendBuffer {
     /// Waits until the messages that are in the buffer now have left it.
     pub fn flush(&self) -> impl Future<Output = Result<Status>> + Send + use<> {
         let (ledger, last) = (Arc::clone(&self.ledger), self.ledger.with(|ledger| ledger.issued));
-        let flushed = move |ledger: &mut Ledger| {
-            ledger.outstanding.first().is_none_or(|&first| first > last).then_some(())
-        };
-        async move {
-            ledger.until(flushed).await;
-            Ok(Status::EMPTY)
-        }
+        std::future::poll_fn(move |context| {
+            ledger.with(|ledger| {
+                if ledger.has_sent_through(last) {
+                    return Poll::Ready(Ok(Status::EMPTY));
+                }
+                // A blocking flush polls again and again, and a task only when it is woken.
+                if !context.waker().will_wake(Waker::noop()) {
+                    ledger.flushes.entry(last).or_default().push(context.waker().clone());
+                }
+                Poll::Pending
+            })
+        })
     }
 }

@@ -24,6 +24,8 @@ struct Entries {
     held: BTreeSet<u32>,
     /// Those whose `Request` was dropped.
     adopted: Vec<(RequestId, Remains)>,
+    /// How many of those there may be before the finished ones are sought again.
+    next_sweep: usize,
     /// The first error among those.
     failure: Option<Error>,
 }
@@ -58,7 +60,7 @@ fn collect(request: RequestId, failure: &mut Option<Error>) -> bool {
 
 impl Ledger {
     pub const fn new() -> Self {
-        Self(Mutex::new(Entries { held: BTreeSet::new(), adopted: Vec::new(), failure: None }))
+        Self(Mutex::new(Entries { held: BTreeSet::new(), adopted: Vec::new(), next_sweep: 0, failure: None }))
     }
 
     pub fn enter(&self, request: RequestId) {
@@ -72,10 +74,11 @@ impl Ledger {
 
     /// Takes over an operation. Its `remains` are kept only while it is active, so never past [`Ledger::settle`].
     pub fn adopt(&self, request: RequestId, remains: Remains) {
-        let Entries { held, adopted, failure } = &mut *lock(&self.0);
+        let Entries { held, adopted, next_sweep, failure } = &mut *lock(&self.0);
         held.remove(&request.0);
-        if adopted.len() < FEW || adopted.len().is_power_of_two() {
+        if adopted.len() < FEW || adopted.len() >= *next_sweep {
             adopted.retain(|&(request, _)| !collect(request, failure));
+            *next_sweep = 2 * adopted.len();
         }
         if !collect(request, failure) {
             adopted.push((request, remains));
@@ -94,10 +97,20 @@ impl Ledger {
 
     /// Waits until no operation is active, and gives the first error that nobody else has been given.
     pub fn settle(&self) -> Result<()> {
+        // The search starts at the operation that was active last time, and only then goes back to those before it.
+        let mut active = Some(0);
         engine().wait_until(|| {
-            let Entries { held, adopted, failure } = &mut *lock(&self.0);
+            let Entries { held, adopted, failure, .. } = &mut *lock(&self.0);
             while adopted.pop_if(|(request, _)| collect(*request, failure)).is_some() {}
-            let is_over = adopted.is_empty() && !held.iter().copied().map(RequestId).any(uses_its_buffers);
+            let is_over = adopted.is_empty() && {
+                let start = active.unwrap_or(0);
+                active = held
+                    .range(start..)
+                    .chain(held.range(..start))
+                    .copied()
+                    .find(|&id| uses_its_buffers(RequestId(id)));
+                active.is_none()
+            };
             is_over.then(|| failure.take().map_or(Ok(()), Err))
         })
     }

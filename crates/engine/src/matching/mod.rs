@@ -104,6 +104,11 @@ impl<T> Unexpected<T> {
         self.0.iter().map(|(id, node)| (id, &node.envelope, &node.value))
     }
 
+    /// The messages that can still be matched, newest first, each with its place in the order of arrival.
+    pub fn iter_back(&self) -> impl Iterator<Item = (u32, u64, &T)> {
+        self.0.iter_back().map(|(id, node)| (id, node.serial, &node.value))
+    }
+
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: T) -> u32 {
         self.0.push(envelope, message)

@@ -118,6 +118,12 @@ impl<T, const N: usize> Queue<T, N> {
         std::iter::successors(with_node(self.oldest), move |(_, node)| with_node(node.order.after))
     }
 
+    /// The entries that are queued, newest first.
+    pub fn iter_back(&self) -> impl Iterator<Item = (u32, &Node<T, N>)> {
+        let with_node = |id| Some((id, self.nodes.get(id)?));
+        std::iter::successors(with_node(self.newest), move |(_, node)| with_node(node.order.before))
+    }
+
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> u32 {
         self.serial += 1;

@@ -1,5 +1,6 @@
 //! The receiver's side: matching frames with receives, and keeping the messages that come too early.
 
+use std::collections::HashMap;
 use std::task::Waker;
 
 use tutti_transport::sm::Pair;
@@ -9,6 +10,7 @@ use tutti_transport::{Header, Payload, PeerId, Sink};
 use super::frames::{DATA, MESSAGE, MORE, Note};
 use super::peer::Incoming;
 use super::{Shard, State};
+use crate::matching::Unexpected;
 use crate::request::Activity;
 use crate::slab::NONE;
 use crate::{Buf, Context, Envelope, Error, Outcome, RequestId, Status, error};
@@ -55,6 +57,31 @@ pub struct Arrival {
     barrier: u8,
     /// Whether it came while senders were being held back.
     is_over_budget: bool,
+}
+
+/// Finds a waiting message by its sender's name for it. Only a cancellation brings this up to date, so other messages
+/// pay nothing, and an entry may be stale.
+#[derive(Default)]
+pub struct Cancellable {
+    ids: HashMap<(PeerId, u32), u32>,
+    /// The place in the order of arrival of the newest message that has been entered.
+    newest: u64,
+}
+
+impl Cancellable {
+    fn take(&mut self, unexpected: &mut Unexpected<Arrival>, from: PeerId, send: u32) -> Option<u32> {
+        if self.ids.len() > 2 * unexpected.len() {
+            *self = Self::default();
+        }
+        let known = self.newest;
+        for (id, place, arrival) in unexpected.iter_back().take_while(|&(_, place, _)| place > known) {
+            self.newest = self.newest.max(place);
+            self.ids.extend((arrival.send != NONE).then_some(((arrival.from, arrival.send), id)));
+        }
+        let id = self.ids.remove(&(from, send))?;
+        let (_, arrival) = unexpected.get_mut(id)?;
+        ((arrival.from, arrival.send) == (from, send) && !arrival.reserved).then_some(id)
+    }
 }
 
 impl Arrival {
@@ -323,9 +350,7 @@ impl State {
 
     /// Drops a message that its sender has cancelled, if it is still unmatched.
     fn withdraw(&mut self, from: PeerId, send: u32) {
-        let found =
-            self.unexpected.iter().find(|(_, _, arrival)| (arrival.from, arrival.send) == (from, send));
-        if let Some(id) = found.map(|(id, ..)| id) {
+        if let Some(id) = self.cancellable.take(&mut self.unexpected, from, send) {
             self.unexpected.reserve(id);
             let cost = self.unexpected.remove(id).1.cost();
             self.refund(cost);

@@ -48,6 +48,8 @@ pub struct Send {
     pub copy: Option<Scratch>,
     /// Whether it was offered only because the receiver's budget was spent.
     pub held_back: bool,
+    /// Where its first turn was queued: see [`Peer::turns_taken`](super::peer::Peer::turns_taken).
+    place: u32,
 }
 
 /// The length of each frame of a message of `len` bytes: short enough for the two copies to overlap. The last is about
@@ -86,13 +88,15 @@ impl State {
     }
 
     pub(super) fn cancel_send(&mut self, send: u32) {
-        let Send { message: Message { to, .. }, request, held_back, .. } = &mut self.sends[send];
-        let (to, turns) = (*to, &mut self.peers.at(*to).turns);
+        let Send { message: Message { to, .. }, request, held_back, place, .. } = &mut self.sends[send];
+        let (to, peer) = (*to, self.peers.at(*to));
         *held_back = false;
         request.inspect(|&request| self.requests.at(request).activity = Activity::Committed);
-        match turns.iter().position(|&turn| turn == Turn::Begin(send)) {
-            Some(at) => {
-                turns.remove(at);
+        let turn = peer.turns.get_mut(place.wrapping_sub(peer.turns_taken) as usize);
+        match turn.filter(|turn| **turn == Turn::Begin(send)) {
+            Some(turn) => {
+                *turn = Turn::Skip;
+                while peer.turns.pop_back_if(|turn| *turn == Turn::Skip).is_some() {}
                 self.end_send(send, Status::CANCELLED);
             }
             None => self.peers.turn(to, Turn::Cancel(send)),
@@ -154,9 +158,18 @@ impl Shard {
         {
             return self.state.requests.complete(request, Err(error).into());
         }
-        self.state.peers.at(message.to).sent.add(buf.size());
-        let send =
-            Send { message, owed: buf.size(), buf, request: Some(request), copy: None, held_back: false };
+        let peer = self.state.peers.at(message.to);
+        peer.sent.add(buf.size());
+        let place = peer.turns_taken.wrapping_add(peer.turns.len() as u32);
+        let send = Send {
+            message,
+            owed: buf.size(),
+            buf,
+            request: Some(request),
+            copy: None,
+            held_back: false,
+            place,
+        };
         let send = self.state.sends.insert(send);
         self.state.requests.at(request).activity = Activity::Sending(send);
         self.state.peers.turn(message.to, Turn::Begin(send));
@@ -212,9 +225,12 @@ impl Shard {
         while let Some(&turn) = self.state.peers.at(id).turns.front()
             && let Some(next) = self.take_turn(route, &limits, turn, id)
         {
-            let turns = &mut self.state.peers.at(id).turns;
-            turns.pop_front();
-            next.inspect(|&next| turns.push_front(next));
+            let peer = self.state.peers.at(id);
+            peer.turns.pop_front();
+            match next {
+                Some(next) => peer.turns.push_front(next),
+                None => peer.turns_taken = peer.turns_taken.wrapping_add(1),
+            }
             any = true;
         }
         while self.send_data(route, &limits, id) {
@@ -258,6 +274,7 @@ impl Shard {
     /// Sends the frame that `turn` calls for, if there is room, and gives the turn that follows from it.
     fn take_turn(&mut self, route: Route, limits: &Limits, turn: Turn, to: PeerId) -> Option<Option<Turn>> {
         match turn {
+            Turn::Skip => Some(None),
             Turn::Begin(send) => self.begin(route, limits, send),
             Turn::Continue(send, offset) => {
                 let total = self.state.sends[send].buf.size();

@@ -17,6 +17,8 @@ pub enum Turn {
     Continue(u32, usize),
     /// Take it back.
     Cancel(u32),
+    /// Nothing: it was cancelled before it began.
+    Skip,
 }
 
 /// A range of a long message that the receiver has cleared.
@@ -56,6 +58,8 @@ pub struct Peer {
     /// Replies go first, so that they never wait behind data.
     pub notes: VecDeque<Note>,
     pub turns: VecDeque<Turn>,
+    /// How many have left the front of `turns`, modulo 2^32. A turn's index plus this stays the same while it waits.
+    pub turns_taken: u32,
     pub streams: VecDeque<Stream>,
     /// Whole frames through networks. Where both sides' counts agree, none is in flight.
     pub frames_sent: u64,

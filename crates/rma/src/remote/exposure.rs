@@ -11,8 +11,8 @@ use crate::Place;
 pub struct Exposure {
     /// The end of each by its start.
     ranges: BTreeMap<usize, usize>,
-    /// The addresses at which no bytes were attached, which may be detached too.
-    empty: Vec<usize>,
+    /// The addresses at which no bytes were attached, which may be detached too, and how often.
+    empty: BTreeMap<usize, usize>,
 }
 
 impl Exposure {
@@ -20,7 +20,7 @@ impl Exposure {
         let end =
             start.checked_add(len).ok_or_else(|| error!(Size, "{len} bytes do not fit at {start:#x}"))?;
         match self.ranges.range(..end).next_back() {
-            _ if len == 0 => self.empty.push(start),
+            _ if len == 0 => *self.empty.entry(start).or_default() += 1,
             Some((&other, &other_end)) if other_end > start => {
                 let held = other_end - other;
                 return Err(error!(
@@ -34,8 +34,11 @@ impl Exposure {
     }
 
     pub fn detach(&mut self, start: usize) -> Result<()> {
-        let empty = self.empty.iter().rposition(|&address| address == start);
-        let found = empty.map(|index| self.empty.swap_remove(index)).or_else(|| self.ranges.remove(&start));
+        let found = match self.empty.get_mut(&start) {
+            Some(1) => self.empty.remove(&start),
+            Some(count) => Some(std::mem::replace(count, *count - 1)),
+            None => self.ranges.remove(&start),
+        };
         found.map(drop).ok_or_else(|| error!(RmaRange, "base is {start:#x}, where no attached memory starts"))
     }
 
