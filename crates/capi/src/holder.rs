@@ -91,13 +91,18 @@ holders!(Comm Communicator, Datatype Type, Win Window, File File, Session Sessio
 impl Holder {
     /// The label that makes a failed request find this object's error handler: see `Channel::set_label`.
     pub fn label(self) -> u32 {
-        (self.kind as u32) << RequestId::BITS | self.kind.id(self.word).unwrap_or(0)
+        Self::label_of(self.kind, self.kind.id(self.word).unwrap_or(0))
     }
 
-    /// The object that has `label`, unless it has been freed.
-    pub fn from_label(label: u32) -> Option<Self> {
+    /// The label of the object of `kind` with this id.
+    pub(crate) fn label_of(kind: Kind, id: u32) -> u32 {
+        (kind as u32) << RequestId::BITS | id
+    }
+
+    /// The kind and the id in `label`.
+    pub(crate) fn parse_label(label: u32) -> Option<(Kind, u32)> {
         let kind = *Self::KINDS.iter().find(|&&kind| kind as u32 == label >> RequestId::BITS)?;
-        Self::from_word(kind, kind.word(label % (1 << RequestId::BITS), Abi::current()), "").ok()
+        Some((kind, label % (1 << RequestId::BITS)))
     }
 
     /// `MPI_FILE_NULL`, which holds the error handler that new files get.

@@ -38,8 +38,9 @@ impl Session {
         }
     }
 
-    /// `MPI_Session_finalize`. It waits until the other members of its communicators have let go of them.
-    pub fn finalize(self) {
+    /// `MPI_Session_finalize`. It waits until the other members of its communicators have let go of them. Dropping
+    /// the session then ends its hold.
+    pub fn finalize(&self) {
         self.ties.cut();
     }
 }

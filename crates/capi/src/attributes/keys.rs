@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -33,15 +34,22 @@ struct Entry {
 }
 
 static KEYS: Mutex<BTreeMap<c_int, Entry>> = Mutex::new(BTreeMap::new());
-/// Numbers are never used again. They begin above the small predefined keys, and far below MPICH's.
-static NEXT: AtomicI32 = AtomicI32::new(1024);
+/// The numbers of keys, which lie above the small predefined keys and below MPICH's constants. They are given out
+/// in turn, so that a stale one is noticed.
+const NUMBERS: Range<c_int> = 1024..1 << 29;
+static NEXT: AtomicI32 = AtomicI32::new(NUMBERS.start);
 
 impl Key {
     /// Makes a key for objects of `kind`, and returns its number.
     pub fn create(kind: Kind, copy: Callback<Option<Value>>, delete: Callback<()>) -> c_int {
-        let number = NEXT.fetch_add(1, Relaxed);
+        let mut keys = lock(&KEYS);
+        let mut numbers = (NEXT.load(Relaxed)..NUMBERS.end).chain(NUMBERS);
+        let number = numbers
+            .find(|number| !keys.contains_key(number))
+            .expect("there are 2^29 keys: the program leaks them");
+        NEXT.store(number + 1, Relaxed);
         let key = Arc::new(Self { number, kind, copy, delete });
-        lock(&KEYS).insert(number, Entry { key: Arc::downgrade(&key), held: Some(key) });
+        keys.insert(number, Entry { key: Arc::downgrade(&key), held: Some(key) });
         number
     }
 

@@ -3,6 +3,7 @@
 pub mod callbacks;
 pub mod keys;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -14,6 +15,7 @@ use crate::Kind;
 use crate::entry::{Address, Arg, Named, Ptr, TextOut, Word};
 use crate::fortran::callbacks as fortran;
 use crate::generated::constants::{CommKey, MAX_OBJECT_NAME, WinKey};
+use crate::handle::call_user;
 use crate::holder::{Common, Holder};
 use keys::Key;
 
@@ -44,9 +46,26 @@ impl Value {
 /// The attributes of one object.
 #[derive(Default)]
 pub struct Attributes {
-    /// In the order in which they were set.
-    user: Vec<(Arc<Key>, Value)>,
+    /// By a serial number, which gives the order in which they were set.
+    user: BTreeMap<u64, (Arc<Key>, Value)>,
+    /// The serial number of each key's.
+    serials: BTreeMap<i32, u64>,
     window: Vec<(WinKey, Value)>,
+}
+
+impl Attributes {
+    fn insert(&mut self, key: Arc<Key>, value: Value) {
+        self.remove(&key);
+        let serial = self.user.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.serials.insert(key.number, serial);
+        self.user.insert(serial, (key, value));
+    }
+
+    fn remove(&mut self, key: &Key) {
+        if let Some(serial) = self.serials.remove(&key.number) {
+            self.user.remove(&serial);
+        }
+    }
 }
 
 impl Common {
@@ -56,11 +75,8 @@ impl Common {
     }
 
     fn attribute(&self, key: &Arc<Key>) -> Option<Value> {
-        lock(&self.attributes)
-            .user
-            .iter()
-            .find(|(own, _)| Arc::ptr_eq(own, key))
-            .map(|(_, value)| value.clone())
+        let attributes = lock(&self.attributes);
+        Some(attributes.user[attributes.serials.get(&key.number)?].1.clone())
     }
 }
 
@@ -82,21 +98,21 @@ impl Holder {
     pub fn set_attribute(self, keyval: i32, value: Value) -> Result<()> {
         let key = Key::find(keyval, self.kind)?;
         self.delete_attribute(&key)?;
-        lock(&self.common.attributes).user.push((key, value));
+        lock(&self.common.attributes).insert(key, value);
         Ok(())
     }
 
     fn delete_attribute(self, key: &Arc<Key>) -> Result<()> {
         if let Some(value) = self.common.attribute(key) {
-            (key.delete)(self.word, key.number, &value)?;
-            lock(&self.common.attributes).user.retain(|(own, _)| !Arc::ptr_eq(own, key));
+            call_user(|| (key.delete)(self.word, key.number, &value))?;
+            lock(&self.common.attributes).remove(key);
         }
         Ok(())
     }
 
     /// Deletes every attribute, the latest first. Call this before freeing the object, and keep it on failure.
     pub fn delete_attributes(self) -> Result<()> {
-        let latest = || lock(&self.common.attributes).user.last().map(|(key, _)| key.clone());
+        let latest = || lock(&self.common.attributes).user.values().next_back().map(|(key, _)| key.clone());
         while let Some(key) = latest() {
             self.delete_attribute(&key)?;
         }
@@ -106,9 +122,10 @@ impl Holder {
     /// Offers every attribute to `duplicate`, which is left with none on failure.
     pub fn copy_attributes(self, duplicate: Self) -> Result<()> {
         let attributes = lock(&self.common.attributes).user.clone();
-        for (key, value) in attributes {
-            match (key.copy)(self.word, key.number, &value) {
-                Ok(copy) => lock(&duplicate.common.attributes).user.extend(copy.map(|copy| (key, copy))),
+        for (key, value) in attributes.into_values() {
+            match call_user(|| (key.copy)(self.word, key.number, &value)) {
+                Ok(Some(copy)) => lock(&duplicate.common.attributes).insert(key, copy),
+                Ok(None) => {}
                 Err(error) => return duplicate.delete_attributes().and(Err(error)),
             }
         }

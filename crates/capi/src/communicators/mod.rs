@@ -168,7 +168,7 @@ pub fn comm_compare(comm1: &Communicator, comm2: &Communicator) -> Result<Compar
 /// `MPI_Comm_dup`.
 pub fn comm_dup(comm: Handle<Communicator>) -> Result<Handle<Communicator>> {
     let duplicate = Communicator { topology: comm.topology.clone(), ..comm.child(comm.dup()) }.handle();
-    Holder::from(comm).copy_attributes(duplicate.into()).inspect_err(|_| drop(duplicate.remove()))?;
+    Holder::from(comm).copy_attributes(duplicate.into()).inspect_err(|_| duplicate.remove())?;
     Ok(duplicate)
 }
 

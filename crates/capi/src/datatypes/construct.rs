@@ -12,7 +12,7 @@ type New = Result<Handle<Type>>;
 
 fn new(made: types::Result<Datatype>, large: bool) -> New {
     let datatype = made.map_err(convert)?;
-    Type::handle(if large { datatype.with_large_counts() } else { datatype }, false)
+    Type::constructed(if large { datatype.with_large_counts() } else { datatype }, false)
 }
 
 /// `MPI_Type_contiguous`.

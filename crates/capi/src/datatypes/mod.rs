@@ -4,16 +4,17 @@ pub mod construct;
 pub mod inspect;
 pub mod pack;
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use tutti_datatype::{Combiner, Datatype, Predefined};
+use tutti_datatype::{Combiner, Contents, Datatype, Integer, Predefined};
 use tutti_engine::{Class, Error, Result, error};
 use tutti_os::sync::lock;
 
 use crate::entry::{Arg, Decode, Param, Ptr, Word};
-use crate::handle::{Handle, object};
+use crate::handle::{Handle, Object, call_user, object};
 use crate::holder::{Common, Holder};
 use crate::{Abi, Kind, PerAbi};
 
@@ -28,8 +29,15 @@ pub struct Type {
 
 object!(Type, Datatype, Type::builtin);
 
-/// The handles of the predefined types that have no name: Fortran's kinds, and pairs of a value and an index.
-static UNNAMED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+/// The deepest that a program may nest constructors. It keeps a loop that wraps a type for ever from using all memory.
+const MAX_NESTING: usize = 10_000;
+
+/// The handles of the predefined types that have no name, Fortran's kinds and pairs of a value and an index, by
+/// their constructors' arguments. The standard has them last for good.
+static UNNAMED: Mutex<BTreeMap<Arguments, Handle<Type>>> = Mutex::new(BTreeMap::new());
+
+/// A combiner, its integers, and the ids of its datatypes.
+type Arguments = (Combiner, Vec<Integer>, Vec<usize>);
 
 impl Type {
     fn builtin(name: &str) -> Result<Self> {
@@ -45,14 +53,42 @@ impl Type {
     }
 
     /// Gives `call` the handle of `datatype`, whose id was `id`. An operation may outlive that handle, and then
-    /// one is lent for the call.
-    pub(crate) fn with_handle(id: u32, datatype: &Datatype, call: impl FnOnce(Word)) {
-        if let Some(own) = Handle::<Self>::find(id).filter(|own| own.datatype == *datatype) {
-            return call(own.word());
+    /// one is lent for the call, which is taken to run one of the user's functions.
+    pub(crate) fn with_handle<R>(id: u32, datatype: &Datatype, call: impl FnOnce(Word) -> R) -> R {
+        if let Some((own, _hold)) =
+            Handle::<Self>::find_and_hold(id).filter(|(own, _)| own.datatype == *datatype)
+        {
+            return call_user(|| call(own.word()));
         }
         let lent = Self::derived(datatype.clone(), true);
-        call(lent.word());
+        let result = call_user(|| call(lent.word()));
         lent.remove();
+        result
+    }
+
+    /// The id of a handle that `datatype` has, or else 0.
+    pub(crate) fn id_of(datatype: &Datatype) -> Result<u32> {
+        if datatype.as_predefined().is_some() {
+            return Self::handle(datatype.clone(), true).map(Handle::id);
+        }
+        // A conversion asks for one type again and again, and the search takes as long as there are types.
+        static LAST: AtomicU32 = AtomicU32::new(0);
+        let is_it =
+            |&id: &u32| Handle::<Self>::find_and_hold(id).is_some_and(|(own, _)| own.datatype == *datatype);
+        let id = std::iter::once(LAST.load(Relaxed)).chain(0..Self::table().end()).find(is_it).unwrap_or(0);
+        LAST.store(id, Relaxed);
+        Ok(id)
+    }
+
+    /// A handle for a type that the program has just made.
+    fn constructed(datatype: Datatype, committed: bool) -> Result<Handle<Self>> {
+        if datatype.nesting() > MAX_NESTING {
+            return Err(error!(
+                Type,
+                "the new datatype would be nested more than {MAX_NESTING} deep, which is the limit"
+            ));
+        }
+        Self::handle(datatype, committed)
     }
 
     /// A handle for `datatype`: the one that it always has if it is predefined, or else a new one.
@@ -71,16 +107,9 @@ impl Type {
         if !is_unnamed(&datatype) {
             return Ok(Self::derived(datatype, committed));
         }
-        let mut unnamed = lock(&UNNAMED);
-        let same = |other: &Handle<Self>| {
-            other.datatype.combiner() == datatype.combiner()
-                && other.datatype.contents() == datatype.contents()
-        };
-        Ok(unnamed.iter().filter_map(|&id| Handle::find(id)).find(same).unwrap_or_else(|| {
-            let handle = Self::derived(datatype, true);
-            unnamed.push(handle.id());
-            handle
-        }))
+        let Contents { integers, datatypes, .. } = datatype.contents();
+        let arguments = (datatype.combiner(), integers, datatypes.iter().map(Datatype::id).collect());
+        Ok(*lock(&UNNAMED).entry(arguments).or_insert_with(|| Self::derived(datatype, true)))
     }
 }
 
@@ -165,8 +194,8 @@ pub fn type_free(datatype: Ptr<Handle<Type>>) -> Result<()> {
 
 /// `MPI_Type_dup`.
 pub fn type_dup(oldtype: Handle<Type>) -> Result<Handle<Type>> {
-    let new = Type::handle(oldtype.datatype.dup(), oldtype.committed.load(Relaxed))?;
-    Holder::from(oldtype).copy_attributes(new.into()).inspect_err(|_| drop(new.remove()))?;
+    let new = Type::constructed(oldtype.datatype.dup(), oldtype.committed.load(Relaxed))?;
+    Holder::from(oldtype).copy_attributes(new.into()).inspect_err(|_| new.remove())?;
     Ok(new)
 }
 

@@ -5,13 +5,16 @@ use std::marker::PhantomData;
 
 use tutti_engine::{Class, Error, Result};
 
-use super::{Arg, Decode, Encode, LazyData, Param, Passing, Ptr, Shape, Word};
+use super::{Arg, Decode, Duty, Encode, LazyData, Param, Passing, Ptr, Shape, Word};
 use crate::environment::forked;
 use crate::errors::{self, Errhandler};
 use crate::generated::constants::ToolError;
-use crate::handle::Handle;
+use crate::handle::{Handle, Hold, release_deferred};
 use crate::holder::Holder;
 use crate::{Abi, Kind, observe};
+
+/// The most objects that one call names, which `MPI_Get_accumulate` does.
+const MOST_OBJECTS: usize = 5;
 
 /// Which form of an operation was called, for logic that serves all three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,22 +57,23 @@ impl Call {
     /// `words` must be arguments of this function, whose pointers are as the standard requires or null.
     #[inline(always)]
     pub unsafe fn run(&'static self, words: &[Word], body: fn(&Args) -> Result<()>) -> c_int {
-        let code = self.run_shared(words, body);
+        let code = self.run_shared(words, &body);
         // With no arguments that would be a tail call, and a diagnosis names a call by its entry point's frame.
         std::hint::black_box(());
         code
     }
 
     #[inline(never)]
-    fn run_shared(&'static self, words: &[Word], body: fn(&Args) -> Result<()>) -> c_int {
+    fn run_shared(&'static self, words: &[Word], body: &dyn Fn(&Args) -> Result<()>) -> c_int {
         let args = Args { abi: Abi::current(), call: self, words };
         // The body may overwrite a handle that is passed by address.
         let blamed = args.blamed();
-        let result = match observe::is_on() {
+        let result = match Duty::any() {
             _ if forked::forbids(self.name) => Err(forked::error()),
-            true => observe::run(&args, body),
+            true => args.run_with_duties(body),
             false => body(&args),
         };
+        release_deferred();
         crate::environment::assert_progress();
         let Err(error) = result else { return 0 };
         args.clear_handles();
@@ -85,12 +89,15 @@ impl Call {
         &'static self,
         abi: Abi,
         words: &[Word; N],
-        body: fn(&Args) -> Result<()>,
+        body: impl Fn(&Args) -> Result<()>,
     ) -> c_int {
-        if observe::is_on() {
+        if Duty::any() {
             std::hint::cold_path();
-            // SAFETY: the caller's promise is the same. With a copy, only this branch needs the words in memory.
-            return unsafe { self.run(&{ *words }, body) };
+            // With a copy, only this branch needs the words in memory.
+            let code = self.run_holding(abi, &{ *words }, body);
+            // As in `run`.
+            std::hint::black_box(());
+            return code;
         }
         let args = Args { abi, call: self, words };
         let result = body(&args);
@@ -99,6 +106,30 @@ impl Call {
             Ok(()) => 0,
             Err(error) => self.fail(args.blamed(), error),
         }
+    }
+
+    /// A hot function under `MPI_THREAD_MULTIPLE`. Each has a `body` of its own type and so a copy of this, in which
+    /// the table is constant too.
+    #[inline(never)]
+    fn run_holding<const N: usize>(
+        &'static self,
+        abi: Abi,
+        words: &[Word; N],
+        body: impl Fn(&Args) -> Result<()>,
+    ) -> c_int {
+        if !Duty::Hold.is_alone() {
+            std::hint::cold_path();
+            return self.run_shared(words, &body);
+        }
+        let args = Args { abi, call: self, words };
+        let holds: [_; N] = std::array::from_fn(
+            #[inline(always)]
+            |index| args.hold(index),
+        );
+        let result = body(&args);
+        drop(holds);
+        crate::environment::assert_progress();
+        result.map_or_else(|error| self.fail(args.blamed(), error), |()| 0)
     }
 
     /// [`run`](Self::run) for the tool interface, which has its own codes and no error handlers.
@@ -128,22 +159,29 @@ impl Call {
         if tutti_os::fork::in_child() {
             return forked::refuse(self.name);
         }
-        let holder = match self.blame {
+        let label = match self.blame {
             Blame::Nobody => None,
-            Blame::Files => Some(Holder::file_defaults()),
+            Blame::Files => Some(Holder::file_defaults().label()),
             Blame::Argument(index) => match self.params[index].shape {
-                Shape::Handle(Kind::Errhandler) => match Handle::<Errhandler>::from_word(blamed, "") {
-                    Ok(handler) => return errors::raise_without_object(&handler, self.name, &error),
-                    Err(_) => None,
-                },
-                Shape::Handle(Kind::File) => {
-                    Some(Holder::from_word(Kind::File, blamed, "").unwrap_or(Holder::file_defaults()))
+                Shape::Handle(Kind::Errhandler) => {
+                    let id = Kind::Errhandler.id(blamed).unwrap_or(0);
+                    let _hold = Hold::on(Kind::Errhandler, id);
+                    match Handle::<Errhandler>::from_word(blamed, "") {
+                        Ok(handler) => return errors::raise_without_object(&handler, self.name, &error),
+                        Err(_) => None,
+                    }
                 }
-                Shape::Handle(kind) => Holder::from_word(kind, blamed, "").ok(),
+                Shape::Handle(kind) => {
+                    // An object that was freed during the call still has a handler, but a stale handle has none.
+                    let is_stale =
+                        error.class() == kind.class() && Holder::from_word(kind, blamed, "").is_err();
+                    let defaults = (kind == Kind::File).then(|| Holder::file_defaults().label());
+                    kind.id(blamed).filter(|_| !is_stale).map(|id| Holder::label_of(kind, id)).or(defaults)
+                }
                 Shape::Int | Shape::Wide => None,
             },
         };
-        errors::raise(holder, self.name, &error)
+        errors::raise_on(label, self.name, &error)
     }
 }
 
@@ -242,6 +280,32 @@ impl Args<'_> {
         let ignored = arg.param.passing == Passing::Value
             && arg.word == crate::generated::constants::STATUS_IGNORE.of(self.abi);
         Ok(Out(if ignored { None } else { Some(arg.non_null()?) }, PhantomData))
+    }
+
+    /// Holds the argument at `index`, if it names an object that the user can free.
+    #[inline(always)]
+    fn hold(&self, index: usize) -> Option<Hold> {
+        let arg = self.raw(index);
+        let (kind, word) = match (arg.param.shape, arg.param.passing) {
+            (Shape::Handle(Kind::Request), _) => return None,
+            (Shape::Handle(kind), Passing::Value) => (kind, arg.word),
+            (Shape::Handle(kind), Passing::InOut) => (kind, arg.pointee()?),
+            // The datatypes of an array are cloned before the call does anything that another thread could notice.
+            _ => return None,
+        };
+        Hold::on(kind, kind.dynamic_id(word, self.abi)?)
+    }
+
+    #[inline(never)]
+    fn run_with_duties(&self, body: &dyn Fn(&Args) -> Result<()>) -> Result<()> {
+        let held = |args: &Args| {
+            let count = if Duty::Hold.is_on() { args.words.len() } else { 0 };
+            let mut holds = (0..count).filter_map(|index| args.hold(index));
+            let _holds: [_; MOST_OBJECTS] = std::array::from_fn(|_| holds.next());
+            debug_assert!(holds.next().is_none(), "{} names more objects than are held", args.call.name);
+            body(args)
+        };
+        if observe::is_on() { observe::run(self, &held) } else { held(self) }
     }
 
     #[inline(always)]

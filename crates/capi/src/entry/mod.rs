@@ -2,6 +2,7 @@
 
 mod call;
 mod data;
+mod duties;
 mod integers;
 mod pointer;
 mod status;
@@ -11,6 +12,7 @@ use tutti_engine::{Class, Error, Result};
 
 pub use call::{Args, Blame, Call, Form, Out, Output};
 pub use data::{Address, Data, LazyData};
+pub(crate) use duties::Duty;
 pub(crate) use integers::named_constants;
 pub use integers::{Flags, Named, Root};
 pub use pointer::{Lazy, Ptr};

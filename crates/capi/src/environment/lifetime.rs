@@ -8,7 +8,7 @@ use tutti_os::sync::lock;
 use tutti_runtime::World;
 
 use crate::communicators::Communicator;
-use crate::entry::{Arg, Named};
+use crate::entry::{Arg, Duty, Named};
 use crate::generated::constants::ThreadLevel;
 use crate::handle::Handle;
 use crate::holder::Holder;
@@ -66,6 +66,9 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     super::forked::guard();
     // SAFETY: a program that asks for a level promises to keep to it.
     let world = slot.insert(unsafe { World::init(required.into()) }?);
+    if required == ThreadLevel::Multiple {
+        Duty::Hold.set(true);
+    }
     for (name, comm) in COMMUNICATORS.into_iter().zip([&world.own, &world.world]) {
         Communicator::define(name, comm.clone());
     }
@@ -90,11 +93,12 @@ pub fn finalize() -> Result<()> {
         Holder::from(comm).delete_attributes()?;
         comm.buffer.detach()?;
     }
+    crate::handle::release_deferred();
     crate::buffers::PROCESS.detach()?;
     let world = lock(&WORLD).take();
     world.ok_or_else(|| not_running("this function"))?.finalize()?;
     FINALIZED.store(true, SeqCst);
-    communicators.into_iter().for_each(|comm| drop(comm.remove()));
+    communicators.into_iter().for_each(Handle::remove);
     Ok(())
 }
 
@@ -103,9 +107,7 @@ pub(super) fn abandon() {
     let world = lock(&WORLD).take();
     if world.is_some() {
         FINALIZED.store(true, SeqCst);
-        Handle::<Communicator>::all()
-            .filter(|comm| comm.builtin_name().is_some())
-            .for_each(|comm| drop(comm.remove()));
+        Handle::<Communicator>::all().filter(|comm| comm.builtin_name().is_some()).for_each(Handle::remove);
     }
 }
 

@@ -56,8 +56,8 @@ pub(crate) fn assert_progress() {
 /// Drops the engine and the objects that the program did not free. They hold hash tables, which point into the
 /// middle of their memory, and valgrind would report those as possibly lost.
 pub(crate) fn drop_leftovers() {
-    Handle::<Communicator>::all().for_each(|comm| drop(comm.remove()));
-    Handle::<Group>::all().for_each(|group| drop(group.remove()));
+    Handle::<Communicator>::all().for_each(Handle::remove);
+    Handle::<Group>::all().for_each(Handle::remove);
     if let Some(engine) = NonNull::new(ENGINE.swap(std::ptr::null_mut(), Acquire)) {
         // SAFETY: the pointer owned this box, and no longer does.
         drop(unsafe { Box::from_raw(engine.as_ptr()) });

@@ -15,6 +15,8 @@ use crate::generated::constants::{CLASSES, ERR_LASTCODE, MAX_ERROR_STRING, ToolE
 struct UserCode {
     class: c_int,
     text: CString,
+    /// How many codes it has, if it is a class.
+    members: usize,
 }
 
 static USER_CODES: Mutex<BTreeMap<c_int, UserCode>> = Mutex::new(BTreeMap::new());
@@ -121,7 +123,10 @@ pub fn error_string(errorcode: i32, string: TextOut) -> Result<usize> {
 fn add(class: Option<c_int>) -> c_int {
     let mut codes = lock(&USER_CODES);
     let code = codes.last_key_value().map_or(ERR_LASTCODE.get() as c_int, |(&code, _)| code) + 1;
-    codes.insert(code, UserCode { class: class.unwrap_or(code), text: CString::default() });
+    codes.insert(code, UserCode { class: class.unwrap_or(code), text: CString::default(), members: 0 });
+    if let Some(class) = class.and_then(|class| codes.get_mut(&class)) {
+        class.members += 1;
+    }
     code
 }
 
@@ -162,10 +167,14 @@ fn remove(code: c_int, is_class: bool) -> Result<()> {
     if !user.text.is_empty() {
         return Err(error!(Arg, "{code} still has a string"));
     }
-    if is_class && let Some((member, _)) = codes.range(code + 1..).find(|(_, user)| user.class == code) {
+    if user.members > 0
+        && let Some((member, _)) = codes.range(code + 1..).find(|(_, user)| user.class == code)
+    {
         return Err(error!(Arg, "the class {code} still has the code {member}"));
     }
-    codes.remove(&code);
+    if let Some(class) = codes.remove(&code).and_then(|user| codes.get_mut(&user.class)) {
+        class.members -= 1;
+    }
     Ok(())
 }
 

@@ -16,7 +16,6 @@ use tutti_os::sync::lock;
 use crate::communicators::Communicator;
 use crate::datatypes::{Committed, Type};
 use crate::entry::{Flags, Ptr, TextOut};
-use crate::errors;
 use crate::generated::constants::{AccessMode, DISPLACEMENT_CURRENT, MAX_DATAREP_STRING, Whence};
 use crate::groups::Group;
 use crate::handle::{Handle, object};
@@ -98,10 +97,6 @@ pub fn file_close(fh: Ptr<Handle<File>>) -> Result<()> {
         return Err(error!(Io, "a split collective call has begun on this file and not ended"));
     }
     let closed = file.block_on(file.file.close());
-    if closed.is_err() {
-        // The file is gone either way, but its own handler must still hear of data that was lost.
-        errors::blame(Holder { common: Box::leak(Box::new(file.common.child())), ..file.into() });
-    }
     fh.free().and(closed)
 }
 

@@ -1,5 +1,6 @@
 //! The data representations that the program has registered.
 
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
@@ -11,14 +12,14 @@ use tutti_os::sync::lock;
 use crate::datatypes::Type;
 use crate::entry::{Address, Word};
 use crate::generated::constants::{MAX_DATAREP_STRING, UNDEFINED};
-use crate::handle::Handle;
+use crate::handle::call_user;
 
 // Handles and counts arrive in registers, of which a function that takes an `int` reads the lower half.
 // So one type serves every ABI, and the large-count form too.
 type Convert = unsafe extern "C-unwind" fn(*mut u8, Word, Word, *mut u8, i64, Word) -> c_int;
 type Extent = unsafe extern "C-unwind" fn(Word, &mut isize, Word) -> c_int;
 
-static REGISTERED: Mutex<Vec<Arc<Functions>>> = Mutex::new(Vec::new());
+static REGISTERED: Mutex<BTreeMap<String, Arc<Functions>>> = Mutex::new(BTreeMap::new());
 
 struct Functions {
     name: String,
@@ -49,7 +50,7 @@ impl Conversion for Functions {
     fn size_of(&self, element: Predefined) -> Result<usize> {
         let (handle, mut extent) = (Type::handle(element.datatype().clone(), true)?, 0);
         // SAFETY: the user registered a function of this type.
-        self.check("extent", unsafe { (self.extent)(handle.word(), &mut extent, self.state) })?;
+        self.check("extent", call_user(|| unsafe { (self.extent)(handle.word(), &mut extent, self.state) }))?;
         usize::try_from(extent).map_err(|_| match extent as Word == UNDEFINED.get() {
             true => error!(ValueTooLarge, "the extent of {} in {:?} is undefined", element.name(), self.name),
             false => error!(Conversion, "the extent of {} in {:?} is {extent}", element.name(), self.name),
@@ -70,21 +71,16 @@ impl Conversion for Functions {
         stored: *mut u8,
     ) -> Result<()> {
         let Some(convert) = self.converter(direction) else { return Ok(()) };
-        // The user may have freed the handle since a nonblocking call started. Then the function gets another.
-        let known = Handle::<Type>::all().find(|handle| handle.datatype == *datatype);
-        let handle = known.map_or_else(|| Type::handle(datatype.dup(), true), Ok)?;
         // SAFETY: the user registered a function of this type, and the caller vouches for both buffers.
-        let code =
-            unsafe { convert(base, handle.word(), elements as Word, stored, first as i64, self.state) };
-        if known.is_none() {
-            handle.remove();
-        }
+        let code = Type::with_handle(Type::id_of(datatype)?, datatype, |handle| unsafe {
+            convert(base, handle, elements as Word, stored, first as i64, self.state)
+        });
         self.check("conversion", code)
     }
 }
 
 pub(super) fn find(name: &str) -> Result<Representation> {
-    let registered = || lock(&REGISTERED).iter().find(|each| each.name == name).cloned();
+    let registered = || lock(&REGISTERED).get(name).cloned();
     let found = Representation::predefined(name).or_else(|| Some(Representation::Registered(registered()?)));
     found.ok_or_else(|| {
         error!(
@@ -112,9 +108,12 @@ pub fn register_datarep(
     let (read, write, extent) = unsafe { (read.function(), write.function(), extent.function()) };
     let extent = extent.ok_or_else(|| error!(Arg, "dtype_file_extent_fn is a null pointer"))?;
     let mut registered = lock(&REGISTERED);
-    if Representation::predefined(&datarep).is_some() || registered.iter().any(|each| each.name == datarep) {
+    if Representation::predefined(&datarep).is_some() || registered.contains_key(&datarep) {
         return Err(error!(DupDatarep, "datarep is {datarep:?}, which is registered already"));
     }
-    registered.push(Arc::new(Functions { name: datarep, read, write, extent, state: extra_state.0 }));
+    registered.insert(
+        datarep.clone(),
+        Arc::new(Functions { name: datarep, read, write, extent, state: extra_state.0 }),
+    );
     Ok(())
 }

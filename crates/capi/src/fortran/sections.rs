@@ -4,8 +4,11 @@
 //! buffer, they are replaced by a type that has the gaps, and nothing is copied. Otherwise there is a copy, and a
 //! request holds it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
+use std::task::{Wake, Waker};
 
 use tutti_datatype::Datatype;
 use tutti_engine::{Phase, RequestId, Result, error};
@@ -195,16 +198,29 @@ impl Copies {
 impl Drop for Copies {
     fn drop(&mut self) {
         self.deliver();
+        COPIES.fetch_sub(1, Release);
     }
 }
 
-/// The requests that hold copies, which Fortran's calls look after while there are any.
-static HELD: Mutex<Vec<(RequestId, Weak<Copies>)>> = Mutex::new(Vec::new());
-static ARE_HELD: AtomicBool = AtomicBool::new(false);
+/// Puts a request's copies in [`COMPLETE`] when it completes.
+struct Completer(RequestId, Weak<Copies>);
+
+impl Wake for Completer {
+    fn wake(self: Arc<Self>) {
+        lock(&COMPLETE).push(self);
+    }
+}
+
+/// The copies of persistent requests, by the request's number. It is locked while results are delivered.
+static PERSISTENT: Mutex<BTreeMap<u32, Weak<Copies>>> = Mutex::new(BTreeMap::new());
+/// The copies whose results the next call from Fortran delivers.
+static COMPLETE: Mutex<Vec<Arc<Completer>>> = Mutex::new(Vec::new());
+/// How many [`Copies`] there are. Fortran's calls look after them while there are any.
+static COPIES: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
 pub(super) fn are_held() -> bool {
-    ARE_HELD.load(Relaxed)
+    COPIES.load(Acquire) != 0
 }
 
 fn request_at(call: &Call, place: Word) -> Option<RequestId> {
@@ -212,7 +228,7 @@ fn request_at(call: &Call, place: Word) -> Option<RequestId> {
 }
 
 /// The copies of the persistent requests that a call is about to start.
-pub(super) struct Started(Vec<Arc<Copies>>);
+pub(super) struct Started(Vec<(RequestId, Arc<Copies>)>);
 
 /// Brings those copies up to date.
 #[inline]
@@ -223,12 +239,11 @@ pub(super) fn before_start(call: &Call) -> Started {
         _ => return Started(Vec::new()),
     };
     let requests = (0..count).filter_map(|index| request_at(call, first + index * size_of::<i32>() as Word));
-    let held = lock(&HELD);
-    let copies_of =
-        |request| held.iter().filter(|(own, _)| *own == request).find_map(|(_, copies)| copies.upgrade());
+    let persistent = lock(&PERSISTENT);
+    let with_copies = |request: RequestId| Some((request, persistent.get(&request.0)?.upgrade()?));
     let started: Vec<_> =
-        requests.filter_map(copies_of).filter(|copies| !copies.is_due.load(Relaxed)).collect();
-    started.iter().flat_map(|copies| &copies.staged).for_each(|staged| staged.copy(Way::In));
+        requests.filter_map(with_copies).filter(|(_, copies)| !copies.is_due.load(Relaxed)).collect();
+    started.iter().flat_map(|(_, copies)| &copies.staged).for_each(|staged| staged.copy(Way::In));
     Started(started)
 }
 
@@ -286,23 +301,34 @@ impl Prepared {
 
 #[cold]
 fn settle(staged: Vec<Staged>, call: &Call, started: Started, succeeded: bool) {
-    let mut held = lock(&HELD);
-    started.0.into_iter().for_each(|copies| copies.is_due.store(succeeded, Relaxed));
-    let is_due = AtomicBool::new(succeeded && !call.binding.name().contains("_init"));
-    let copies = Arc::new(Copies { staged, is_due });
+    let (mut persistent, mut started) = (lock(&PERSISTENT), started.0);
+    let is_persistent = call.binding.name().contains("_init");
+    COPIES.fetch_add(1, Relaxed);
+    let copies = Arc::new(Copies { staged, is_due: AtomicBool::new(succeeded && !is_persistent) });
     let Ok(engine) = engine() else { return };
     let made = call.binding.steps().iter().position(|step| *step == Step::HandleAt(Kind::Request, Way::Out));
     let made = made.filter(|_| succeeded && !copies.staged.is_empty());
     if let Some(request) = made.and_then(|index| request_at(call, call.argument(index))) {
-        held.push((request, Arc::downgrade(&copies)));
+        if is_persistent {
+            persistent.insert(request.0, Arc::downgrade(&copies));
+        } else {
+            started.push((request, Arc::clone(&copies)));
+        }
         engine.attach(request, copies).expect("the request is new");
     }
-    held.retain(|(request, copies)| {
-        let Some(copies) = copies.upgrade() else { return false };
-        if !matches!(engine.phase(*request), Ok(Phase::Active)) {
+    for (request, copies) in started.into_iter().filter(|_| succeeded) {
+        copies.is_due.store(true, Relaxed);
+        let completer = Waker::from(Arc::new(Completer(request, Arc::downgrade(&copies))));
+        if engine.wake_at_completion(request, &completer) != Ok(true) {
             copies.deliver();
         }
-        true
-    });
-    ARE_HELD.store(!held.is_empty(), Relaxed);
+    }
+    let complete = std::mem::take(&mut *lock(&COMPLETE));
+    // A persistent request may have been started again since.
+    let is_over = |completer: &&Arc<Completer>| engine.phase(completer.0) != Ok(Phase::Active);
+    complete
+        .iter()
+        .filter(is_over)
+        .filter_map(|completer| completer.1.upgrade())
+        .for_each(|copies| copies.deliver());
 }

@@ -1,5 +1,6 @@
 //! Handles: the names by which C knows objects.
 
+mod hold;
 mod kind;
 mod table;
 
@@ -7,6 +8,8 @@ use std::ops::Deref;
 
 use tutti_engine::{Error, Result};
 
+pub use hold::Hold;
+pub(crate) use hold::{call_user, release_deferred};
 pub use kind::Kind;
 pub(crate) use kind::{FIRST_DYNAMIC, load};
 use table::Entry;
@@ -98,6 +101,13 @@ impl<T: Object> Handle<T> {
         T::table().get(id).map(Self)
     }
 
+    /// As [`find`](Self::find), for an object that the call does not name, and that another thread may be freeing.
+    pub fn find_and_hold(id: u32) -> Option<(Self, Option<Hold>)> {
+        let hold = Hold::on(T::KIND, id);
+        let handle = Self::find(id).filter(|_| hold.is_some() || id < FIRST_DYNAMIC)?;
+        Some((handle, hold))
+    }
+
     /// Every live object.
     pub fn all() -> impl Iterator<Item = Self> {
         (0..T::table().end()).filter_map(Self::find)
@@ -139,12 +149,14 @@ impl<T: Object> Handle<T> {
 
     /// Makes a handle that has just been created stand for `object`.
     pub fn replace(self, object: T) {
-        T::table().replace(self.id(), object);
+        drop(T::table().replace(self.id(), object));
     }
 
-    /// Ends the handle's life, and so that of every copy of it.
-    pub fn remove(self) -> Option<T> {
-        T::table().remove(self.id())
+    /// Ends the handle's life, and so that of every copy of it. The object lives until no call uses it.
+    pub fn remove(self) {
+        if let Some(hold) = T::table().remove(self.id()) {
+            hold.retire();
+        }
     }
 }
 
@@ -238,6 +250,7 @@ impl<T: Object> Ptr<Handle<T>> {
     pub fn free(self) -> Result<()> {
         let handle = self.get()?;
         if handle.id() >= FIRST_DYNAMIC {
+            crate::errors::keep_handler(T::KIND, handle.word());
             handle.remove();
         }
         self.clear()

@@ -1,15 +1,19 @@
 //! A table of objects by id, which is read without a lock.
+//!
+//! An entry counts its users: the table while the handle is live, and each [`Hold`]. The last one drops the object.
+//! The entry's memory is then kept for another object, so a thread that has just read a slot may always touch the count.
 
 use std::collections::VecDeque;
-use std::ptr;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr::{self, NonNull};
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use tutti_os::sync::lock;
 
-use super::Object;
 use super::kind::{FIRST_DYNAMIC, ID_LIMIT, Kind};
+use super::{Hold, Object};
 use crate::Abi;
 use crate::entry::Word;
 
@@ -19,10 +23,12 @@ const QUARANTINE: usize = 4096;
 /// An object in a table.
 #[repr(C)]
 pub(super) struct Entry<T> {
-    pub object: T,
+    pub object: ManuallyDrop<T>,
     pub id: u32,
     /// Its handle.
     pub word: Word,
+    /// While this is 0, the other fields hold nothing.
+    users: AtomicUsize,
 }
 
 /// The live objects of one kind.
@@ -33,6 +39,8 @@ pub struct Table<T> {
     /// The predefined objects that were used last, by a hash of their handles, which are not numbered in order.
     recent: [AtomicPtr<Entry<T>>; 256],
     ids: Mutex<Ids>,
+    /// The entries that have no users.
+    spare: Mutex<Vec<AtomicPtr<Entry<T>>>>,
     /// Every array that `slots` has been, so that a leak checker finds them.
     arrays: Mutex<Vec<AtomicPtr<AtomicPtr<Entry<T>>>>>,
 }
@@ -51,6 +59,7 @@ impl<T: Object> Table<T> {
             len: AtomicUsize::new(0),
             recent: [const { AtomicPtr::new(ptr::null_mut()) }; _],
             ids: Mutex::new(Ids { unused: FIRST_DYNAMIC, freed: VecDeque::new() }),
+            spare: Mutex::new(Vec::new()),
             arrays: Mutex::new(Vec::new()),
         }
     }
@@ -62,12 +71,65 @@ impl<T: Object> Table<T> {
         unsafe { std::slice::from_raw_parts(self.slots.load(Acquire), len) }
     }
 
-    /// The object with this id. The standard forbids freeing an object during a call that uses it, and
-    /// the reference is good for no longer than that call.
+    /// The object with this id. The reference is good for the length of a call that names it: see [`super::hold`].
     #[inline(always)]
     pub(super) fn get(&self, id: u32) -> Option<&'static Entry<T>> {
-        // SAFETY: a slot is null or owns a box, which lives until `remove`.
+        // SAFETY: a slot is null or is a user of its entry.
         unsafe { self.slots().get(id as usize)?.load(Acquire).as_ref() }
+    }
+
+    /// Keeps the object with this id alive, even if another thread is freeing it just now.
+    #[inline(always)]
+    pub(super) fn hold(&self, id: u32) -> Option<Hold> {
+        let entry = NonNull::new(self.slots().get(id as usize)?.load(Acquire))?;
+        // SAFETY: an entry's memory is never freed, and its count is always initialised.
+        let users = unsafe { &(*entry.as_ptr()).users };
+        users.try_update(Acquire, Relaxed, |users| (users > 0).then_some(users + 1)).ok()?;
+        // SAFETY: a user was added just now. If the entry has a new object by now, that is held in vain.
+        Some(unsafe { Self::user(entry) })
+    }
+
+    /// # Safety
+    /// The caller must own one of the entry's users, which passes to the result.
+    #[inline(always)]
+    unsafe fn user(entry: NonNull<Entry<T>>) -> Hold {
+        // SAFETY: `release` takes such a pointer, and gives up that user.
+        unsafe { Hold::new(entry.cast(), Self::release) }
+    }
+
+    /// # Safety
+    /// As for [`Self::user`].
+    #[inline]
+    unsafe fn release(entry: NonNull<()>) {
+        let entry = entry.cast::<Entry<T>>().as_ptr();
+        // SAFETY: the entry has this user. If it was the last, nobody else refers to the object.
+        unsafe {
+            if (*entry).users.fetch_sub(1, AcqRel) == 1 {
+                Self::recycle(entry);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The entry's last user must have just gone.
+    #[cold]
+    unsafe fn recycle(entry: *mut Entry<T>) {
+        // SAFETY: the entry still has its object, which nobody refers to.
+        unsafe { ManuallyDrop::drop(&mut (*entry).object) };
+        lock(&T::table().spare).push(AtomicPtr::new(entry));
+    }
+
+    /// An entry with one user.
+    fn entry(&self, id: u32, object: T) -> *mut Entry<T> {
+        let new = || Box::into_raw(Box::new(MaybeUninit::<Entry<T>>::zeroed())).cast();
+        let entry: *mut Entry<T> = lock(&self.spare).pop().map_or_else(new, AtomicPtr::into_inner);
+        // SAFETY: the count is 0, so other threads touch nothing else until the store.
+        unsafe {
+            (&raw mut (*entry).object).write(ManuallyDrop::new(object));
+            ((*entry).id, (*entry).word) = (id, T::KIND.word(id, Abi::current()));
+            (*entry).users.store(1, Release);
+        }
+        entry
     }
 
     #[inline(always)]
@@ -117,32 +179,32 @@ impl<T: Object> Table<T> {
             self.slots.store(new.as_mut_ptr(), Release);
             self.len.store(new.len(), Release);
         }
-        let object = Box::into_raw(Box::new(Entry { object, id, word: T::KIND.word(id, Abi::current()) }));
-        self.slots()[id as usize].store(object, Release);
-        // SAFETY: the box was made just now, and lives until `remove`.
-        unsafe { &*object }
+        let entry = self.entry(id, object);
+        self.slots()[id as usize].store(entry, Release);
+        // SAFETY: the entry was filled just now, and the slot is its user.
+        unsafe { &*entry }
     }
 
-    /// Puts another object in the place of a live one that is not predefined.
-    pub(super) fn replace(&self, id: u32, object: T) {
+    /// Puts another object in the place of a live one that is not predefined. Gives the table's hold on the old one.
+    pub(super) fn replace(&self, id: u32, object: T) -> Option<Hold> {
         let _ids = lock(&self.ids);
-        let new = Box::into_raw(Box::new(Entry { object, id, word: T::KIND.word(id, Abi::current()) }));
-        // SAFETY: the slot of a live object owned this box, and no longer does.
-        drop(unsafe { Box::from_raw(self.slots()[id as usize].swap(new, Release)) });
+        let old = NonNull::new(self.slots()[id as usize].swap(self.entry(id, object), AcqRel))?;
+        // SAFETY: the slot was a user of the entry, and no longer is.
+        Some(unsafe { Self::user(old) })
     }
 
-    /// Takes an object out.
-    pub(super) fn remove(&self, id: u32) -> Option<T> {
+    /// Makes an id name nothing. Gives the table's hold on its object.
+    pub(super) fn remove(&self, id: u32) -> Option<Hold> {
         let mut ids = lock(&self.ids);
-        let object = ptr::NonNull::new(self.slots().get(id as usize)?.swap(ptr::null_mut(), Acquire))?;
-        // SAFETY: the slot owned this box, and no longer does.
-        let entry = unsafe { Box::from_raw(object.as_ptr()) };
+        let entry = NonNull::new(self.slots().get(id as usize)?.swap(ptr::null_mut(), Acquire))?;
         if id >= FIRST_DYNAMIC {
             ids.freed.push_back(id);
         } else {
-            self.recent(entry.word, Abi::current()).store(ptr::null_mut(), Release);
+            let abi = Abi::current();
+            self.recent(T::KIND.word(id, abi), abi).store(ptr::null_mut(), Release);
         }
-        Some(entry.object)
+        // SAFETY: the slot was a user of the entry, and no longer is.
+        Some(unsafe { Self::user(entry) })
     }
 
     /// Shows `visit` every object with its id. None is freed meanwhile, so any thread may call this.
@@ -158,7 +220,7 @@ impl<T: Object> Table<T> {
     }
 
     /// Every id in use is below this.
-    pub(super) fn end(&self) -> u32 {
+    pub(crate) fn end(&self) -> u32 {
         self.len.load(Acquire) as u32
     }
 }

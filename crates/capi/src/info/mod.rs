@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::sync::Mutex;
 
+use indexmap::IndexMap;
 use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 
@@ -18,20 +19,27 @@ pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 ///
 /// As a parameter it is a copy of an info object, empty for `MPI_INFO_NULL`. As a result it is a new one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hints(Vec<(String, String)>);
+pub struct Hints(IndexMap<String, String>);
 
 impl Hints {
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
+        self.0.get(key).map(String::as_str)
     }
 
     /// Adds or replaces a value.
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        match self.0.iter_mut().find(|(own, _)| own == key) {
-            Some((_, own)) => *own = value.to_string(),
-            None => self.0.push((key.into(), value.to_string())),
-        }
+        self.0.insert(key.into(), value.to_string());
+    }
+
+    /// Removes a key. Keeping the order takes time in proportion to the keys, so of very many the last one moves.
+    fn remove(&mut self, key: &str) {
+        const MOST_SHIFTED: usize = 256;
+        if self.0.len() <= MOST_SHIFTED {
+            self.0.shift_remove(key)
+        } else {
+            self.0.swap_remove(key)
+        };
     }
 
     /// Every key with its value.
@@ -144,7 +152,7 @@ pub fn info_set(info: &Info, key: String, value: &CStr) -> Result<()> {
 /// `MPI_Info_delete`.
 pub fn info_delete(info: &Info, key: String) -> Result<()> {
     info.value(&key)?.ok_or_else(|| error!(InfoNokey, "info has no key `{key}`"))?;
-    lock(&info.0).0.retain(|(own, _)| *own != key);
+    lock(&info.0).remove(&key);
     Ok(())
 }
 
@@ -176,6 +184,6 @@ pub fn info_get_nkeys(info: &Info) -> Result<usize> {
 pub fn info_get_nthkey(info: &Info, n: usize, key: TextOut) -> Result<()> {
     let hints = lock(&info.0);
     let (text, _) =
-        hints.0.get(n).ok_or_else(|| error!(Arg, "n is {n}, but info has {} keys", hints.0.len()))?;
+        hints.0.get_index(n).ok_or_else(|| error!(Arg, "n is {n}, but info has {} keys", hints.0.len()))?;
     key.write(text, longest_key() + 1).map(drop)
 }

@@ -13,7 +13,7 @@ mod shape;
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ use tutti_os::sync::lock;
 use tutti_runtime::{Informant, Reporter};
 
 use crate::communicators::Communicator;
-use crate::entry::Args;
+use crate::entry::{Args, Duty};
 use crate::environment::lifetime;
 use crate::files::File;
 use crate::handle::{FIRST_DYNAMIC, Handle, Object};
@@ -40,7 +40,6 @@ use shape::{Role, Shape};
 
 pub(crate) static INFORMANT: Informant = Informant { communicators, begin, flush, before_abort };
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
 static OBSERVER: Mutex<Option<Observer>> = Mutex::new(None);
 
 fn label<T: Object>(id: u32, common: &Common) -> Label {
@@ -68,7 +67,7 @@ fn begin(engine: &Arc<Engine>, report: Reporter) {
             journal,
             profiler,
         });
-        IS_ON.store(true, Relaxed);
+        Duty::Observe.set(true);
     }
 }
 
@@ -92,7 +91,7 @@ fn before_abort() {
 /// Whether calls must go through [`run`].
 #[inline(always)]
 pub(crate) fn is_on() -> bool {
-    IS_ON.load(Relaxed)
+    Duty::Observe.is_on()
 }
 
 /// What is kept of a communicator. Operations may outlive its handle.
@@ -157,7 +156,7 @@ fn with<R>(work: impl FnOnce(&mut Observer) -> R) -> R {
 
 /// Runs `body` on `args`, and takes note.
 #[inline(never)]
-pub(crate) fn run(args: &Args, body: fn(&Args) -> Result<()>) -> Result<()> {
+pub(crate) fn run(args: &Args, body: &dyn Fn(&Args) -> Result<()>) -> Result<()> {
     if tutti_os::fork::in_child() {
         return body(args);
     }

@@ -10,11 +10,12 @@ pub use sessions::Session;
 use tutti_engine::Result;
 use tutti_runtime::{Instance, Ties};
 
+use crate::Kind;
 use crate::buffers::Slot;
 use crate::communicators::{Communicator, comm_free};
 use crate::entry::Ptr;
 use crate::environment::not_running;
-use crate::handle::Handle;
+use crate::handle::{Handle, Hold, release_deferred};
 use crate::holder::Holder;
 
 /// What a session's groups and communicators keep of it.
@@ -41,8 +42,10 @@ impl Communicator {
 /// `MPI_Comm_disconnect`.
 pub fn comm_disconnect(comm: Ptr<Handle<Communicator>>) -> Result<()> {
     let handle = comm.get_freeable()?;
+    let _hold = Hold::on(Kind::Comm, handle.id());
     // Attributes often hold duplicates, which would keep the tie.
     Holder::from(handle).delete_attributes()?;
+    release_deferred();
     handle.buffer.flush()?;
     tutti_runtime::disconnect(&handle, handle.tie.as_ref())?;
     comm_free(comm)

@@ -5,7 +5,7 @@ use tutti_engine::{Result, error};
 use super::Origin;
 use crate::Kind;
 use crate::buffers::Slot;
-use crate::entry::{Named, Ptr, TextOut};
+use crate::entry::{Duty, Named, Ptr, TextOut};
 use crate::errors::Errhandler;
 use crate::generated::constants::ThreadLevel;
 use crate::groups::Group;
@@ -38,6 +38,7 @@ pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Sessi
     }
     crate::environment::forked::guard();
     let session = tutti_runtime::Session::init()?;
+    Duty::Hold.set(true);
     Ok(Handle::new(Session { common: Common::with_handler(errhandler), buffer: Slot::default(), session }))
 }
 
@@ -45,8 +46,8 @@ pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Sessi
 pub fn session_finalize(session: Ptr<Handle<Session>>) -> Result<()> {
     let handle = session.get()?;
     handle.buffer.detach()?;
-    handle.remove().into_iter().for_each(|ended| ended.session.finalize());
-    session.clear()
+    handle.session.finalize();
+    session.free()
 }
 
 /// `MPI_Session_get_info`.

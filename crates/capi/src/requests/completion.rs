@@ -1,5 +1,7 @@
 //! The families of `MPI_Wait`, `MPI_Test` and `MPI_Request_get_status`.
 
+use std::cell::Cell;
+
 use tutti_engine::{Attachment, Completion, Engine, Error, Phase, RequestId, Result, Status, error};
 
 use super::generalized::Generalized;
@@ -8,6 +10,14 @@ use crate::environment::engine;
 use crate::errors::{blame_label, codes};
 
 type Array = Ptr<Option<RequestId>>;
+
+/// A longer array than this is searched from where its last search ended, so that a loop over it takes linear time.
+const SHORT_ARRAY: usize = 64;
+
+thread_local! {
+    /// Where the last search ended, by a hash of the array's address. Any value is correct.
+    static CURSORS: [Cell<usize>; 16] = const { [const { Cell::new(0) }; _] };
+}
 
 /// Whether a call ends the requests that are complete, or only looks at them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,7 +118,7 @@ struct Requests {
 /// What a search for complete requests finds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Found {
-    /// The index of the first.
+    /// The index of one.
     At(usize),
     /// None yet.
     Pending,
@@ -139,6 +149,52 @@ impl Requests {
         Ok(found)
     }
 
+    fn with_cursor<R>(&self, work: impl FnOnce(&Cell<usize>) -> R) -> R {
+        let hash = (self.array.address().0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        CURSORS.with(|cursors| work(&cursors[hash as usize % cursors.len()]))
+    }
+
+    /// Searches a long array outwards from the cursor, since requests tend to complete in order or in reverse.
+    fn search_nearby(&self, most: usize) -> Result<Found> {
+        let (start, mut found) = (self.with_cursor(Cell::get) % self.count, Found::NoneActive);
+        for step in 0..most {
+            let ahead = if step % 2 == 1 { step.div_ceil(2) } else { self.count - step / 2 };
+            let index = (start + ahead) % self.count;
+            match self.phase(index)? {
+                Phase::Complete => {
+                    self.with_cursor(|cursor| cursor.set(index));
+                    return Ok(Found::At(index));
+                }
+                Phase::Active => found = Found::Pending,
+                Phase::Inactive => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// Finds any complete request, and not always the first. If there is none it makes progress, or `waits` for one.
+    fn find_any(&self, waits: bool) -> Result<Found> {
+        if self.count <= SHORT_ARRAY {
+            return if waits { self.wait_for_one() } else { self.poll_for_one() };
+        }
+        // The next in order is probably on its way. Polling for it costs less than a search of the whole array.
+        for _ in 0..if waits { self.count / SHORT_ARRAY } else { 1 } {
+            match self.search_nearby(8)? {
+                Found::Pending => self.engine.poll(),
+                Found::NoneActive => break,
+                found => return Ok(found),
+            }
+        }
+        let search = || Some(self.search_nearby(self.count)).filter(|found| *found != Ok(Found::Pending));
+        if waits {
+            return self.engine.wait_until(search);
+        }
+        search().unwrap_or_else(|| {
+            self.engine.poll();
+            Ok(Found::Pending)
+        })
+    }
+
     fn poll_for_one(&self) -> Result<Found> {
         match self.search()? {
             Found::Pending => {
@@ -161,6 +217,19 @@ impl Requests {
                     return Ok(false);
                 }
                 self.engine.poll();
+            }
+        }
+        Ok(true)
+    }
+
+    /// As [`poll_for_all`](Self::poll_for_all), starting with the request that was active the last time.
+    fn poll_for_all_of_many(&self) -> Result<bool> {
+        self.engine.poll();
+        let start = self.with_cursor(Cell::get) % self.count;
+        for index in (start..self.count).chain(0..start) {
+            if self.phase(index)? == Phase::Active {
+                self.with_cursor(|cursor| cursor.set(index));
+                return Ok(false);
             }
         }
         Ok(true)
@@ -240,13 +309,13 @@ impl Requests {
     }
 
     fn test_all(&self, flag: Ptr<bool>, statuses: &Lazy<Option<StatusPtr>>) -> Result<()> {
-        let done = self.poll_for_all()?;
+        let done = if self.count <= SHORT_ARRAY { self.poll_for_all() } else { self.poll_for_all_of_many() }?;
         flag.set(done)?;
         if done { self.conclude_all(statuses) } else { Ok(()) }
     }
 
     fn test_any(&self, index: Ptr<Option<usize>>, flag: Ptr<bool>, status: Option<StatusPtr>) -> Result<()> {
-        let found = self.poll_for_one()?;
+        let found = self.find_any(false)?;
         flag.set(found != Found::Pending)?;
         self.conclude_any(found, index, status)
     }
@@ -272,7 +341,7 @@ pub fn waitany(
     status: Option<StatusPtr>,
 ) -> Result<()> {
     let requests = Requests::new(requests, count, Manner::End)?;
-    requests.conclude_any(requests.wait_for_one()?, index, status)
+    requests.conclude_any(requests.find_any(true)?, index, status)
 }
 
 /// `MPI_Waitsome`.

@@ -1,16 +1,17 @@
 //! Generalized requests, which the user's own code completes.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::AcqRel};
-use std::sync::{Arc, Mutex};
 
-use tutti_engine::{Attachment, Engine, Prospect, RequestId, Result, Status, error};
+use tutti_engine::{Attachment, Engine, RequestId, Result, Status, error};
 
 use crate::entry::{Address, StatusPtr, Word};
 use crate::environment::engine;
 use crate::errors::codes::from_callback;
 use crate::fortran::callbacks as fortran;
 use crate::generated::constants::F_ERROR;
+use crate::handle::call_user;
 
 const COMPLETED: u8 = 1;
 const ABANDONED: u8 = 2;
@@ -30,8 +31,6 @@ pub struct Generalized {
     functions: Box<dyn Fn(Callback) -> c_int + Send + Sync>,
     /// Whichever of `MPI_Grequest_complete` and `MPI_Request_free` comes second ends the request.
     events: AtomicU8,
-    /// Until it is complete. The user may see to that in a signal handler, so there need be no other thread.
-    prospect: Mutex<Option<Prospect>>,
 }
 
 impl Generalized {
@@ -39,8 +38,8 @@ impl Generalized {
     pub fn start(functions: impl Fn(Callback) -> c_int + Send + Sync + 'static) -> Result<RequestId> {
         let engine = engine()?;
         let request = engine.open_request(0)?;
-        let (functions, prospect) = (Box::new(functions), Mutex::new(Some(engine.prospect())));
-        engine.attach(request, Arc::new(Self { functions, events: AtomicU8::new(0), prospect }))?;
+        let functions = Box::new(move |callback| call_user(|| functions(callback)));
+        engine.attach(request, Arc::new(Self { functions, events: AtomicU8::new(0) }))?;
         Ok(request)
     }
 
@@ -118,6 +117,5 @@ pub fn grequest_complete(request: RequestId) -> Result<()> {
         return Err(error!(Request, "request is complete already"));
     }
     engine.complete(request, Status::EMPTY.into());
-    tutti_os::sync::lock(&generalized.prospect).take();
     if before == ABANDONED { engine.free(request).and_then(|()| generalized.free()) } else { Ok(()) }
 }

@@ -65,7 +65,7 @@ fn raise(event: usize, values: [i32; ELEMENTS]) {
     }
     let (handle, elements) = (fresh_handle(), EVENTS[event].elements);
     let outer = CURRENT.replace(Some(Instance { handle, values, elements, timestamp: nanoseconds() }));
-    listeners.iter().for_each(|registration| registration.deliver(handle));
+    crate::handle::call_user(|| listeners.iter().for_each(|registration| registration.deliver(handle)));
     CURRENT.set(outer);
 }
 

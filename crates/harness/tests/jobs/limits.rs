@@ -1,6 +1,6 @@
 //! There are no small limits, and running out of memory is an error or a clear end.
 
-use tutti_harness::{PASSED, Run, any_abi, compile, mpirun, skip};
+use tutti_harness::{PASSED, Rig, Run, Scratch, any_abi, compile, mpirun, skip};
 
 fn job(ranks: usize, source: &str) -> Run {
     mpirun().ranks(ranks).arg(compile(&format!("limits/{source}"), any_abi())).limit(120)
@@ -36,4 +36,25 @@ fn a_large_allocation_that_fails_is_an_error() {
 #[test]
 fn a_small_allocation_that_fails_ends_the_job_clearly() {
     job(1, "memory.c").arg("exhaust").run().failure().stderr_has("memory allocation of").stderr_has("rank 0");
+}
+
+#[test]
+fn datatypes_work_at_the_limit_of_nesting() {
+    let scratch = Scratch::new("limits");
+    job(2, "nesting.c").arg(scratch.join("file")).run().success().stdout_is(PASSED);
+}
+
+#[test]
+fn nothing_is_kept_for_a_tag_a_name_or_a_key() {
+    if Rig::Loopback.is_available() {
+        let scratch = Scratch::new("limits");
+        let run = job(2, "flat_memory.c").arg(scratch.join("file")).under(Rig::Loopback.command());
+        run.limit(300).run().success().stdout_is(PASSED);
+    }
+}
+
+#[test]
+fn costs_are_linear_in_the_number_of_requests_and_objects() {
+    let scratch = Scratch::new("limits");
+    job(1, "linear.c").arg(scratch.join("file")).limit(300).run().success().stdout_is(PASSED);
 }
