@@ -7,6 +7,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
@@ -89,4 +90,24 @@ pub fn open_lasting(make: impl Fn() -> Result<OwnedFd, Errno>) -> io::Result<Own
 /// A descriptor that leads nowhere. Dropping it frees one for the call that follows.
 pub fn reserve() -> io::Result<OwnedFd> {
     open(|| eventfd(0, EventfdFlags::CLOEXEC))
+}
+
+/// Tells a shortage of descriptors that passes, as when other handshakes hold them, from one that lasts.
+#[derive(Default)]
+pub struct Shortage(Option<Instant>);
+
+impl Shortage {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    const PAUSE: Duration = Duration::from_millis(2);
+
+    /// Passes on `result`, unless that is a shortage which may yet pass. Then it pauses, and gives `None`.
+    pub fn bear<T>(&mut self, result: io::Result<T>) -> Option<io::Result<T>> {
+        let is_short = result.as_ref().is_err_and(is_exhaustion);
+        if is_short && self.0.get_or_insert_with(Instant::now).elapsed() < Self::PATIENCE {
+            std::thread::sleep(Self::PAUSE);
+            return None;
+        }
+        self.0 = None;
+        Some(result)
+    }
 }

@@ -70,6 +70,7 @@ impl Transports {
         let mut tcp = None;
         if is_wanted("tcp") {
             let exchange = tcp.insert(Exchange::open(registry, directory, reactor, &job.info().host)?);
+            exchange.refused_congestion().inspect(|refusal| job.notice(refusal));
             job.put(Exchange::KEY, &exchange.address()).map_err(|cause| Error(cause.0))?;
         }
         Ok(Self {

@@ -1,6 +1,8 @@
 //! User-Level Failure Mitigation: the `MPIX_Comm_` calls with which survivors go on.
 
-use tutti_engine::{RequestId, Result, Runner, Status};
+use std::sync::Arc;
+
+use tutti_engine::{RequestId, Result, Runner, Signal, Status};
 
 use crate::communicators::Communicator;
 use crate::entry::Ptr;
@@ -56,7 +58,7 @@ pub fn comm_agree(comm: &Communicator, flag: Ptr<i32>) -> Result<()> {
 /// `MPIX_Comm_iagree`.
 pub fn comm_iagree(comm: &Communicator, flag: Ptr<i32>) -> Result<RequestId> {
     let agreement = agreement(comm, flag)?;
-    comm.spawn(Runner::Caller, Box::pin(async { agreement.await.map(|()| Status::EMPTY) }))
+    comm.spawn(Runner::Anyone, Box::pin(async { agreement.await.map(|()| Status::EMPTY) }))
 }
 
 /// `MPIX_Comm_shrink`.
@@ -68,8 +70,17 @@ pub fn comm_shrink(comm: &Communicator) -> Result<Handle<Communicator>> {
 pub fn comm_ishrink(comm: &Communicator, newcomm: Ptr<Option<Handle<Communicator>>>) -> Result<RequestId> {
     newcomm.set(None)?;
     let (shrinking, heir) = (comm.comm.shrink(), comm.child(comm.comm.clone()));
+    // The agreement goes on while the program computes. Making the handle may call one of its functions.
+    let shrunk = Arc::new(Signal::new(comm.engine(), None));
+    let result = Arc::clone(&shrunk);
+    let agree = async move {
+        let comm = shrinking.await;
+        result.update(|result| *result = Some(comm));
+        Ok(Status::EMPTY)
+    };
+    comm.engine().free(comm.spawn(Runner::Anyone, Box::pin(agree))?)?;
     let job = async move {
-        let comm = shrinking.await?;
+        let comm = shrunk.until(Option::take).await?;
         newcomm.set(Some(Communicator { comm, ..heir }.handle())).map(|()| Status::EMPTY)
     };
     comm.spawn(Runner::Caller, Box::pin(job))

@@ -46,3 +46,11 @@ fn the_hard_limit_is_named_when_it_stops_a_job() {
         }
     }
 }
+
+#[test]
+fn a_port_whose_owner_has_no_descriptor_fails_its_accept() {
+    if Rig::Loopback.is_available() {
+        let job = mpirun().ranks(2).arg(compile("dynamic/no_descriptor.c", any_abi()));
+        job.under(Rig::Loopback.command()).run().success().stdout_has(PASSED);
+    }
+}

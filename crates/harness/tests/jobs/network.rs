@@ -148,3 +148,11 @@ fn sparse_exchanges_keep_to_their_rounds() {
         passed(over_tcp().ranks(3).arg(compile("p2p/sparse_rounds.c", any_abi())).limit(180).run());
     }
 }
+
+#[test]
+fn a_congestion_control_that_the_kernel_lacks_is_named() {
+    if Rig::Loopback.is_available() {
+        let outcome = mishap(over_tcp().words("--mca btl_tcp_congestion absent"), "sockets").run();
+        outcome.success().stdout_has(PASSED).stderr_has("btl_tcp_congestion is `absent`");
+    }
+}

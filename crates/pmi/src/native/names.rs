@@ -11,7 +11,9 @@ use std::sync::Mutex;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rustix::net::{SocketFlags, accept_with};
 use rustix::process::geteuid;
+use tutti_os::descriptors::{self, Shortage};
 use tutti_os::secret::{Secret, to_hex};
 use tutti_os::socket::is_ours;
 use tutti_os::sync::lock;
@@ -40,9 +42,15 @@ pub(crate) fn publish(service: &str, port: &str) -> Result<()> {
         let listener = UnixListener::bind_addr(&address(service)?)?;
         let (served, port) = (listener.try_clone()?, port.to_owned());
         let server = tutti_os::thread::spawn_quiet("tutti-name", move || {
-            for peer in served.incoming().map_while(io::Result::ok).filter(is_ours) {
-                // A caller that has hung up needs no answer.
-                let _ = send(&peer, &port);
+            let mut shortage = Shortage::default();
+            loop {
+                match shortage.bear(descriptors::open(|| accept_with(&served, SocketFlags::CLOEXEC))) {
+                    // A caller that has hung up needs no answer.
+                    Some(Ok(peer)) if is_ours(&peer) => _ = send(&UnixStream::from(peer), &port),
+                    // The name has been unpublished.
+                    Some(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => return,
+                    _ => {}
+                }
             }
         })?;
         io::Result::Ok((listener, server))

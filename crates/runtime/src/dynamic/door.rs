@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown, SocketFlags, accept_with, recv, shutdown};
 use tutti_engine::{Engine, Signal};
+use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
 use tutti_os::secret::{Nonce, Proof, Secret, random};
 use tutti_transport::tcp::Exchange;
@@ -54,8 +55,9 @@ impl Caller {
     }
 }
 
-/// The callers that wait for their turn, oldest first. There is no queue once the port is closed.
-pub(super) type Queue = Signal<Option<VecDeque<Caller>>>;
+/// The callers that wait for their turn, oldest first, and last, why the next cannot be answered. There is no queue
+/// once the port is closed.
+pub(super) type Queue = Signal<Option<VecDeque<io::Result<Caller>>>>;
 
 /// An open port. Dropping it turns away all who wait.
 pub(crate) struct Door {
@@ -82,8 +84,8 @@ impl Door {
         };
         for listener in &door.listeners {
             rustix::io::ioctl_fionbio(listener, true)?;
-            let mut porter =
-                Porter { name: door.name.clone(), queue: Arc::clone(&door.queue), visitors: VecDeque::new() };
+            let (name, queue) = (door.name.clone(), Arc::clone(&door.queue));
+            let mut porter = Porter { name, queue, visitors: VecDeque::new(), shortage: Shortage::default() };
             reactor.watch(Arc::clone(listener), move |reactor, listener| porter.answer(reactor, listener))?;
         }
         Ok(door)
@@ -104,6 +106,7 @@ struct Porter {
     queue: Arc<Queue>,
     /// The callers that are still in the handshake, oldest first, each known by a token that its handler holds.
     visitors: VecDeque<Weak<Arc<OwnedFd>>>,
+    shortage: Shortage,
 }
 
 impl Porter {
@@ -117,15 +120,21 @@ impl Porter {
         if !is_open {
             return ControlFlow::Break(());
         }
-        if self.greet(reactor, listener).is_err() {
-            // Either the caller has gone, or no descriptor is free and it stays queued in the kernel.
-            std::thread::yield_now();
+        let greeted = self.greet(reactor, listener);
+        if let Some(greeted) = self.shortage.bear(greeted) {
+            // Any other error means that the caller has gone.
+            let failure = greeted.err().filter(descriptors::is_exhaustion);
+            self.queue.update(|queue| {
+                queue.iter_mut().for_each(|queue| queue.retain(Result::is_ok));
+                queue.as_mut().map(|queue| queue.extend(failure.map(Err)))
+            });
         }
         ControlFlow::Continue(())
     }
 
     fn greet(&mut self, reactor: &Reactor, listener: &OwnedFd) -> io::Result<()> {
-        let (socket, nonce): (_, Nonce) = (Arc::new(accept_with(listener, SocketFlags::CLOEXEC)?), random()?);
+        let socket = Arc::new(descriptors::open_lasting(|| accept_with(listener, SocketFlags::CLOEXEC))?);
+        let nonce: Nonce = random()?;
         transfer(&socket, &[&VERSION[..], &self.name.id(), &nonce].concat(), &mut [], Some(Instant::now()))?;
         let token = Arc::new(Arc::clone(&socket));
         self.visitors.push_back(Arc::downgrade(&token));
@@ -144,7 +153,7 @@ impl Porter {
             let (theirs, proof) = call.split_at(size_of::<Nonce>());
             let caller = Caller { socket: Arc::clone(&*token), keys: keys(&secret, [theirs, &nonce]) };
             if caller.keys[0].verify(&[], proof) {
-                queue.update(|queue| queue.as_mut().map(|queue| queue.push_back(caller)));
+                queue.update(|queue| queue.as_mut().map(|queue| queue.push_back(Ok(caller))));
             }
             ControlFlow::Break(())
         })
@@ -163,7 +172,11 @@ fn hear_greeting(socket: OwnedFd, name: &PortName) -> io::Result<(OwnedFd, Nonce
 fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Nonce)> {
     if name.place == *PLACE {
         let socket = UnixStream::connect_addr(&name.local_address()?);
-        return hear_greeting(socket.map_err(|_| io::Error::other("it is not open"))?.into(), name);
+        let explain = |error: io::Error| match error.kind() {
+            io::ErrorKind::ConnectionRefused => io::Error::other("it is not open"),
+            _ => error,
+        };
+        return hear_greeting(socket.map_err(explain)?.into(), name);
     }
     let mut reasons = Vec::new();
     for address in Exchange::likeliest_first(name.addresses.clone()) {

@@ -53,6 +53,8 @@ impl Instance {
                 }
             });
             let Some(caller) = next? else { return Ok(None) };
+            let caller =
+                caller.map_err(|cause| error!(Other, "cannot answer a caller at the port: {cause}"))?;
             if let Some((socket, keys)) = engine.block_on(aside(engine, || caller.welcome()))? {
                 return Ok(Some(Line::new(engine, socket, keys, class)));
             }

@@ -15,9 +15,8 @@ use std::io;
 use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
-use tutti_os::descriptors;
+use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
 use tutti_os::secret::{Nonce, Proof, random, to_hex};
 use tutti_os::socket::{Connection, Listener};
@@ -30,9 +29,6 @@ use crate::{Error, Identity, PeerId, Result};
 const VERSION: &[u8; 8] = b"tutti-02";
 /// No message of the handshake is longer.
 const LONGEST: usize = 512;
-/// How long a rank waits for a descriptor to come free, and the pause between its tries. Other handshakes may hold some.
-const DESCRIPTOR_PATIENCE: Duration = Duration::from_secs(3);
-const DESCRIPTOR_PAUSE: Duration = Duration::from_millis(2);
 
 fn socket_name(identity: Identity) -> String {
     format!("tutti-{}-{}", to_hex(&identity.job), identity.rank)
@@ -89,18 +85,6 @@ enum Stage {
     Linked(PeerId),
 }
 
-/// Passes on `result`, unless that is a shortage of descriptors that began too recently to give up on. Then it pauses,
-/// and gives `None`.
-fn bear_shortage<T>(result: io::Result<T>, since: &mut Option<Instant>) -> Option<io::Result<T>> {
-    let is_short = result.as_ref().is_err_and(descriptors::is_exhaustion);
-    if is_short && since.get_or_insert_with(Instant::now).elapsed() < DESCRIPTOR_PATIENCE {
-        std::thread::sleep(DESCRIPTOR_PAUSE);
-        return None;
-    }
-    *since = None;
-    Some(result)
-}
-
 impl Node {
     fn identity(&self) -> Identity {
         self.directory.identity(self.directory.me())
@@ -111,10 +95,10 @@ impl Node {
     pub fn listen(self: &Arc<Self>, reactor: &Arc<Reactor>, fatal: fn(&str) -> !) -> Result<()> {
         self.reactor.get_or_init(|| Arc::downgrade(reactor));
         let listen = |folder| {
-            let (node, mut short_since) = (Arc::clone(self), None);
+            let (node, mut shortage) = (Arc::clone(self), Shortage::default());
             let listener = Listener::bind(&socket_name(self.identity()), folder)?;
             reactor.watch(listener, move |reactor, listener| {
-                if let Some(Err(error)) = bear_shortage(node.accept(reactor, listener), &mut short_since) {
+                if let Some(Err(error)) = shortage.bear(node.accept(reactor, listener)) {
                     fatal(&format!("cannot answer another rank on this node: {error}"));
                 }
                 ControlFlow::Continue(())
@@ -194,10 +178,10 @@ impl Node {
 
     /// Calls on `peer`, and returns once the two are linked.
     pub(super) fn meet(self: &Arc<Self>, peer: PeerId) -> io::Result<()> {
-        let (listener, mut short_since) = (self.directory.identity(peer), None);
+        let (listener, mut shortage) = (self.directory.identity(peer), Shortage::default());
         let (place, connection) = loop {
             let opened = descriptors::reserve().and_then(|place| Ok((place, self.call(listener)?)));
-            if let Some(opened) = bear_shortage(opened, &mut short_since) {
+            if let Some(opened) = shortage.bear(opened) {
                 break opened?;
             }
         };

@@ -7,14 +7,16 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tutti_os::descriptors;
+use tutti_os::descriptors::{self, Shortage};
 use tutti_os::secret::random;
 use tutti_os::sync::lock;
 
+use super::desk::News;
 use super::dial::Dial;
 use super::exchange::{Exchange, Lines};
 use super::handshake::{self, CALL, Call};
 use super::socket;
+use crate::Error;
 
 /// Past this many unproven callers the oldest is dropped. A rank that is dropped calls again.
 const MOST_VISITORS: usize = 256;
@@ -35,25 +37,33 @@ impl Lines {
 impl Exchange {
     pub(super) fn answer_on(self: &Arc<Self>, listener: TcpListener) -> io::Result<()> {
         tutti_os::fork::withhold(lock(&self.lines).spare.insert(listener.as_fd().try_clone_to_owned()?));
-        let exchange = Arc::clone(self);
+        let (exchange, mut shortage) = (Arc::clone(self), Shortage::default());
         self.reactor.watch(listener, move |_, listener| {
-            match tutti_os::tcp::accept(listener) {
-                // A failure closes the connection, and the caller reports it.
-                Ok(socket) => _ = exchange.greet(Arc::new(socket)),
-                Err(error) if descriptors::is_exhaustion(&error) => exchange.make_room(listener),
-                Err(_) => {}
+            // A caller that can be neither answered nor turned away would wait for ever.
+            if let Some(Err(error)) = shortage.bear(exchange.take_call(listener)) {
+                lock(&exchange.lines).desks[0]
+                    .post(News::Failure(Error(format!("cannot answer over TCP: {error}"))));
             }
             Continue(())
         })
     }
 
-    fn make_room(&self, listener: &TcpListener) {
-        let lines = &mut *lock(&self.lines);
-        if !lines.dismiss_oldest() {
-            lines.spare = None;
-            drop(tutti_os::tcp::accept(listener));
-            lines.spare = listener.as_fd().try_clone_to_owned().ok();
+    /// Takes a caller off the listener's queue, or makes room to. It fails only for want of a descriptor.
+    fn take_call(self: &Arc<Self>, listener: &TcpListener) -> io::Result<()> {
+        match tutti_os::tcp::accept(listener) {
+            // A failure closes the connection, and the caller reports it.
+            Ok(socket) => _ = self.greet(Arc::new(socket)),
+            Err(error) if descriptors::is_exhaustion(&error) => {
+                let lines = &mut *lock(&self.lines);
+                if !lines.dismiss_oldest() {
+                    lines.spare.take().ok_or(error)?;
+                    drop(tutti_os::tcp::accept(listener));
+                    lines.spare = listener.as_fd().try_clone_to_owned().ok();
+                }
+            }
+            Err(_) => {}
         }
+        Ok(())
     }
 
     fn greet(self: &Arc<Self>, socket: Arc<TcpStream>) -> io::Result<()> {

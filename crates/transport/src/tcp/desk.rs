@@ -25,6 +25,8 @@ pub enum News {
     Unreachable(PeerId, Error),
     /// The peer's host has stopped answering.
     Silent(PeerId),
+    /// This rank can take no more calls.
+    Failure(Error),
 }
 
 #[derive(Default)]

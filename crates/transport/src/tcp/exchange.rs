@@ -126,6 +126,16 @@ impl Exchange {
         addresses
     }
 
+    /// Says why the congestion control that the settings ask for cannot be had, if it cannot. Call it before
+    /// [`Exchange::serve`].
+    pub fn refused_congestion(&self) -> Option<String> {
+        let name = Some(&self.tuning.congestion).filter(|name| !name.is_empty())?;
+        let error = rustix::net::sockopt::set_tcp_congestion(lock(&self.listeners).first()?, name).err()?;
+        Some(format!(
+            "btl_tcp_congestion is `{name}`, which the kernel refuses ({error}), so its default is used"
+        ))
+    }
+
     /// What peers need to reach this rank.
     pub fn address(&self) -> Vec<u8> {
         self.listing.encode()

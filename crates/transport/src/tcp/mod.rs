@@ -144,6 +144,7 @@ impl Tcp {
                     *self.line(peer) = Line::Closed;
                     sink.lose(peer, why)?;
                 }
+                News::Failure(why) => return Err(why),
                 News::Silent(peer) => {
                     let seconds = self.exchange.tuning.patience.as_secs();
                     let why = format!(
