@@ -17,7 +17,7 @@ mod ranges;
 mod rankfile;
 mod topology;
 
-pub use allocation::{Allocation, Scheduler};
+pub use allocation::{Allocation, Scheduler, SlurmComponent, slurm_components, slurm_step_tasks};
 pub use bind::report_binding;
 pub use hosts::Host;
 pub use listing::{Dialect, HostList, Listing, Order};

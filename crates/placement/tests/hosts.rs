@@ -56,6 +56,33 @@ fn a_bad_line_is_named_by_file_and_number() {
 }
 
 #[test]
+fn a_heterogeneous_slurm_job_gives_the_nodes_of_all_its_components() {
+    let job = [
+        ("SLURM_HET_SIZE", "2"),
+        ("SLURM_JOB_NODELIST", "big"),
+        ("SLURM_JOB_ID_HET_GROUP_0", "7"),
+        ("SLURM_JOB_NODELIST_HET_GROUP_0", "big"),
+        ("SLURM_TASKS_PER_NODE_HET_GROUP_0", "1"),
+        ("SLURM_CPUS_PER_TASK_HET_GROUP_0", "8"),
+        ("SLURM_JOB_ID_PACK_GROUP_1", "8"),
+        ("SLURM_JOB_NODELIST_PACK_GROUP_1", "n[1-2]"),
+        ("SLURM_JOB_CPUS_PER_NODE_PACK_GROUP_1", "4(x2)"),
+    ];
+    let with = |more: &[(&str, &str)]| summary(allocation(&[&job, more].concat()).map(|it| it.hosts));
+    assert_eq!(with(&[("SLURM_JOB_ID", "7")]), "big=1 n1=4 n2=4");
+    assert_eq!(allocation(&job).unwrap().cpus_per_task, None);
+    assert_eq!(with(&[("SLURM_STEP_NODELIST", "n2"), ("SLURM_STEP_TASKS_PER_NODE", "1")]), "n1=4 n2=4");
+    let shell =
+        [("SLURM_STEP_NODELIST", "big"), ("SLURM_STEP_TASKS_PER_NODE", "1"), ("SLURM_STEP_ID", "4294967290")];
+    assert_eq!(with(&shell), "big=1 n1=4 n2=4");
+    let submitted_from_it = [("SLURM_JOB_ID", "9"), ("SLURM_TASKS_PER_NODE", "3")];
+    assert_eq!(with(&submitted_from_it), "big=3");
+    assert!(
+        with(&[("SLURM_TASKS_PER_NODE_HET_GROUP_1", "x")]).starts_with("het group 1: SLURM_TASKS_PER_NODE=x")
+    );
+}
+
+#[test]
 fn slurm_gives_nodes_and_task_counts() {
     assert_eq!(expand_hosts("r[1-2]n[8-9],x").unwrap(), ["r1n8", "r1n9", "r2n8", "r2n9", "x"]);
     let job = [("SLURM_JOB_NODELIST", "node[186-187],big"), ("SLURM_JOB_CPUS_PER_NODE", "32(x2),64")];
