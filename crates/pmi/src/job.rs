@@ -22,13 +22,13 @@ pub struct JobInfo {
     pub rank: u32,
     /// The node of each rank, numbered from 0. Its length is the job's size.
     pub nodes: Vec<u32>,
-    /// Which of the launcher's programs this process runs.
+    /// Which of its programs the launcher says that this process runs. [`Job::appnum`] may know better.
     pub appnum: u32,
     /// How many processes the launcher could usefully run in all.
     pub universe_size: u32,
     /// The name of this host, as the launcher knows it.
     pub host: String,
-    /// Known to the job's processes alone. Jobs spawned by this one share it.
+    /// Known to the job's processes alone. Jobs spawned by this one share it, unless it has a foreign launcher.
     pub secret: Secret,
     /// Tells this job from every other. It is random, and not secret.
     pub id: [u8; 16],
@@ -78,7 +78,7 @@ impl Program {
 pub struct Spawned {
     /// Its [`JobInfo::id`].
     pub id: [u8; 16],
-    /// Its [`JobInfo::nodes`], numbered like the spawner's.
+    /// Its [`JobInfo::nodes`], numbered like [`Job::spawner_node`].
     pub nodes: Vec<u32>,
 }
 
@@ -111,6 +111,11 @@ pub trait Job: Send + Sync {
     /// Leaves the job for good. The library calls this when the process exits.
     fn disconnect(&self);
 
+    /// Which of the launcher's programs this process runs. A fence must come first.
+    fn appnum(&self) -> u32 {
+        self.info().appnum
+    }
+
     /// How many CPUs the job's ranks on this node have between them, if that is known. A fence must come first.
     fn node_cpus(&self) -> Option<u32> {
         self.info().node_cpus
@@ -121,14 +126,15 @@ pub trait Job: Send + Sync {
         None
     }
 
-    /// Starts a new job, which shares this one's secret and finds `parent` in [`Job::parent`]. One rank
-    /// calls this. It returns once every process exists; after an error none does, and this job goes on.
+    /// Starts a new job, which finds `parent` in [`Job::parent`]. One rank calls this. It returns once every
+    /// process exists; after an error none does, and this job goes on.
     fn spawn(&self, _programs: &[Program], _parent: &[u8]) -> Result<Spawned> {
-        Err(Error(format!(
-            "this job was started through {}, where Tutti cannot start more processes; \
-             start it with Tutti's mpirun instead",
-            self.protocol()
-        )))
+        Err(Error(format!("a job of the protocol {} cannot start more processes", self.protocol())))
+    }
+
+    /// The number that this process's node has among those of the jobs that it spawns.
+    fn spawner_node(&self) -> u32 {
+        self.info().nodes[self.info().rank as usize]
     }
 
     /// Makes `port` known as `service` to the user's jobs on this host and, under Tutti's launcher, to all

@@ -76,7 +76,7 @@ pub(crate) fn predefined_attribute(key: CommKey) -> Option<Value> {
         CommKey::Io => ANY_SOURCE.get(),
         CommKey::Host => PROC_NULL.get(),
         CommKey::WtimeIsGlobal => 0,
-        CommKey::Appnum => job.appnum.into(),
+        CommKey::Appnum => instance.job().appnum().into(),
         CommKey::Lastusedcode => crate::errors::codes::last_used().into(),
         CommKey::Ft => instance.engine().tolerates_failures().into(),
         CommKey::UniverseSize => job.universe_size.into(),

@@ -146,6 +146,11 @@ fn wire_version(allowed: &Selection) -> Option<Version> {
     }
 }
 
+/// Whether the launcher that this process talks to is `srun`.
+pub(super) fn is_under_srun() -> bool {
+    variable("SLURM_STEP_ID").is_some() && !is_under_mpirun()
+}
+
 fn is_under_mpirun() -> bool {
     ["OMPI_COMM_WORLD_SIZE", "HYDI_CONTROL_FD", "HYDRA_BSTRAP_PGID"]
         .into_iter()

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::io::{stderr, stdout};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, fstat};
@@ -14,7 +14,8 @@ use tutti_os::secret::{Secret, to_hex};
 use tutti_os::sync::lock;
 
 use super::claim::{Claim, claim, digest};
-use super::{Identity, Launcher};
+use super::detect::is_under_srun;
+use super::{Identity, Launcher, slurm};
 use crate::local::{self, Notices};
 use crate::{Error, Job, JobInfo, Result};
 
@@ -29,6 +30,8 @@ const ABORT_GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Foreign {
     launcher: Box<dyn Launcher>,
     info: JobInfo,
+    /// Under `srun` it takes many look-ups, so it is worked out only for a program that asks.
+    appnum: OnceLock<u32>,
     /// The process that joined. Its forks must leave the connection alone.
     process: u32,
     active: AtomicBool,
@@ -55,6 +58,10 @@ impl Foreign {
             launcher.put(HOST_KEY, host.as_bytes())?;
         }
         launcher.put(AFFINITY_KEY, &tutti_os::cpus::allowed_mask())?;
+        let is_under_srun = is_under_srun();
+        if is_under_srun {
+            slurm::describe_task(&*launcher, rank, size)?;
+        }
         launcher.fence()?;
         let secret = require(&*launcher, 0, SECRET_KEY)?.try_into().map(Secret::from_bytes);
         let secret = secret.map_err(|_| Error("the launcher damaged the job's secret".to_owned()))?;
@@ -68,10 +75,12 @@ impl Foreign {
             launcher
                 .put(NODE_CPUS_KEY, &count_cpus(&*launcher, ranks_beside(&nodes, rank))?.to_le_bytes())?;
         }
-        let (id, universe_size) = (secret.derive("job id"), universe_size.max(size));
+        let slots = if is_under_srun { slurm::slots() } else { 0 };
+        let (id, universe_size) = (secret.derive("job id"), universe_size.max(size).max(slots));
         Ok(Self {
             launcher,
             info: JobInfo { rank, nodes, appnum, universe_size, host, secret, id, node_cpus: None },
+            appnum: if is_under_srun && appnum == 0 { OnceLock::new() } else { appnum.into() },
             process: std::process::id(),
             active: AtomicBool::new(false),
             disconnected: AtomicBool::new(false),
@@ -141,6 +150,16 @@ impl Job for Foreign {
 
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         require(&*self.launcher, rank, key)
+    }
+
+    fn appnum(&self) -> u32 {
+        let JobInfo { rank, nodes, .. } = &self.info;
+        *self.appnum.get_or_init(|| {
+            slurm::appnum(&*self.launcher, *rank, nodes.len() as u32).unwrap_or_else(|error| {
+                self.notice(&format!("MPI_APPNUM is not known, and reads as 0: {error}"));
+                0
+            })
+        })
     }
 
     fn node_cpus(&self) -> Option<u32> {

@@ -9,6 +9,7 @@ mod job;
 mod link;
 mod pmi;
 mod pmix;
+mod slurm;
 
 use tutti_params::{Component, Framework, Setting};
 
