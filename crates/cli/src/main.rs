@@ -19,6 +19,9 @@ use tutti_layout::{LAUNCHERS, WRAPPERS};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+#[global_allocator]
+static ALLOCATOR: tutti_launch::Allocator = tutti_launch::Allocator;
+
 /// A subcommand of `tutti`.
 struct Subcommand {
     name: &'static str,

@@ -8,6 +8,7 @@ pub mod logic;
 mod monitors;
 pub mod options;
 mod place;
+mod planner;
 mod run;
 mod settings;
 mod system;
@@ -24,6 +25,7 @@ use tutti_params::Spec;
 pub use place::local_topology;
 pub use settings::SETTINGS;
 pub use system::inquiries::{Inquiry, Summary};
+pub use system::limits::Allocator;
 
 /// Changes the variables that ranks start with, so that they load the right MPI library, or says why they cannot run.
 pub type SwapLibrary = fn(&RankStart, &mut BTreeMap<OsString, OsString>) -> Result<(), String>;
@@ -58,17 +60,19 @@ pub struct Setup {
 
 /// Runs `mpirun` with the arguments after its name. It forks, so no other thread may exist.
 pub fn mpirun(arguments: Vec<OsString>, setup: &Setup) -> ExitCode {
+    system::limits::prepare();
     run::mpirun(arguments, setup).unwrap_or_else(|error| complain(&error)).into()
 }
 
 /// Runs `tutti daemon` with the arguments after those words. It forks, so no other thread may exist.
 pub fn daemon(arguments: Vec<OsString>, setup: &Setup) -> ExitCode {
+    system::limits::prepare();
     daemon::daemon(&arguments, setup).unwrap_or_else(|error| complain(&error)).into()
 }
 
 /// Says what went wrong, and gives the exit status for that.
 fn complain(error: &dyn Display) -> u8 {
     // With no standard error, the status is all that can be given.
-    let _ = writeln!(io::stderr(), "mpirun: {error}");
+    let _ = writeln!(io::stderr(), "mpirun: {}", system::limits::explain(&error.to_string()));
     1
 }

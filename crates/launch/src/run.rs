@@ -17,6 +17,7 @@ use crate::logic::message::{Agent, Config, Input};
 use crate::logic::{Head, Policy};
 use crate::options::{self, Information, Request};
 use crate::place::Cluster;
+use crate::planner::{HostPlanner, allocation_of_adopted};
 use crate::system::context;
 use crate::system::front::Front;
 use crate::system::guardian::guard;
@@ -61,8 +62,11 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     // An adopted process has shown them itself, and has chosen where its sockets are.
     let folder = if is_adopted { None } else { choose_folder(&registry, &secret)? };
 
-    let is_allocated = !is_adopted && !request.ignores_allocation;
-    let allocation = if is_allocated { Allocation::detect(|name| env::var(name).ok())? } else { None };
+    let allocation = match (is_adopted, request.ignores_allocation) {
+        (true, _) => allocation_of_adopted()?,
+        (false, true) => None,
+        (false, false) => Allocation::detect(|name| env::var(name).ok())?,
+    };
     let wishes = request.resolve_hosts(allocation.is_some());
     warnings.append(&mut request.warnings);
     for warning in warnings.iter().filter(|_| !is_adopted) {
@@ -94,6 +98,8 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         hosts: cluster.names.clone(),
         radix: registry.get(&settings::RADIX) as u32,
         agent: agent(&registry, cluster.is_slurm && !request.prefers_ssh)?,
+        srun_options: crate::system::slurm::srun_options(&cluster),
+        terminals: crate::system::terminal::for_all(&registry),
         program: setup.program.clone(),
         ports: ports(&registry.get(&settings::PORTS))?,
         start_timeout: seconds(&settings::START_TIMEOUT),
@@ -123,15 +129,10 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         let supervise = || {
             let inquiries = Inquiries::new(&secret, &policy.programs, config.hosts.len());
             monitors.push(inquiries.monitor());
-            let head =
-                Head::new(&config, secret.clone(), policy, Box::new(cluster), monitors, Instant::now());
+            let planner = Box::new(HostPlanner::new(cluster, is_adopted));
+            let head = Head::new(&config, secret.clone(), policy, planner, monitors, Instant::now());
             let above = Above::Head(Box::new(Front::new(head, request.style, inquiries)?));
-            let supervisor = Supervisor::new(ward, setup, &config, &secret, folder.as_deref(), above)?;
-            if is_adopted {
-                // The process waits for this before it calls.
-                rustix::io::write(io::stdin(), &[0])?;
-            }
-            supervisor.run()
+            Supervisor::new(ward, setup, &config, &secret, folder.as_deref(), above)?.run()
         };
         supervise().unwrap_or_else(|error| complain(&error))
     })?)

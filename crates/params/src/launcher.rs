@@ -50,6 +50,15 @@ pub static SIGNAL_GRACE: Setting<i64> = Setting::integer(
 )
 .range(0, 86_400);
 
+/// `launch_pty`.
+pub static PTY: Setting<&str> = Setting::choice(
+    "launch_pty",
+    "auto",
+    &["auto", "always", "never"],
+    "Whether a rank's standard output is a pseudo-terminal, to which most programs write each line at once. \
+     By default it is one for an interpreter such as Python, and when mpirun's own output is a terminal.",
+);
+
 /// All of them.
 pub static SETTINGS: &[&Spec] = &[
     AGENT.spec(),
@@ -59,4 +68,5 @@ pub static SETTINGS: &[&Spec] = &[
     START_TIMEOUT.spec(),
     LINK_TIMEOUT.spec(),
     SIGNAL_GRACE.spec(),
+    PTY.spec(),
 ];

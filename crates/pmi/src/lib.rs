@@ -11,6 +11,8 @@ pub mod wire;
 
 use tutti_params::{Registry, Spec};
 
+use native::Starter;
+
 pub use foreign::foresee;
 pub use job::{Error, Job, JobInfo, Program, Result, Spawned};
 pub use singleton::Singleton;
@@ -33,7 +35,7 @@ pub fn join(registry: &Registry) -> Result<Box<dyn Job>> {
     if !native::launched()
         && let Some(job) = foreign::join(registry)?
     {
-        return Ok(job);
+        return Ok(native::with_own_launcher(job, Starter::Task));
     }
-    Ok(native::with_own_launcher(Box::new(Singleton::new()?)))
+    Ok(native::with_own_launcher(Box::new(Singleton::new()?), Starter::Singleton))
 }

@@ -74,6 +74,7 @@ fn listen_to_launcher(
     let Some(events) = job.events().map_err(failure)? else { return Ok(()) };
     let handle = move |event: Event<'_>| match event {
         Event::Query { question, answer } => *answer = witness.answer(question).unwrap_or_default(),
+        Event::Ending { signal } => stdio::flush_before(signal),
         Event::Failed { job, rank } => tidings.hear_of_death(Identity { job, rank }),
         Event::Left => tidings.hear_of_departure(),
         // SAFETY: `_exit` has no preconditions.
@@ -100,7 +101,7 @@ impl Instance {
     /// Returns once every rank of `job` has called it.
     pub(crate) fn start(job: Arc<dyn Job>, threads: ThreadLevel) -> Result<Self> {
         let (registry, info) = (crate::registry()?, job.info());
-        stdio::buffer_by_line();
+        stdio::prepare();
         tutti_os::fork::guard(|| {});
         registry.take_warnings().iter().for_each(|warning| job.notice(warning));
         tutti_params::report::shown(&registry).filter(|_| info.rank == 0).inspect(|shown| eprint!("{shown}"));

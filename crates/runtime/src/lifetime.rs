@@ -135,7 +135,7 @@ pub fn stay_loaded() {
 /// Shows `message`, with this rank and its host, and ends the job with exit status `code`.
 pub fn abort(code: i32, message: &str) -> ! {
     let message = format!("{message}{}", crate::copies::note_on_abis());
-    stdio::flush();
+    stdio::flush_before_exit();
     let job = if tutti_os::fork::in_child() { None } else { lock(&JOB).clone() };
     if let Some(job) = job {
         crate::Informant::warn_of_abort();
@@ -154,7 +154,7 @@ pub fn before_exit(release: fn()) {
 
 /// Ends this process alone, as a failure, in a job that goes on without it.
 pub fn fail_alone(code: i32) -> ! {
-    stdio::flush();
+    stdio::flush_before_exit();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }
 }

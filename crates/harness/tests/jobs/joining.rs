@@ -78,6 +78,13 @@ fn the_launchers_of_other_mpis() {
             Peer::Mpich4 | Peer::OpenMpi5 => behaves_alike(pair, &ranks, "localhost"),
             _ => _ = pair().arg(member()).run().success().lines_are(ranks).quiet(),
         }
+        if matches!(peer, Peer::Mpich4 | Peer::OpenMpi5) {
+            pair()
+                .arg(compile("dynamic/spawn.c", any_abi()))
+                .run()
+                .success()
+                .stdout_is(tutti_harness::PASSED);
+        }
         if peer == Peer::Mpich4 {
             launch().arg("-pmi-port").ranks(2).arg(member()).run().success().lines_are(ranks);
         }

@@ -30,6 +30,16 @@ wire! {
 }
 
 wire! {
+    /// Options that srun needs for the daemons on some hosts only.
+    pub struct SrunOptions {
+        /// The hosts, sorted by name.
+        pub hosts: Vec<String>,
+        /// The options.
+        pub options: Vec<String>,
+    }
+}
+
+wire! {
     /// What every node must know before it can do anything.
     pub struct Config {
         /// The name of each node's host.
@@ -38,6 +48,10 @@ wire! {
         pub radix: u32,
         /// How daemons are started.
         pub agent: Agent,
+        /// What srun needs for a component of a heterogeneous job, or for a host's GPUs.
+        pub srun_options: Vec<SrunOptions>,
+        /// Whether each rank's standard output is a terminal. With `None` it depends on the program.
+        pub terminals: Option<bool>,
         /// The `tutti` program, which is in the same place on every host.
         pub program: PathBuf,
         /// The first and last TCP port to listen on; 0 means any.
@@ -226,7 +240,7 @@ wire! {
         Fetch { node: u32, job: u32, owner: u32 } = 7,
         /// A rank's call, which its node cannot answer.
         Call { id: RankId, tag: u32, call: Call } = 8,
-        /// Whole lines, or the start of one from a rank that has gone quiet.
+        /// Whole lines, or the start of one that has waited long enough.
         Output { id: RankId, stream: Stream, bytes: Vec<u8> } = 9,
         /// A node has passed on the last piece of input, and says whether anyone there reads on.
         InputTaken { wanted: bool } = 10,

@@ -83,6 +83,8 @@ fn config(nodes: u32, radix: u32) -> Config {
         hosts: (0..nodes).map(|node| format!("n{node}")).collect(),
         radix,
         agent: Agent::Shell { words: vec!["ssh".into()] },
+        srun_options: Vec::new(),
+        terminals: None,
         program: "/bin/tutti".into(),
         ports: (0, 0),
         start_timeout: Duration::ZERO,

@@ -22,7 +22,7 @@ const SIGNALS: [(i32, &str, &str); 17] = [
     (libc::SIGALRM, "SIGALRM", "alarm clock"),
     (libc::SIGTERM, "SIGTERM", "terminated"),
     (libc::SIGXCPU, "SIGXCPU", "CPU time limit exceeded"),
-    (libc::SIGXFSZ, "SIGXFSZ", "file size limit exceeded"),
+    (libc::SIGXFSZ, "SIGXFSZ", "a file has reached the limit of ulimit -f"),
 ];
 
 /// For example "signal 11 (SIGSEGV: segmentation fault)".

@@ -1,62 +1,47 @@
 //! Starting daemons on other hosts, through ssh or srun.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{MemfdFlags, memfd_create};
-
 use super::handshake::Ticket;
+use super::poller::{Owner, Poller};
 use super::process::{Process, c_string};
-use super::{context, environment};
+use super::{context, environment, slurm};
 use crate::logic::message::{Agent, Config};
 
 /// How much of the end of an agent's output is shown when it fails.
-const LAST_WORDS: u64 = 2000;
-
-/// What srun would take as options, although they describe the job's tasks or an outer step, not the daemons.
-const NOT_FOR_SRUN: &[&str] = &[
-    "SLURM_NTASKS",
-    "SLURM_NTASKS_",
-    "SLURM_NPROCS",
-    "SLURM_NNODES",
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_CPU_BIND",
-    "SLURM_CPU_BIND_",
-    "SLURM_MEM_BIND",
-    "SLURM_MEM_BIND_",
-    "SLURM_DISTRIBUTION",
-    "SLURM_HOSTFILE",
-    "SLURM_ARBITRARY_NODELIST",
-    "SLURM_EXACT",
-    "SLURM_EXCLUSIVE",
-    "SLURM_LABELIO",
-    "SLURM_WAIT",
-];
+const LAST_WORDS: usize = 2000;
 
 /// A running ssh or srun.
 pub(super) struct Running {
     pub(super) name: String,
     /// The nodes that it is to start.
     pub(super) nodes: Vec<u32>,
-    /// All that it and its daemons have printed.
-    log: File,
+    /// Where it and its daemons print, until they have all ended. A file would be subject to `ulimit -f`.
+    output: Option<PipeReader>,
+    /// The end of what they have printed.
+    tail: Vec<u8>,
 }
 
 impl Running {
+    /// Takes in what it has printed.
+    pub(super) fn listen(&mut self) {
+        let Some(output) = &self.output else { return };
+        // It stops with an error when the pipe is empty but open.
+        let taken = output.take(1 << 20).read_to_end(&mut self.tail);
+        self.tail.drain(..self.tail.len().saturating_sub(LAST_WORDS));
+        if matches!(taken, Ok(0)) {
+            self.output = None;
+        }
+    }
+
     /// The end of what it printed, on one line.
-    pub(super) fn last_words(&self) -> String {
-        let size = self.log.metadata().map_or(0, |metadata| metadata.len());
-        let mut bytes = vec![0; size.min(LAST_WORDS) as usize];
-        let start = size - bytes.len() as u64;
-        let length = self.log.read_at(&mut bytes, start).unwrap_or(0);
-        let text = String::from_utf8_lossy(&bytes[..length]);
+    pub(super) fn last_words(&mut self) -> String {
+        self.listen();
+        let text = String::from_utf8_lossy(&self.tail);
         text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" / ")
     }
 }
@@ -68,6 +53,12 @@ fn quote(word: &OsStr) -> OsString {
     }
     let parts: Vec<_> = word.as_bytes().split(|&byte| byte == b'\'').collect();
     OsString::from_vec([b"'", &parts.join(&br"'\''"[..])[..], b"'"].concat())
+}
+
+/// What srun needs for `host` alone. Hosts with the same options can share an srun.
+pub(super) fn srun_options<'a>(config: &'a Config, host: &str) -> &'a [String] {
+    let has_host = |hosts: &[String]| hosts.binary_search_by(|name| name.as_str().cmp(host)).is_ok();
+    config.srun_options.iter().find(|it| has_host(&it.hosts)).map_or(&[], |it| &it.options)
 }
 
 fn command_line(config: &Config, hosts: &[&str]) -> Vec<OsString> {
@@ -94,6 +85,7 @@ fn command_line(config: &Config, hosts: &[&str]) -> Vec<OsString> {
                 format!("--ntasks={count}"),
                 format!("--nodelist={list}"),
             ]);
+            words.extend_from_slice(srun_options(config, hosts[0]));
             words.extend_from_slice(arguments);
             config.program.clone().into()
         }
@@ -101,17 +93,25 @@ fn command_line(config: &Config, hosts: &[&str]) -> Vec<OsString> {
     words.into_iter().map(OsString::from).chain([program, "daemon".into()]).collect()
 }
 
+/// A pipe that holds `bytes`, and ends after them.
+fn filled_pipe(bytes: &[u8]) -> io::Result<PipeReader> {
+    let (reader, mut writer) = io::pipe()?;
+    if bytes.len() > libc::PIPE_BUF {
+        rustix::pipe::fcntl_setpipe_size(&writer, bytes.len())?;
+    }
+    writer.write_all(bytes)?;
+    Ok(reader)
+}
+
 /// Starts the agent that starts the nodes on `ticket`, and gives its pid.
-pub(super) fn start(config: &Config, ticket: &Ticket) -> io::Result<(i32, Running)> {
+pub(super) fn start(config: &Config, ticket: &Ticket, poller: &Poller) -> io::Result<(i32, Running)> {
     let hosts: Vec<_> = ticket.nodes.iter().map(|(_, host)| host.as_str()).collect();
     let words = command_line(config, &hosts);
     let name = words[0].to_string_lossy().into_owned();
     let start = || {
-        let mut input = File::from(memfd_create("ticket", MemfdFlags::CLOEXEC)?);
-        input.write_all(&ticket.issue())?;
-        input.rewind()?;
-        let log = File::from(memfd_create("agent", MemfdFlags::CLOEXEC)?);
-        let variables = std::env::vars_os().filter(|(name, _)| !environment::is_among(name, NOT_FOR_SRUN));
+        let (input, (output, log)) = (filled_pipe(&ticket.issue())?, io::pipe()?);
+        rustix::io::ioctl_fionbio(&output, true)?;
+        let variables = std::env::vars_os().filter(|(name, _)| slurm::is_for_srun(name));
         let variables = environment::encode(variables)?;
         let process = Process {
             program: &words[0],
@@ -123,8 +123,11 @@ pub(super) fn start(config: &Config, ticket: &Ticket) -> io::Result<(i32, Runnin
             cpus: None,
             descriptor_limit: None,
         };
-        io::Result::Ok((process.start()?, log))
+        let pid = process.start()?;
+        poller.watch(&output, (Owner::Agent, pid as u32))?;
+        io::Result::Ok((pid, output))
     };
-    let (pid, log) = start().map_err(context(format!("cannot run {name}")))?;
-    Ok((pid, Running { name, nodes: ticket.nodes.iter().map(|&(node, _)| node).collect(), log }))
+    let (pid, output) = start().map_err(context(format!("cannot run {name}")))?;
+    let nodes = ticket.nodes.iter().map(|&(node, _)| node).collect();
+    Ok((pid, Running { name, nodes, output: Some(output), tail: Vec::new() }))
 }

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use tutti_os::secret::Secret;
 use tutti_os::socket::peer_credentials;
-use tutti_pmi::native::protocol::{Call, Contact, Greeting, Hello, network_namespace, socket_name};
+use tutti_pmi::native::protocol::{
+    Call, Contact, FLUSH_QUERY, Greeting, Hello, Notification, network_namespace, socket_name,
+};
 use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Wire};
 use tutti_pmi::native::with_short_path;
 
@@ -180,6 +182,7 @@ impl Calls {
         self.numbers.remove(&(member.id, member.events));
         if member.events {
             callees.node.listen(member.id, false);
+            callees.ranks.deliver(member.id);
         } else {
             self.wrapped.get(&member.id).inspect(|process| self.poller.unwatch(process));
             callees.ranks.hung_up(member.id, callees.node);
@@ -197,6 +200,12 @@ impl Calls {
         process::fatal_signal(self.wrapped.remove(&id)?.as_fd())
     }
 
+    /// Asks a rank to write out its buffers before it gets `signal`, and says whether it listens for that.
+    pub(super) fn ask_to_flush(&mut self, id: RankId, signal: i32) -> bool {
+        self.send(id, true, &Notification::flush(signal));
+        self.numbers.contains_key(&(id, true))
+    }
+
     /// Sends `message` on a rank's connection for calls or for `events`, if it still has it.
     pub(super) fn send(&mut self, id: RankId, events: bool, message: &impl Wire) {
         if let Some(member) = self.numbers.get(&(id, events)).and_then(|number| self.members.get_mut(number))
@@ -207,11 +216,14 @@ impl Calls {
 }
 
 impl Member {
-    fn serve(&mut self, Callees { node, output, .. }: &mut Callees) -> io::Result<()> {
+    fn serve(&mut self, Callees { node, ranks, output, .. }: &mut Callees) -> io::Result<()> {
         self.channel.flush();
         if self.events {
             while let Some((number, answer)) = self.channel.receive(FRAME_LIMIT)? {
-                node.send(Up::Answer { id: self.id, number, answer: Some(answer) });
+                match number {
+                    FLUSH_QUERY => ranks.deliver(self.id),
+                    _ => node.send(Up::Answer { id: self.id, number, answer: Some(answer) }),
+                }
             }
             return Ok(());
         }

@@ -40,8 +40,13 @@ const OF_THE_HOST: &[&str] = &[
 ];
 
 /// Variables that Slurm sets for each host, and that elsewhere are the user's choice.
-const SET_BY_SLURM: &[&str] =
-    &["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
+const SET_BY_SLURM: &[&str] = &[
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+    "SLURM_STEP_GPUS",
+];
 
 /// What an outer launcher told `mpirun` itself. It would mislead the ranks.
 const OF_A_LAUNCHER: &[&str] = &[

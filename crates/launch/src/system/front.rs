@@ -7,7 +7,6 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::io::Errno;
@@ -15,7 +14,7 @@ use rustix::io::Errno;
 use super::console::{Console, Style, Target, Write};
 use super::inquiries::Inquiries;
 use super::poller::{Owner, Poller};
-use super::{context, plain};
+use super::{context, limits, plain};
 use crate::logic::message::{Down, Stream};
 use crate::logic::{Effect, Head};
 
@@ -117,7 +116,7 @@ impl Front {
                 done.send(work(task)).is_ok() && rustix::io::write(&bell, &1_u64.to_ne_bytes()).is_ok()
             })
         };
-        thread::Builder::new().spawn(serve).map_err(context("cannot start a thread"))?;
+        limits::start_thread(serve).map_err(context("cannot start a thread"))?;
         Ok(sender)
     }
 

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{geteuid, getpid, set_child_subreaper};
 
 use super::signals::{self, Signals};
-use super::{context, process};
+use super::{context, limits, process};
 use crate::logic::message::End;
 use crate::logic::signal_name;
 
@@ -39,7 +39,7 @@ pub(crate) fn guard(
     let _ = set_child_subreaper(Some(getpid()));
     // SAFETY: there is one thread, so the child is a complete copy.
     match unsafe { libc::fork() } {
-        -1 => Err(context("cannot start a process")(io::Error::last_os_error())),
+        -1 => Err(context("cannot start a process")(limits::of_starting(io::Error::last_os_error()))),
         0 => {
             drop(held);
             if let Some((reader, writer)) = typed {
@@ -68,8 +68,9 @@ pub(crate) fn guard(
             match end {
                 End::Exit { status } => Ok(status as u8),
                 End::Signal { signal } => Err(io::Error::other(format!(
-                    "the ranks' supervisor was killed by {}",
-                    signal_name(signal)
+                    "the ranks' supervisor was killed by {}{}",
+                    signal_name(signal),
+                    limits::memory_note()
                 ))),
                 End::Forwarded { .. } | End::Vanished => Ok(1),
             }

@@ -7,7 +7,6 @@ use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use tutti_os::secret::{Nonce, Proof, Secret, random};
@@ -15,7 +14,7 @@ use tutti_pmi::native::protocol::VERSION;
 use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Wire, frame};
 use tutti_pmi::wire;
 
-use super::plain;
+use super::{context, limits, plain};
 use crate::logic::message::{Config, Down};
 
 wire! {
@@ -94,7 +93,7 @@ impl Ticket {
             let (sender, ticket) = (sender.clone(), self.clone());
             let address = SocketAddr::new(address, self.port);
             let attempt = move || sender.send((address, ticket.knock(address, node))).is_ok();
-            thread::Builder::new().spawn(attempt)?;
+            limits::start_thread(attempt).map_err(context("cannot start a thread"))?;
         }
         drop(sender);
         let mut failures = Vec::new();

@@ -113,9 +113,13 @@ impl<'a> Links<'a> {
         self.poller.watch(&listener, (Owner::LinkListener, 0))?;
         let port = self.listener.insert(listener).local_addr()?.port();
         let addresses: Vec<_> = network::addresses().iter().map(ToString::to_string).collect();
-        let nodes: Vec<_> = self.awaited.0.iter().map(|&node| (node, self.host(node).to_owned())).collect();
-        let per_agent = if matches!(self.config.agent, Agent::Slurm { .. }) { nodes.len() } else { 1 };
-        for nodes in nodes.chunks(per_agent) {
+        let mut nodes: Vec<_> =
+            self.awaited.0.iter().map(|&node| (node, self.host(node).to_owned())).collect();
+        let config = self.config;
+        let options = |(_, host): &(u32, String)| agent::srun_options(config, host);
+        let is_srun = matches!(config.agent, Agent::Slurm { .. });
+        nodes.sort_by_key(options);
+        for nodes in nodes.chunk_by(|one, other| is_srun && options(one) == options(other)) {
             let ticket = Ticket {
                 secret: *self.secret.as_bytes(),
                 addresses: addresses.clone(),
@@ -124,7 +128,7 @@ impl<'a> Links<'a> {
                 folder: folder.map(Into::into),
                 patience: self.config.start_timeout,
             };
-            self.agents.extend([agent::start(self.config, &ticket)?]);
+            self.agents.extend([agent::start(config, &ticket, &self.poller)?]);
         }
         Ok(())
     }
@@ -133,9 +137,14 @@ impl<'a> Links<'a> {
         &self.config.hosts[node as usize]
     }
 
+    /// Takes in what the agent with this `pid` has printed.
+    pub(super) fn hear_agent(&mut self, pid: u32) {
+        self.agents.get_mut(&(pid as i32)).into_iter().for_each(agent::Running::listen);
+    }
+
     /// What the agent of `child` has printed, to end a message with.
-    fn last_words(&self, child: u32) -> String {
-        let agent = self.agents.values().find(|agent| agent.nodes.contains(&child));
+    fn last_words(&mut self, child: u32) -> String {
+        let agent = self.agents.values_mut().find(|agent| agent.nodes.contains(&child));
         let words = agent.map(agent::Running::last_words).filter(|words| !words.is_empty());
         words.map(|words| format!(" ({words})")).unwrap_or_default()
     }
@@ -166,9 +175,22 @@ impl<'a> Links<'a> {
         self.agents.remove(&pid);
     }
 
-    pub(super) fn accept(&mut self) {
-        // A caller that cannot be taken, or has hung up already, is as if it had not called.
-        let Some(Ok((stream, _))) = self.listener.as_ref().map(TcpListener::accept) else { return };
+    pub(super) fn accept(&mut self, node: &mut Node) {
+        let stream = match (self.listener.as_ref().map(TcpListener::accept), self.awaited.0.first()) {
+            (Some(Ok((stream, _))), _) => stream,
+            (Some(Err(error)), Some(&child)) if error.raw_os_error() == Some(libc::EMFILE) => {
+                // The callers who have waited longest without a proof make room. Without any, none can be made.
+                if self.strangers.len() > self.awaited.0.len() {
+                    self.strangers.pop_first();
+                } else if self.strangers.is_empty() {
+                    self.stop_listening();
+                    self.give_up(child, &format!("cannot accept its call: {}", plain(&error)), node);
+                }
+                return;
+            }
+            // A caller that has hung up already is as if it had not called.
+            _ => return,
+        };
         if self.strangers.len() >= 8 * self.awaited.0.len() + SPARE_STRANGERS {
             self.strangers.pop_first();
         }

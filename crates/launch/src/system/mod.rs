@@ -15,6 +15,7 @@ pub(crate) mod handshake;
 mod image;
 mod input;
 pub(crate) mod inquiries;
+pub(crate) mod limits;
 mod links;
 pub(crate) mod network;
 mod output;
@@ -23,7 +24,9 @@ mod poller;
 mod process;
 mod ranks;
 mod signals;
+pub(crate) mod slurm;
 pub(crate) mod supervisor;
+pub(crate) mod terminal;
 
 use std::fmt::Display;
 use std::io;
@@ -33,8 +36,7 @@ pub(crate) fn context(doing: impl Display) -> impl FnOnce(io::Error) -> io::Erro
     move |error| io::Error::new(error.kind(), format!("{doing}: {}", plain(&error)))
 }
 
-/// An error's text, without the number that Rust appends.
+/// An error's text, without the number that Rust appends, and with the limit that caused it.
 pub(crate) fn plain(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split_once(" (os error").map_or(text.as_str(), |(words, _)| words).to_owned()
+    limits::explain(&error.to_string())
 }

@@ -24,9 +24,10 @@ pub(super) enum Owner {
     LinkListener,
     Link,
     Inquiry,
+    Agent,
 }
 
-const OWNERS: [Owner; 12] = {
+const OWNERS: [Owner; 13] = {
     use Owner::*;
     [
         Lifeline,
@@ -41,6 +42,7 @@ const OWNERS: [Owner; 12] = {
         LinkListener,
         Link,
         Inquiry,
+        Agent,
     ]
 };
 

@@ -9,7 +9,7 @@ use std::{fs, io, ptr, thread};
 
 use rustix::process::{WaitId, WaitIdOptions, WaitOptions};
 
-use super::signals;
+use super::{limits, signals};
 use crate::logic::message::End;
 
 /// A process to start. It leads a process group of its own, and is killed if the calling thread ends.
@@ -108,7 +108,7 @@ impl Process<'_> {
         // because `CLONE_VFORK` returns only when the child has called exec or exited.
         let pid = unsafe { libc::clone(become_program, top.cast(), flags, (&raw mut prepared).cast()) };
         match (pid, prepared.error) {
-            (-1, _) => Err(io::Error::last_os_error()),
+            (-1, _) => Err(limits::of_starting(io::Error::last_os_error())),
             (_, 0) => Ok(pid),
             (_, error) => Err(io::Error::from_raw_os_error(error)),
         }

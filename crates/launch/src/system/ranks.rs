@@ -12,7 +12,7 @@ use super::input::Input;
 use super::output::Output;
 use super::pmi::Pmi;
 use super::process::Process;
-use super::{environment, image, signals};
+use super::{environment, image, limits, plain, signals, terminal};
 use crate::Setup;
 use crate::logic::message::{self, Config, End, Failure, Plan, Stage, Up};
 use crate::logic::{ENDING_SIGNALS, Node, RankId};
@@ -21,9 +21,8 @@ use crate::logic::{ENDING_SIGNALS, Node, RankId};
 const WRAPPER_GRACE: Duration = Duration::from_millis(500);
 /// How long the process that started this launcher gets to call it.
 const ADOPTION_GRACE: Duration = Duration::from_secs(60);
-/// For each rank: two pipes, two sockets, a pidfd or PMI socket, and perhaps standard input.
-const DESCRIPTORS_PER_RANK: u64 = 6;
-const SPARE_DESCRIPTORS: u64 = 16;
+/// How long a signal that ends a rank is held back at most, so that output is not lost with the rank.
+const FLUSH_GRACE: Duration = Duration::from_millis(500);
 
 /// What a new rank is connected to.
 pub(super) struct Plumbing<'a> {
@@ -39,29 +38,18 @@ pub(super) struct Ranks<'a> {
     config: &'a Config,
     index: u32,
     binder: Binder,
-    /// The limit that the launcher was given, and that ranks get back.
-    descriptor_limit: Option<libc::rlimit>,
     pids: HashMap<RankId, i32>,
     ids: HashMap<i32, RankId>,
     /// Ranks whose first process has been reaped.
     leaderless: Vec<(RankId, End)>,
     /// Ranks that have time to act on a signal.
     asked_to_end: HashSet<RankId>,
+    /// The signals that are held back, and until when.
+    deferred: HashMap<RankId, (i32, Instant)>,
     /// The rank that is not a child but the launcher's starter, and its pid once it has called.
     adopted: Option<(RankId, i32)>,
     /// Ranks whose MPI program is gone, and when they count as ended even if their wrapper runs on.
     vanishing: HashMap<RankId, Instant>,
-}
-
-/// Lets this process have as many descriptors as it may, and gives the limit that it had.
-fn raise_descriptor_limit() -> Option<libc::rlimit> {
-    let mut old = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls get a valid `rlimit`.
-    let raised = unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut old) == 0
-            && libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: old.rlim_max, ..old }) == 0
-    };
-    raised.then_some(old)
 }
 
 impl<'a> Ranks<'a> {
@@ -71,11 +59,11 @@ impl<'a> Ranks<'a> {
             config,
             index,
             binder: Binder::new(),
-            descriptor_limit: raise_descriptor_limit(),
             pids: HashMap::new(),
             ids: HashMap::new(),
             leaderless: Vec::new(),
             asked_to_end: HashSet::new(),
+            deferred: HashMap::new(),
             adopted: None,
             vanishing: HashMap::new(),
         }
@@ -99,6 +87,8 @@ impl<'a> Ranks<'a> {
         if plan.adopted {
             self.adopted = Some((ids[0], 0));
             self.vanishing.insert(ids[0], Instant::now() + ADOPTION_GRACE);
+            // The process waits for this before it calls. If it has gone, its time runs out.
+            let _ = rustix::io::write(io::stdin(), &[0]);
             return plumbing.node.send(Up::Started { job: plan.job, failure: None });
         }
         let failure = self.start_all(plan, &ids, plumbing).err();
@@ -111,8 +101,8 @@ impl<'a> Ranks<'a> {
     fn start_all(&mut self, plan: &Plan, ids: &[RankId], plumbing: &mut Plumbing) -> Result<(), Failure> {
         let host = self.host().to_owned();
         let general = |reason| Failure { status: 1, reason: format!("on host {host}, {reason}") };
-        let null =
-            File::open("/dev/null").map_err(|error| general(format!("cannot open /dev/null: {error}")))?;
+        let null = File::open("/dev/null")
+            .map_err(|error| general(format!("cannot open /dev/null: {}", plain(&error))))?;
         self.reserve_descriptors(ids.len(), &null).map_err(general)?;
         let bindings = self.binder.bind(self.config, plan, ids, &host, plumbing.node);
         let bindings = bindings.map_err(|error| general(error.0))?;
@@ -122,11 +112,14 @@ impl<'a> Ranks<'a> {
             let withheld = self.config.withheld.get(appnum).filter(|_| plan.job == 0);
             let variables = environment::without(&base, withheld, self.index != 0);
             let (program, size) = (&plan.layout.programs[appnum], plan.layout.nodes.len());
-            images.insert(appnum, image::prepare(self.setup, self.config, &host, program, size, variables)?);
+            let image = image::prepare(self.setup, self.config, &host, program, size, variables)?;
+            let wants_terminal =
+                self.config.terminals.unwrap_or_else(|| terminal::is_interpreted(program, &image));
+            images.insert(appnum, (image, wants_terminal));
         }
         for (local_rank, (&id, cpus)) in ids.iter().zip(&bindings).enumerate() {
             let (appnum, size) = (plan.appnum(id.rank), plan.layout.nodes.len());
-            let image = &images[&appnum];
+            let &(ref image, wants_terminal) = &images[&appnum];
             let mut start = || {
                 let identity = environment::identity(
                     (id.rank, size),
@@ -140,7 +133,11 @@ impl<'a> Ranks<'a> {
                 let piped = (plan.input.reaches(id.rank) && !is_direct)
                     .then(|| plumbing.input.open(id.rank))
                     .transpose()?;
-                let (direct, [out, err]) = (io::stdin(), plumbing.output.open(id)?);
+                let (direct, ([out, err], has_terminal)) =
+                    (io::stdin(), plumbing.output.open(id, wants_terminal)?);
+                if wants_terminal && !has_terminal {
+                    own.extend(terminal::substitute(image));
+                }
                 let stdin =
                     piped.as_ref().map_or(if is_direct { direct.as_fd() } else { null.as_fd() }, AsFd::as_fd);
                 let process = Process {
@@ -151,7 +148,7 @@ impl<'a> Ranks<'a> {
                     stdio: [stdin, out.as_fd(), err.as_fd()],
                     inherited: Some(socket.as_fd()),
                     cpus: cpus.as_deref(),
-                    descriptor_limit: self.descriptor_limit,
+                    descriptor_limit: *limits::GIVEN_DESCRIPTORS,
                 };
                 process.start()
             };
@@ -168,13 +165,7 @@ impl<'a> Ranks<'a> {
     }
 
     fn reserve_descriptors(&self, ranks: usize, any: &File) -> Result<(), String> {
-        let needed = (self.count() + ranks) as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
-        if let Some(limit) = self.descriptor_limit.map(|limit| limit.rlim_max).filter(|&limit| limit < needed)
-        {
-            return Err(format!(
-                "{ranks} ranks need {needed} open files in the launcher, and the hard limit (ulimit -Hn) is {limit}"
-            ));
-        }
+        let needed = limits::descriptors_for((self.count() + ranks) as u64)?;
         // Once there is a second thread, the kernel takes milliseconds each time that it grows the table.
         let _ = rustix::io::fcntl_dupfd_cloexec(any, needed as i32 - 1);
         Ok(())
@@ -220,12 +211,37 @@ impl<'a> Ranks<'a> {
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.vanishing.values().min().copied()
+        self.vanishing.values().copied().chain(self.deferred.values().map(|&(_, until)| until)).min()
     }
 
     /// The ranks that have been gone for too long to wait for their wrappers.
     pub(super) fn vanished(&mut self, now: Instant) -> Vec<RankId> {
         self.vanishing.extract_if(|_, at| *at <= now).map(|(id, _)| id).collect()
+    }
+
+    /// The rank that is the process that started this launcher, while it runs.
+    pub(super) fn adopted(&self) -> Option<RankId> {
+        self.adopted.map(|(id, _)| id)
+    }
+
+    /// Holds back a signal that ends a rank, until [`Ranks::deliver`] or for a short time.
+    pub(super) fn defer(&mut self, id: RankId, signal: i32) {
+        self.deliver(id);
+        self.asked_to_end.insert(id);
+        self.deferred.insert(id, (signal, Instant::now() + FLUSH_GRACE));
+    }
+
+    /// Sends the signal that has been held back from a rank, if there is one.
+    pub(super) fn deliver(&mut self, id: RankId) {
+        if let Some((signal, _)) = self.deferred.remove(&id) {
+            self.signal(id, signal);
+        }
+    }
+
+    /// Sends the signals that have been held back for long enough.
+    pub(super) fn deliver_overdue(&mut self, now: Instant) {
+        let overdue: Vec<_> = self.deferred.extract_if(|_, (_, until)| *until <= now).collect();
+        overdue.into_iter().for_each(|(id, (signal, _))| self.signal(id, signal));
     }
 
     /// Signals a rank, with the wrappers and children in its process group.
@@ -234,6 +250,7 @@ impl<'a> Ranks<'a> {
             self.asked_to_end.insert(id);
         } else if signal == libc::SIGKILL {
             self.asked_to_end.remove(&id);
+            self.deferred.remove(&id);
         }
         match (self.pids.get(&id), self.adopted) {
             (Some(&pid), _) => {

@@ -115,6 +115,13 @@ impl<'a> Supervisor<'a> {
             let (now, closing_by) = (Instant::now(), self.closing.map(|(_, until)| until));
             let is_overdue = closing_by.is_some_and(|until| until <= now);
             let is_written = self.front.as_ref().is_none_or(|front| front.is_idle());
+            // When the adopted process ends, Slurm kills this one. So it goes last, after the output of the others.
+            if let Some((id, front)) = self.ranks.adopted().zip(self.front.as_ref())
+                && is_written
+                && front.head.running().all(|other| other == id)
+            {
+                self.ranks.deliver(id);
+            }
             if closing_by.is_some()
                 && (self.links.is_idle() || is_overdue)
                 && (is_written || is_overdue && self.interrupted)
@@ -148,6 +155,7 @@ impl<'a> Supervisor<'a> {
                 self.dispatch(token)?;
             }
             self.output.tick(now, &mut self.node);
+            self.ranks.deliver_overdue(now);
             for id in self.ranks.vanished(now) {
                 // Its exit may be there to be seen, if this process has not run for a while.
                 self.reap();
@@ -181,7 +189,8 @@ impl<'a> Supervisor<'a> {
             }
             Owner::RankConnection => self.calls.ready(number, callees),
             Owner::RankProcess => self.calls.close(number, callees),
-            Owner::LinkListener => self.links.accept(),
+            Owner::LinkListener => self.links.accept(&mut self.node),
+            Owner::Agent => self.links.hear_agent(number),
             Owner::Link => {
                 self.links.ready(number, &mut self.node).map_err(context("lost the link to mpirun"))?
             }
@@ -251,7 +260,11 @@ impl<'a> Supervisor<'a> {
             Action::Reply(id, tag, reply) => self.calls.send(id, false, &(tag, reply)),
             Action::Notify(id, notification) => self.calls.send(id, true, &notification),
             Action::Release(job, shared) => self.pmi.release(job, shared, &mut self.node, &mut self.output),
-            Action::Signal(id, signal) => self.ranks.signal(id, signal),
+            Action::Signal(id, signal) => {
+                let can_wait = ENDING_SIGNALS.contains(&signal)
+                    && (self.ranks.adopted() == Some(id) || self.calls.ask_to_flush(id, signal));
+                if can_wait { self.ranks.defer(id, signal) } else { self.ranks.signal(id, signal) }
+            }
             Action::Input(bytes) => self.input.feed(&bytes, &mut self.node),
             Action::Throttle(on) => self.throttled = on,
             Action::Shutdown(sweep) => {

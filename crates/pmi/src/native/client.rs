@@ -126,6 +126,11 @@ impl Client {
         self.connection.finish();
     }
 
+    /// Makes a name known to the launcher's ranks, and says whether it was free there.
+    pub(super) fn tell_name(&self, service: &str, port: &str) -> Result<bool> {
+        Ok(self.port(Call::Publish { service: service.into(), port: port.into() })?.is_none())
+    }
+
     fn entries(&self, call: Call) -> Result<Vec<Entry>> {
         match self.connection.ask(call).map_err(lost)? {
             Reply::Entries { entries } => Ok(entries),
@@ -217,7 +222,7 @@ impl Job for Client {
     }
 
     fn publish(&self, service: &str, port: &str) -> Result<()> {
-        if self.port(Call::Publish { service: service.into(), port: port.into() })?.is_some() {
+        if !self.tell_name(service, port)? {
             return Err(names::taken(service));
         }
         // An unrelated job may use the same name. It then keeps it for outsiders, and each job finds its own.

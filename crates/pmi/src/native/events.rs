@@ -8,7 +8,7 @@ use rustix::net::RecvFlags;
 use tutti_os::secret::Secret;
 
 use super::connection::{dial, send};
-use super::protocol::{Contact, Notification, job_id};
+use super::protocol::{Contact, FLUSH_QUERY, Notification, job_id};
 use super::wire::{FRAME_LIMIT, Inbox};
 
 /// Something that a rank should act on whatever it is doing.
@@ -20,6 +20,11 @@ pub enum Event<'a> {
         question: &'a [u8],
         /// Where the handler puts its answer.
         answer: &'a mut Vec<u8>,
+    },
+    /// The launcher will send a signal that asks the process to end, as soon as the handler has returned.
+    Ending {
+        /// The signal.
+        signal: i32,
     },
     /// A rank has died, and the launcher was told to let the others go on.
     Failed {
@@ -63,7 +68,10 @@ impl Events {
             match self.inbox.receive(Impatient(&self.stream), FRAME_LIMIT) {
                 Ok(Notification::Query { number, question }) => {
                     let mut answer = Vec::new();
-                    handler(Event::Query { question: &question, answer: &mut answer });
+                    handler(match (number, &question[..]) {
+                        (FLUSH_QUERY, &[_, signal]) => Event::Ending { signal: signal.into() },
+                        _ => Event::Query { question: &question, answer: &mut answer },
+                    });
                     // If the launcher is gone, the next read says so.
                     let _ = send(&self.stream, &(number, answer));
                 }

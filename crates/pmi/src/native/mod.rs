@@ -15,7 +15,7 @@ use tutti_params::{Registry, Setting};
 
 pub use connection::with_short_path;
 pub use events::{Event, Events};
-pub use solo::with_own_launcher;
+pub use solo::{Starter, with_own_launcher};
 
 use crate::job::{Job, Result};
 

@@ -16,6 +16,10 @@ pub const VERSION: u32 = 1;
 pub const CONTACT_VARIABLE: &str = "TUTTI_LAUNCHER";
 /// Holds the job's secret.
 pub const SECRET_VARIABLE: &str = "TUTTI_LAUNCHER_SECRET";
+/// Set for the launcher that a task of another project's launcher starts in order to spawn.
+pub const TASK_VARIABLE: &str = "TUTTI_LAUNCHER_OF_TASK";
+/// The number of the query that [`Notification::flush`] makes. A library that does not know it still answers.
+pub const FLUSH_QUERY: u64 = u64::MAX;
 
 wire! {
     /// One of a launcher's processes.
@@ -249,6 +253,13 @@ wire! {
         Failed { id: RankId } = 1,
         /// In such a job, the first rank has come to a regular end.
         Left = 2,
+    }
+}
+
+impl Notification {
+    /// Asks a rank to write out its buffered output, since it is about to get `signal`.
+    pub fn flush(signal: i32) -> Self {
+        Self::Query { number: FLUSH_QUERY, question: vec![u8::MAX, signal as u8] }
     }
 }
 

@@ -1,5 +1,6 @@
-//! A process that no launcher started, and that starts one of its own when it first spawns a job.
+//! A process that Tutti's launcher did not start, and that starts one of its own when it first spawns a job.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -7,22 +8,36 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Mutex, OnceLock};
 
+use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
 
 use super::client::Client;
 use super::connection::send;
-use super::protocol::{Contact, RankId, VERSION};
+use super::protocol::{Contact, RankId, TASK_VARIABLE, VERSION};
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
 
-/// Gives a one-rank job the ability to spawn.
-pub fn with_own_launcher(job: Box<dyn Job>) -> Box<dyn Job> {
-    Box::new(Solo { job, client: OnceLock::new(), launcher: Mutex::new(None) })
+/// What a process is that starts its own launcher.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Starter {
+    /// The one rank of a job that no launcher started.
+    Singleton,
+    /// A rank under another project's launcher. Each such rank that spawns has a launcher to itself.
+    Task,
+}
+
+/// Gives `job` the ability to spawn.
+pub fn with_own_launcher(job: Box<dyn Job>, starter: Starter) -> Box<dyn Job> {
+    let (client, launcher, names) = Default::default();
+    Box::new(Solo { job, starter, client, launcher, names })
 }
 
 struct Solo {
     job: Box<dyn Job>,
+    starter: Starter,
     client: OnceLock<Client>,
     launcher: Mutex<Option<Child>>,
+    /// The names that were published before there was a launcher to tell.
+    names: Mutex<HashMap<String, String>>,
 }
 
 /// The `tutti` program that was installed with this library, or else the one in `PATH`.
@@ -44,33 +59,52 @@ impl Solo {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let (program, secret) = (tutti_program(), self.info().secret.clone());
-        let start = || {
-            let (mut ours, theirs) = UnixStream::pair()?;
-            send(&ours, &(VERSION, *secret.as_bytes()))?;
-            let mut child =
-                Command::new(&program).args(["daemon", "--adopt"]).stdin(OwnedFd::from(theirs)).spawn()?;
-            // It sends one byte when it listens, or says on standard error why it cannot.
-            if ours.read_exact(&mut [0]).is_err() {
-                return Err(io::Error::other(format!("it ended with {}", child.wait()?)));
-            }
-            Ok(child)
+        // The ids of the launcher's jobs and sockets come from its secret, so no two ranks may give the same.
+        let JobInfo { secret, rank, .. } = self.info();
+        let secret = match self.starter {
+            Starter::Singleton => secret.clone(),
+            Starter::Task => Secret::from_bytes(secret.prove(&[b"own launcher", &rank.to_le_bytes()])),
         };
-        *launcher = Some(start().map_err(|error| {
+        let program = tutti_program();
+        let start = || {
+            let (ours, theirs) = UnixStream::pair()?;
+            send(&ours, &(VERSION, *secret.as_bytes()))?;
+            let mut command = Command::new(&program);
+            command
+                .args(["daemon", "--adopt"])
+                .envs((self.starter == Starter::Task).then_some((TASK_VARIABLE, "1")));
+            io::Result::Ok((ours, command.stdin(OwnedFd::from(theirs)).spawn()?))
+        };
+        let (mut ours, mut child) = start().map_err(|error| {
             Error(format!(
                 "cannot start {} to launch the new processes: {error}; put Tutti's bin folder in PATH, \
                  or start this program with mpirun",
                 program.display()
             ))
-        })?);
+        })?;
+        // It sends one byte when it is ready.
+        if ours.read_exact(&mut [0]).is_err() {
+            let _ = child.wait();
+            return Err(Error(
+                "the launcher of the new processes has failed, and says why on standard error".into(),
+            ));
+        }
+        *launcher = Some(child);
         let contact = Contact { id: RankId { job: 0, rank: 0 }, node: 0, network: 0, file: None, secret };
         let client =
             Client::join(contact)?.ok_or_else(|| Error("the new launcher refused its starter".into()))?;
+        let mut names = lock(&self.names);
+        names.drain().try_for_each(|(service, port)| client.tell_name(&service, &port).map(drop))?;
         Ok(self.client.get_or_init(|| client))
     }
 
-    /// Whoever can reach every process that there is.
+    /// Whoever ends every process that there is. The launcher of a task ends its own when the task is gone.
     fn widest(&self) -> &dyn Job {
+        self.client.get().filter(|_| self.starter == Starter::Singleton).map_or(&*self.job, |client| client)
+    }
+
+    /// Whoever knows the most names.
+    fn registrar(&self) -> &dyn Job {
         self.client.get().map_or(&*self.job, |client| client)
     }
 }
@@ -116,6 +150,34 @@ impl Job for Solo {
             let _ = launcher.wait();
         }
         self.job.disconnect();
+    }
+
+    fn appnum(&self) -> u32 {
+        self.job.appnum()
+    }
+
+    fn node_cpus(&self) -> Option<u32> {
+        self.job.node_cpus()
+    }
+
+    fn spawner_node(&self) -> u32 {
+        0
+    }
+
+    fn publish(&self, service: &str, port: &str) -> Result<()> {
+        let mut names = lock(&self.names);
+        self.registrar().publish(service, port)?;
+        names.extend(self.client.get().is_none().then(|| (service.to_owned(), port.to_owned())));
+        Ok(())
+    }
+
+    fn lookup(&self, service: &str) -> Result<Option<String>> {
+        self.registrar().lookup(service)
+    }
+
+    fn unpublish(&self, service: &str) -> Result<bool> {
+        lock(&self.names).remove(service);
+        self.registrar().unpublish(service)
     }
 
     fn spawn(&self, programs: &[Program], parent: &[u8]) -> Result<Spawned> {

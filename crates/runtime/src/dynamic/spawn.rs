@@ -57,10 +57,10 @@ impl Instance {
         }
         let (engine, job, local) = (self.engine(), Arc::clone(self.job()), self.open_door(false)?);
         let mut invitation = Vec::new();
-        Invitation { node: self.node(), port: local.name.to_string() }.put(&mut invitation);
+        Invitation { node: job.spawner_node(), port: local.name.to_string() }.put(&mut invitation);
         let spawned = engine.block_on(aside(engine, move || job.spawn(&programs, &invitation)))?;
 
-        let line = if spawned.map_err(failed)?.nodes.first() == Some(&self.node()) {
+        let line = if spawned.map_err(failed)?.nodes.first() == Some(&self.job().spawner_node()) {
             self.take_call(&local.queue, self.patience(), Class::Spawn)
         } else {
             let (far, service) = (self.open_door(true)?, service(&local.name));

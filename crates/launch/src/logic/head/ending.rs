@@ -130,7 +130,9 @@ impl Head {
     }
 
     fn obituary(&self, id: RankId, stage: Stage, end: End) -> String {
-        format!("{id} on host {} {}", self.host_of(id), verdict::describe(stage, end))
+        // Under another launcher, the adopted process has a rank that this one does not know.
+        let who = if self.policy.adopted && id.job == 0 { "the spawner".into() } else { id.to_string() };
+        format!("{who} on host {} {}", self.host_of(id), verdict::describe(stage, end))
     }
 
     pub(super) fn joined(&mut self, number: u32) {
