@@ -123,6 +123,8 @@ fn a_failure_of_a_spawner_or_its_child_ends_both_steps() {
             cluster.enter(step).run().failure().stderr_has(cause);
         }
     }
+    let step = command("srun --mpi=pmix -n1").arg(&children).words("1 child-aborts");
+    cluster.enter(step).run().code(7);
     let is_left =
         || cluster.enter(Run::new("sh").args(["-c", "grep -E '[(](children|tutti.*)[)] [^Z]' /proc/*/stat"]));
     assert!(eventually(|| is_left().run().stdout.is_empty()));

@@ -6,6 +6,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use tutti_pmi::native::protocol::TASK_VARIABLE;
+
 use super::binding::Binder;
 use super::calls::Calls;
 use super::input::Input;
@@ -236,6 +238,17 @@ impl<'a> Ranks<'a> {
         if let Some((signal, _)) = self.deferred.remove(&id) {
             self.signal(id, signal);
         }
+    }
+
+    /// Ends the adopted process, if a signal has been held back from it. A task of another launcher is given the run's
+    /// `status` instead, and aborts its own job with that.
+    pub(super) fn end_adopted(&mut self, id: RankId, status: Option<u8>) {
+        let status =
+            status.filter(|_| self.deferred.contains_key(&id) && std::env::var_os(TASK_VARIABLE).is_some());
+        if status.is_some_and(|status| rustix::io::write(io::stdin(), &[status]).is_ok()) {
+            self.deferred.remove(&id);
+        }
+        self.deliver(id);
     }
 
     /// Sends the signals that have been held back for long enough.

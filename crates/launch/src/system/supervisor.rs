@@ -120,7 +120,7 @@ impl<'a> Supervisor<'a> {
                 && is_written
                 && front.head.running().all(|other| other == id)
             {
-                self.ranks.deliver(id);
+                self.ranks.end_adopted(id, Some(front.status()).filter(|_| !self.interrupted));
             }
             if closing_by.is_some()
                 && (self.links.is_idle() || is_overdue)

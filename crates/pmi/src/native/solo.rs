@@ -6,7 +6,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
@@ -15,6 +16,9 @@ use super::client::Client;
 use super::connection::send;
 use super::protocol::{Contact, RankId, TASK_VARIABLE, VERSION};
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
+
+/// `srun` drops the output that is on its way when a task is killed, so the launcher's message gets this long.
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// What a process is that starts its own launcher.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,11 +32,11 @@ pub enum Starter {
 /// Gives `job` the ability to spawn.
 pub fn with_own_launcher(job: Box<dyn Job>, starter: Starter) -> Box<dyn Job> {
     let (client, launcher, names) = Default::default();
-    Box::new(Solo { job, starter, client, launcher, names })
+    Box::new(Solo { job: job.into(), starter, client, launcher, names })
 }
 
 struct Solo {
-    job: Box<dyn Job>,
+    job: Arc<dyn Job>,
     starter: Starter,
     client: OnceLock<Client>,
     launcher: Mutex<Option<Child>>,
@@ -90,12 +94,29 @@ impl Solo {
             ));
         }
         *launcher = Some(child);
+        if self.starter == Starter::Task {
+            self.abort_on_failure(ours)?;
+        }
         let contact = Contact { id: RankId { job: 0, rank: 0 }, node: 0, network: 0, file: None, secret };
         let client =
             Client::join(contact)?.ok_or_else(|| Error("the new launcher refused its starter".into()))?;
         let mut names = lock(&self.names);
         names.drain().try_for_each(|(service, port)| client.tell_name(&service, &port).map(drop))?;
         Ok(self.client.get_or_init(|| client))
+    }
+
+    /// Ends this job when a spawned one has failed, for which the launcher sends the exit status on `socket`.
+    fn abort_on_failure(&self, mut socket: UnixStream) -> Result<()> {
+        let job = Arc::clone(&self.job);
+        let watch = move || {
+            let mut status = [0];
+            if socket.read_exact(&mut status).is_ok() {
+                std::thread::sleep(OUTPUT_GRACE);
+                job.abort(status[0].into(), "");
+            }
+        };
+        let thread = tutti_os::thread::spawn_quiet("tutti-spawner", watch);
+        thread.map(drop).map_err(|error| Error(format!("cannot start a thread: {error}")))
     }
 
     /// Whoever ends every process that there is. The launcher of a task ends its own when the task is gone.
