@@ -113,6 +113,7 @@ impl<'a> Supervisor<'a> {
         loop {
             self.settle()?;
             let (now, closing_by) = (Instant::now(), self.closing.map(|(_, until)| until));
+            self.front.iter_mut().for_each(|front| front.head.settled(now));
             let is_overdue = closing_by.is_some_and(|until| until <= now);
             let is_written = self.front.as_ref().is_none_or(|front| front.is_idle());
             // When the adopted process ends, Slurm kills this one. So it goes last, after the output of the others.

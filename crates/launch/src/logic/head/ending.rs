@@ -79,6 +79,16 @@ impl Head {
         }
     }
 
+    /// Tells the time after a batch of messages. If they began the end, the ranks' grace counts from now, since a
+    /// monitor may have taken seconds over its report.
+    pub fn settled(&mut self, now: Instant) {
+        if let Phase::Ending { since, until, .. } = &mut self.phase
+            && *since == self.now
+        {
+            (*since, *until) = (now, now + (*until - *since));
+        }
+    }
+
     /// Handles a signal that `mpirun` got.
     pub fn signal(&mut self, signal: i32) {
         match self.phase {
