@@ -38,3 +38,6 @@ pub mod windows;
 pub use abi::{Abi, PerAbi};
 pub use attributes::callbacks;
 pub use handle::Kind;
+
+#[global_allocator]
+static ALLOCATOR: tutti_os::limits::Allocator = tutti_os::limits::Allocator;

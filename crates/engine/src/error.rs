@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use tutti_os::limits;
+
 /// The result of an MPI operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -113,7 +115,12 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, cause: impl fmt::Display) -> Self {
-        Self(Box::new((class, cause.to_string())))
+        let mut cause = cause.to_string();
+        // The cause may quote an error that names the limit already.
+        if class == Class::NoMem && !cause.contains("`ulimit") {
+            cause += &limits::InForce(limits::MEMORY).to_string();
+        }
+        Self(Box::new((class, cause)))
     }
 
     /// The standard's class.

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 
 use tutti_engine::{Class, Error};
+use tutti_os::limits::{InForce, Limit};
 
 /// The error for a system call that failed while trying to do `what`.
 pub(crate) fn failure(cause: io::Error, what: impl Display) -> Error {
@@ -20,7 +21,8 @@ pub(crate) fn failure(cause: io::Error, what: impl Display) -> Error {
         Some(libc::EFAULT) => Class::Buffer,
         _ => Class::Io,
     };
-    Error::new(class, format_args!("cannot {what}: {cause}"))
+    let limits = InForce(if cause.raw_os_error() == Some(libc::EFBIG) { &[Limit::FileSize] } else { &[] });
+    Error::new(class, format_args!("cannot {what}: {cause}{limits}"))
 }
 
 /// Repeats a system call for as long as signals interrupt it.

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use rustix::fs::{Advice, FallocateFlags};
+use rustix::fs::{Advice, FallocateFlags, OFlags};
 use tutti_engine::{Error, Result};
+use tutti_os::limits::Limit;
 
 use crate::failure::{failure, retry};
 use crate::filesystem::{Filesystem, Kind, is_on_lustre};
@@ -36,6 +37,8 @@ pub(crate) struct Storage {
     locking: Mutex<()>,
     /// Whether this process has changed the file since it last flushed it.
     dirty: AtomicBool,
+    /// What `ulimit -f` allowed when the file was opened. It does not apply to devices.
+    size_limit: Option<u64>,
 }
 
 /// A range of the file, locked until this is dropped.
@@ -47,8 +50,9 @@ pub(crate) struct Lock<'a> {
 
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
-        // If this fails, closing the descriptor still releases the range, and reports lost writes.
-        let _ = self.storage.set_lock(libc::F_OFD_SETLKW, libc::F_UNLCK, self.range);
+        // Other ranks would wait for the range for ever. If both ways fail, closing the file still releases it.
+        let unlocked = self.storage.set_lock(libc::F_OFD_SETLKW, libc::F_UNLCK, self.range);
+        let _ = unlocked.or_else(|_| self.storage.reopen());
     }
 }
 
@@ -78,6 +82,9 @@ impl Storage {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         Ok(Self {
             filesystem: Filesystem::of(&file, kind),
+            size_limit: Limit::FileSize
+                .get()
+                .filter(|_| file.metadata().is_ok_and(|status| status.is_file())),
             file,
             path,
             readable,
@@ -89,6 +96,15 @@ impl Storage {
 
     pub fn failure(&self, cause: io::Error, what: impl std::fmt::Display) -> Error {
         failure(cause, format_args!("{what} {:?}", self.path))
+    }
+
+    /// Refuses to reach `size` bytes if the kernel would answer with SIGXFSZ, which kills the process.
+    fn check_size(&self, size: u64) -> Result<()> {
+        if self.size_limit.is_some_and(|limit| size > limit) {
+            let cause = io::Error::from_raw_os_error(libc::EFBIG);
+            return Err(self.failure(cause, format_args!("reach {size} bytes in")));
+        }
+        Ok(())
     }
 
     /// Moves `length` bytes at `offset`, and returns how many: all, unless a read meets the end of the file.
@@ -107,6 +123,10 @@ impl Storage {
         while done < length {
             let (at, rest, left) =
                 (offset as i64 + done as i64, memory.wrapping_add(done).cast(), length - done);
+            // A write that starts below the limit is only cut short.
+            if direction == Direction::Write {
+                self.check_size(at as u64 + 1)?;
+            }
             // SAFETY: this is the rest of the caller's memory.
             let result = retry(|| unsafe {
                 match direction {
@@ -137,6 +157,16 @@ impl Storage {
         retry(|| unsafe { libc::fcntl(self.file.as_raw_fd(), command, &range) } as isize).map(drop)
     }
 
+    /// Puts a new open file behind the descriptor, which releases the old one's locks.
+    fn reopen(&self) -> io::Result<()> {
+        let descriptor = self.file.as_raw_fd();
+        let access = rustix::fs::fcntl_getfl(&self.file)? & OFlags::RWMODE;
+        let fresh =
+            rustix::fs::open(format!("/proc/self/fd/{descriptor}"), access | OFlags::CLOEXEC, 0.into())?;
+        // SAFETY: the descriptor stays open on the same file, and every access gives its own offset.
+        retry(|| unsafe { libc::dup3(fresh.as_raw_fd(), descriptor, libc::O_CLOEXEC) } as isize).map(drop)
+    }
+
     /// Waits for a range, given by its start and length. Readers share it.
     pub fn lock(&self, direction: Direction, range: (isize, usize)) -> io::Result<Lock<'_>> {
         let threads = tutti_os::sync::lock(&self.locking);
@@ -155,13 +185,20 @@ impl Storage {
             .map_err(|cause| self.failure(cause, "get the size of"))
     }
 
+    /// As [`Storage::check_size`], for calls that may leave a file over the limit as long as they do not extend it.
+    fn check_growth(&self, size: u64) -> Result<()> {
+        self.check_size(size).or_else(|error| if size <= self.size()? { Ok(()) } else { Err(error) })
+    }
+
     pub fn set_size(&self, size: u64) -> Result<()> {
+        self.check_growth(size)?;
         self.dirty.store(true, Relaxed);
         self.file.set_len(size).map_err(|cause| self.failure(cause, format_args!("set the size {size} for")))
     }
 
     /// Reserves space for the first `size` bytes, and keeps what they hold.
     pub fn preallocate(&self, size: u64) -> Result<()> {
+        self.check_growth(size)?;
         self.dirty.store(true, Relaxed);
         let allocate = || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, size);
         let result = match if size == 0 { Ok(()) } else { rustix::io::retry_on_intr(allocate) } {

@@ -9,6 +9,7 @@ pub mod doorbell;
 pub mod fence;
 pub mod fork;
 pub mod host;
+pub mod limits;
 pub mod lock;
 pub mod memory;
 pub mod reactor;

@@ -7,6 +7,8 @@ use std::ptr::NonNull;
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
+use crate::limits::{self, InForce, Limit};
+
 /// The size of a page.
 pub fn page_size() -> usize {
     rustix::param::page_size()
@@ -26,6 +28,12 @@ impl SharedMemory {
 
     /// Changes the length.
     pub fn resize(&self, len: usize) -> io::Result<()> {
+        // The kernel would raise SIGXFSZ, which kills the process.
+        if Limit::FileSize.get().is_some_and(|most| len as u64 > most) {
+            let (size, limit) = (len.div_ceil(1024), InForce(&[Limit::FileSize]));
+            let why = format!("{size} KiB of shared memory count as a file that is too large{limit}");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+        }
         Ok(ftruncate(&self.0, len as u64)?)
     }
 
@@ -38,7 +46,8 @@ impl SharedMemory {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
         let start =
-            unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, &self.0, offset as u64) }?;
+            unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, &self.0, offset as u64) };
+        let start = start.map_err(|error| limits::name_in(error, &[Limit::AddressSpace]))?;
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Mapping { start, len })
     }

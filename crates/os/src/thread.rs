@@ -4,9 +4,13 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
 
+use crate::limits::{self, Limit};
+
 /// Starts a thread that never takes one of the process's signals, so that handlers run where the user expects.
 pub fn spawn_quiet(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     without_signals(|| Builder::new().name(name.into()).spawn(work))
+        // The error is the same whether there is no room for the stack or there are too many threads.
+        .map_err(|error| limits::name_in(error, &[Limit::AddressSpace, Limit::Data, Limit::Processes]))
 }
 
 /// Runs `work` with this thread's signals held back.

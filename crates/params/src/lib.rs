@@ -9,6 +9,8 @@
 mod counted;
 mod file;
 mod framework;
+#[cfg(test)]
+mod fuzz;
 mod handover;
 pub mod launcher;
 mod open_mpi;

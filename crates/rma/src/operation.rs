@@ -94,11 +94,16 @@ impl Operation {
 
     /// The kernel for packed operands. There is one if there is any data.
     pub(crate) fn kernel(self) -> Kernel {
+        self.find_kernel().expect("the operation was checked")
+    }
+
+    /// The same for an operation that a peer has sent, which has not been checked.
+    pub(crate) fn find_kernel(self) -> Option<Kernel> {
         let operand = match self.index {
             Some(index) => Datatype::value_index(self.value.datatype(), index.datatype()),
             None => Some(self.value.datatype().clone()),
         };
-        operand.and_then(|operand| self.op.kernel(&operand)).expect("the origin checked the operation")
+        operand.and_then(|operand| self.op.kernel(&operand))
     }
 }
 

@@ -113,7 +113,7 @@ async fn obtain(comm: &Comm, neighbours: &[Rank], len: Option<usize>) -> Result<
     let len = || len.ok_or(io::Error::from(io::ErrorKind::OutOfMemory));
     let memory = if neighbours[0] == comm.rank() {
         let memory = len().and_then(|len| SharedMemory::new("tutti-window", len));
-        share::give(comm, &neighbours[1..], memory.as_ref().ok()).await?;
+        share::give(comm, &neighbours[1..], &memory).await?;
         memory
     } else {
         share::take(comm, neighbours[0]).await?

@@ -21,13 +21,15 @@ fn folder(channel: &Channel) -> Option<PathBuf> {
     (!folder.is_empty()).then(|| folder.into())
 }
 
-/// Gives `memory` to each of `takers`, or tells them that there is none.
-pub async fn give(channel: &Channel, takers: &[Rank], memory: Option<&SharedMemory>) -> Result<()> {
+/// Gives `memory` to each of `takers`, or tells them why there is none.
+pub async fn give(channel: &Channel, takers: &[Rank], memory: &io::Result<SharedMemory>) -> Result<()> {
     let folder = folder(channel);
     for &taker in takers {
         let (invitation, _) = channel.recv_vec(taker, TAG).await?;
         let deliver = || -> io::Result<()> {
-            let memory = memory.ok_or_else(|| io::Error::other("the node's first rank could not make it"))?;
+            let memory = memory
+                .as_ref()
+                .map_err(|why| io::Error::other(format!("the node's first rank could not make it: {why}")))?;
             let (token, name): (&Nonce, _) =
                 invitation.split_first_chunk().ok_or(io::ErrorKind::NotConnected)?;
             let connection = Connection::open(&String::from_utf8_lossy(name), folder.as_deref())?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
 use tutti_engine::{Comm, Error, Rank, Result, error};
+use tutti_os::limits::{InForce, Limit};
 
 use crate::control::Gate;
 use crate::epochs::Epochs;
@@ -110,7 +111,15 @@ impl Window {
         drop(segment.take_memory());
         let ranks = || (0..comm.size()).map(Rank::from);
         if flavor == Flavor::Shared && !ranks().all(|rank| segment.part(rank).is_some()) {
-            let why = segment.obstacle().map_or("they are not all on one node".into(), ToString::to_string);
+            let is_one_node =
+                comm.group().members().iter().all(|&peer| comm.engine().directory().is_nearby(peer));
+            let why = match segment.obstacle() {
+                Some(obstacle) => obstacle.to_string(),
+                None if is_one_node => {
+                    format!("another rank could not map it{}", InForce(&[Limit::AddressSpace]))
+                }
+                None => "they are not all on one node".into(),
+            };
             return Err(error!(RmaShared, "the ranks of comm cannot share memory: {why}"));
         }
         let (base, len) = match memory {

@@ -195,4 +195,10 @@ mod tests {
         assert!((0..1000).filter(is_refused).count() > 50);
         assert!(decode(&prefix(&Header::default(), LONGEST + 1), &mut Dice(0)).is_err());
     }
+
+    #[test]
+    fn fuzzed_streams_take_little_memory() {
+        let samples = (0..4).map(|seed| stream(&mut Dice(seed)).1);
+        tutti_fuzz::Fuzzer::new(samples).run(|bytes| decode(bytes, &mut Dice(bytes.len() as u64)).is_ok());
+    }
 }

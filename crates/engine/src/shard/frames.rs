@@ -111,3 +111,20 @@ impl Note {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_notes_read_back_as_themselves() {
+        let samples = (3..=12).map(|kind| [&[kind][..], &[1; 32]].concat());
+        tutti_fuzz::Fuzzer::new(samples).run(|frame| {
+            let note = frame.split_first().and_then(|(&kind, payload)| Note::decode(kind, payload));
+            let again =
+                note.map(Note::encode).and_then(|(kind, words)| Note::decode(kind, words.as_flattened()));
+            assert_eq!(again, note);
+            note.is_some()
+        });
+    }
+}

@@ -24,6 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -69,10 +70,13 @@ static bool is_from_loader(const struct seccomp_notif *call) {
     return false;
 }
 
-/* Leaves out the uses of a call that Linux never fails, and the output by which the job is judged. */
+/* Leaves out the uses of a call that Linux never fails or Tutti does not make, and the output by which the job is judged. */
 static bool can_fail(const struct seccomp_notif *call) {
     int number = call->data.nr, command = call->data.args[1];
     if (number == SYS_futex) return (command & FUTEX_CMD_MASK) == FUTEX_WAIT || (command & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+    /* Rust's own start-up code maps a small stack for signals, and panics if it cannot. */
+    if (number == SYS_mmap) return !(call->data.args[3] & MAP_STACK) || call->data.args[1] > 1 << 20;
+    if (number == SYS_epoll_ctl) return command == EPOLL_CTL_ADD;
     if (number == SYS_fcntl) return command == F_DUPFD_CLOEXEC || command == F_OFD_SETLKW;
     if (number != SYS_read && number != SYS_write && number != SYS_readv && number != SYS_writev) return true;
     char path[64], target[32] = "";

@@ -411,21 +411,7 @@ fn damaged_frames_are_refused_or_read_exactly() {
         check_parser::<(u32, Call)>,
         check_parser::<(u32, Reply)>,
     ];
-    let (mut dice, mut accepted, rounds) = (Dice(1), 0, 20_000);
-    for _ in 0..rounds {
-        let mut bytes = samples[dice.below(samples.len())].clone();
-        for _ in 0..=dice.below(3) {
-            let at = dice.below(bytes.len());
-            match dice.below(5) {
-                0 => bytes.truncate(at + 1),
-                1 => bytes.insert(at, dice.below(256) as u8),
-                2 => bytes[at] = 0xff,
-                _ => bytes[at] = dice.below(16) as u8,
-            }
-        }
-        accepted += usize::from(parsers.map(|parser| parser(&bytes)).contains(&true));
-    }
-    assert!((rounds / 20..rounds / 2).contains(&accepted), "{accepted}");
+    tutti_fuzz::Fuzzer::new(samples).run(|bytes| parsers.map(|parser| parser(bytes)).contains(&true));
     let oversized = decode::<Knock>(&u32::MAX.to_le_bytes(), GREETING_LIMIT).unwrap_err();
     assert!(oversized.to_string().contains("over the limit"));
 }

@@ -52,13 +52,17 @@ impl Channel {
         }
     }
 
-    /// Writes what it can. If the other end is gone, the bytes are dropped, and reading tells the owner.
+    /// Writes what it can. If a write fails, the bytes are dropped, and reading tells the owner.
     pub(super) fn flush(&mut self) {
         while !self.outbox.is_empty() {
             match (&self.file).write(self.outbox.as_slices().0) {
                 Ok(written) => drop(self.outbox.drain(..written)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(_) => (self.outbox, self.broken) = (VecDeque::new(), true),
+                Err(_) => {
+                    (self.outbox, self.broken) = (VecDeque::new(), true);
+                    // If the other end of a socket is still there, it must not wait for the bytes. A pipe refuses this.
+                    let _ = rustix::net::shutdown(&self.file, rustix::net::Shutdown::Write);
+                }
             }
         }
         if self.waits_to_write == self.outbox.is_empty() {

@@ -130,8 +130,9 @@ impl Pmix {
     pub fn connect(library: &str) -> Result<Option<(Self, Identity)>> {
         let functions = Functions::load(library).map_err(|error| {
             Error(format!(
-                "the launcher speaks PMIx, but its library cannot be loaded ({error}); install libpmix, or give \
+                "the launcher speaks PMIx, but its library cannot be loaded ({error}){}; install libpmix, or give \
                  its path in the setting {}",
+                tutti_os::limits::InForce(tutti_os::limits::MEMORY),
                 super::PMIX_LIBRARY.name()
             ))
         })?;

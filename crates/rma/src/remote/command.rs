@@ -5,6 +5,7 @@
 
 use tutti_datatype::{Builtin, Predefined};
 
+use crate::atomics::WIDEST;
 use crate::{Action, Lock, Operation};
 
 /// The most bytes that a short access has, and the fill at which a message is sent.
@@ -37,6 +38,17 @@ pub struct Access {
 }
 
 impl Access {
+    /// Whether an origin could have made it.
+    fn is_valid(&self) -> bool {
+        let fits_action = match self.action {
+            Action::Copy => true,
+            Action::Update(operation) => operation.find_kernel().is_some(),
+            Action::CompareSwap => self.fetched <= WIDEST && self.sent == 2 * self.fetched,
+        };
+        let total = self.layout.checked_add(self.sent).and_then(|sum| sum.checked_add(self.fetched));
+        fits_action && total.is_some() && (self.is_short() || self.touched() > 0)
+    }
+
     pub fn is_short(&self) -> bool {
         self.layout + self.sent + self.fetched <= SHORT
     }
@@ -119,12 +131,46 @@ impl Command {
             _ => return None,
         };
         let mut number = || take_number(input);
-        Some(Self::Access(Access {
-            action,
-            address: number()?,
-            layout: number()?,
-            sent: number()?,
-            fetched: number()?,
-        }))
+        let access =
+            Access { action, address: number()?, layout: number()?, sent: number()?, fetched: number()? };
+        access.is_valid().then_some(Self::Access(access))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_commands_are_refused_or_can_be_carried_out() {
+        let sum = Operation::new(Builtin::Sum, Predefined::Double.datatype()).unwrap();
+        let access = |action, sent, fetched| {
+            Command::Access(Access { action, address: 4096, layout: 0, sent, fetched })
+        };
+        let commands = [
+            access(Action::Copy, 1 << 20, 0),
+            access(Action::Update(sum), 16, 16),
+            access(Action::CompareSwap, 16, 8),
+            Command::Lock(Lock::Shared),
+        ];
+        let encode = |command: Command| {
+            let mut bytes = Vec::new();
+            command.encode(&mut bytes);
+            bytes
+        };
+        tutti_fuzz::Fuzzer::new(commands.map(encode)).run(|mut input| {
+            let command = Command::decode(&mut input);
+            if let Some(Command::Access(access)) = command {
+                assert!(access.is_short() || access.pieces().next().is_some());
+                match access.action {
+                    Action::Update(operation) => drop(operation.kernel()),
+                    Action::CompareSwap => {
+                        assert!(access.fetched <= WIDEST && access.sent >= 2 * access.fetched)
+                    }
+                    Action::Copy => {}
+                }
+            }
+            command.is_some()
+        });
     }
 }

@@ -101,6 +101,9 @@ impl Server {
             [] => (access.touched(), Datatype::byte().clone()),
             _ => (take_number(&mut layout).ok_or_else(malformed)?, Datatype::decode(&mut layout)?),
         };
+        if !datatype.packed_size(count).is_ok_and(|size| size >= access.touched()) {
+            return Err(malformed());
+        }
         let place = Place { address: access.address, count, datatype: &datatype };
         if !lock(&self.shared.exposure).covers(&place) {
             self.refused.get_or_insert(access.address);

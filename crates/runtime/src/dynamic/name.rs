@@ -75,4 +75,15 @@ mod tests {
         assert_eq!(name.addresses[0].to_string(), "192.0.2.1:50000");
         assert_eq!(PortName::parse(&format!("{name}\n")), Some(name));
     }
+
+    #[test]
+    fn fuzzed_names_print_as_they_were_read() {
+        let addresses = ["192.0.2.1:5", "[fd00::1]:5"].map(|it| it.parse().unwrap()).into();
+        let name = PortName { place: [1; 16], secret: Secret::from_bytes([2; 32]), addresses };
+        tutti_fuzz::Fuzzer::new([name.to_string()]).run_on_text(|text| {
+            PortName::parse(text)
+                .map(|name| assert_eq!(PortName::parse(&name.to_string()), Some(name)))
+                .is_some()
+        });
+    }
 }

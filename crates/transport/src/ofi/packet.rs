@@ -74,3 +74,21 @@ impl Loan {
             .then_some((Self { from: Remote { address, key }, len: len as usize }, rest))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_packets() {
+        let head = Head { token: 1, sender: 2, flags: DATA | LENDS, number: 3, taken: 4 };
+        let loan = Loan { from: Remote { address: 5, key: 6 }, len: 7 };
+        tutti_fuzz::Fuzzer::new([[head.encode(), loan.encode()].concat()]).run(|packet| {
+            let Some((head, body)) = Head::split(packet) else { return false };
+            let Some((loan, rest)) = Loan::split(body) else { return false };
+            assert_eq!([&head.encode()[..], &loan.encode(), rest].concat(), packet);
+            assert!(loan.len <= crate::framing::LONGEST);
+            true
+        });
+    }
+}

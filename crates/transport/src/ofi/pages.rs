@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use tutti_os::limits::{InForce, MEMORY};
 
 use super::endpoint::{Endpoint, Local, Registration};
 use super::sys;
@@ -25,7 +26,7 @@ impl Pages {
         unsafe {
             let start =
                 mm::mmap_anonymous(null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
-                    .map_err(|error| Error(format!("cannot map {len} bytes: {error}")))?;
+                    .map_err(|error| Error(format!("cannot map {len} bytes: {error}{}", InForce(MEMORY))))?;
             let _ = mm::madvise(start, len, Advice::LinuxDontFork);
             let mut pages = Self { start: start.cast(), len, registration: None };
             if endpoint.needs_local_registration() {

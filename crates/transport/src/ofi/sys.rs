@@ -4,6 +4,8 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
+use tutti_os::limits::{InForce, MEMORY};
+
 use crate::{Error, Result};
 
 pub const MSG: u64 = 1 << 1;
@@ -285,7 +287,7 @@ impl Library {
         unsafe {
             let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
             if library.is_null() {
-                return Err(Error(text(libc::dlerror())));
+                return Err(Error(format!("{}{}", text(libc::dlerror()), InForce(MEMORY))));
             }
             Ok(Self {
                 version: function(library, c"fi_version", c"FABRIC_1.0")?,

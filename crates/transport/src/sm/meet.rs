@@ -242,3 +242,21 @@ impl Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_offer_maps_only_memory_that_is_there() {
+        use super::super::segment::{Front, Slot};
+        let layout = Layout { pool: 1 << 18, ring: 1 << 16 };
+        let memory = tutti_os::memory::SharedMemory::new("test", layout.slot_offset(2)).unwrap();
+        let offer = Offer { layout, slot: 1, fenced: true, cookie_address: 8, cookie: [1; 16] };
+        tutti_fuzz::Fuzzer::new([offer.encode()]).run(|message| {
+            Offer::decode(message).is_ok_and(|Offer { layout, slot, .. }| {
+                Front::map(&memory, layout).is_ok() & Slot::map(&memory, layout, slot).is_ok()
+            })
+        });
+    }
+}

@@ -111,6 +111,7 @@ impl Node {
             17..=64 => (8 << 10, 2 << 20),
             _ => (4 << 10, 1 << 20),
         };
+        let Layout { pool, ring } = Layout { pool, ring }.within_limits(directory.ranks_on_node());
         let chosen =
             |setting, default: usize| Some(registry.get(setting)).filter(|&size| size > 0).unwrap_or(default);
         let layout = Layout {

@@ -3,6 +3,7 @@
 use std::io;
 
 use tutti_os::doorbell::Doorbell;
+use tutti_os::limits::Limit;
 use tutti_os::memory::{Mapping, SharedMemory, page_size};
 use tutti_os::sync::{Apart, AtomicU32};
 
@@ -14,6 +15,9 @@ use super::ring::{Cell, Control};
 
 /// The most shards that a rank can have. A segment has room for all, since untouched pages cost nothing.
 pub const MAX_SHARDS: usize = 4;
+/// The largest sizes that the settings allow. With them no offset in a segment can overflow.
+pub const LARGEST_POOL: usize = 256 << 20;
+pub const LARGEST_RING: usize = 1 << 20;
 
 /// What peers see of one shard.
 #[repr(C)]
@@ -50,7 +54,21 @@ impl Layout {
     /// Whether a segment can have this layout.
     pub fn is_valid(&self) -> bool {
         let paged = |bytes: usize| bytes > 0 && bytes.is_multiple_of(page_size());
-        paged(self.pool) && paged(self.ring)
+        paged(self.pool) && paged(self.ring) && self.pool <= LARGEST_POOL && self.ring <= LARGEST_RING
+    }
+
+    /// Shrinks it, as far as it can be, until a segment for `ranks` ranks fits `ulimit -f`, and the segments of all of
+    /// them take at most a quarter of `ulimit -v`.
+    pub fn within_limits(mut self, ranks: usize) -> Self {
+        let shares = [Limit::FileSize.get(), Limit::AddressSpace.get().map(|bytes| bytes / 4 / ranks as u64)];
+        let most = shares.into_iter().flatten().min().unwrap_or(u64::MAX);
+        while self.slot_offset(ranks) as u64 > most
+            && (self.pool > pool::SMALLEST_POOL || self.ring > page_size())
+        {
+            self =
+                Self { pool: pool::SMALLEST_POOL.max(self.pool / 2), ring: page_size().max(self.ring / 2) };
+        }
+        self
     }
 
     fn pool_offset(&self, shard: usize) -> usize {

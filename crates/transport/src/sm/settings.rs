@@ -2,6 +2,8 @@
 
 use tutti_params::Setting;
 
+use super::segment::{LARGEST_POOL, LARGEST_RING};
+
 /// See the help.
 pub static EAGER_LIMIT: Setting<usize> = Setting::size(
     "btl_sm_eager_limit",
@@ -17,7 +19,7 @@ pub static POOL_SIZE: Setting<usize> = Setting::size(
     0,
     "The shared memory that each rank has for payloads in flight. 0 chooses by the number of ranks on the node.",
 )
-.range(0, 256 << 20);
+.range(0, LARGEST_POOL);
 
 /// See the help.
 pub static RING_SIZE: Setting<usize> = Setting::size(
@@ -25,7 +27,7 @@ pub static RING_SIZE: Setting<usize> = Setting::size(
     0,
     "The ring from one rank to another, at 64 bytes a frame. 0 chooses by the number of ranks on the node.",
 )
-.range(0, 1 << 20);
+.range(0, LARGEST_RING);
 
 /// See the help.
 pub static SINGLE_COPY: Setting<&str> = Setting::choice(

@@ -111,4 +111,15 @@ mod tests {
             assert_eq!(read_answer(&reply, &damaged(&call, &mut dice), &secret), None);
         }
     }
+
+    #[test]
+    fn fuzzed_claims_with_a_true_proof_do_no_harm() {
+        let (secret, caller) = (Secret::from_bytes([7; 32]), Identity { job: [3; 16], rank: 0 });
+        let call = Call { caller, shard: 2, host: "node1".into() }.encode(b"hello", [2; 16], &secret);
+        tutti_fuzz::Fuzzer::new([&call[..CALL - size_of::<Proof>()]]).run(|claim| {
+            let proven = [claim, &secret.prove(&[b"tcp caller", b"hello", claim])].concat();
+            check_greeting(claim, caller).is_ok()
+                | Call::decode(&proven, b"hello", |_| secret.clone()).is_some()
+        });
+    }
 }

@@ -162,4 +162,12 @@ mod tests {
         rank(&mut addresses, &host(), true);
         assert!(addresses[0].ip().is_loopback());
     }
+
+    #[test]
+    fn fuzzed_listings_and_networks() {
+        let listing = "node1\n10.1.0.2:7000\n[fd00::2]:7000";
+        tutti_fuzz::Fuzzer::new([listing]).run(|bytes| Listing::decode(bytes).is_some());
+        let lists = ["eth0,lo", "fd00::/8, 172.16.0.0/12"];
+        tutti_fuzz::Fuzzer::new(lists).run_on_text(|list| select(&host(), list, "").is_ok());
+    }
 }
