@@ -45,6 +45,6 @@ fn a_system_call_may_fail_over_tcp() {
 #[test]
 fn a_call_of_libfabric_may_fail() {
     if has_programs("libfabric", &["fi_info"]) {
-        survives(Injector::fabric_faults, "fi_av_insert fi_send fi_recv");
+        survives(Injector::fabric_faults, "fi_av_insert fi_send fi_recv completion");
     }
 }

@@ -317,7 +317,11 @@ impl Endpoint {
         let mut failure = sys::CqError::default();
         // SAFETY: the queue is open, and there is room for an error.
         match unsafe { ((*self.cq).0.readerr)(self.cq.raw(), &mut failure, 0) } {
-            1 => Ended::Badly(failure.entry, self.library.error("a transfer", failure.err.abs())),
+            1 => Ended::Badly(
+                failure.entry,
+                failure.err.abs(),
+                self.library.error("a transfer", failure.err.abs()),
+            ),
             _ => Ended::Well(&[]),
         }
     }
@@ -326,5 +330,6 @@ impl Endpoint {
 /// What one look at the completion queue found.
 pub enum Ended<'a> {
     Well(&'a [sys::CqEntry]),
-    Badly(sys::CqEntry, Error),
+    /// With libfabric's number for the error.
+    Badly(sys::CqEntry, c_int, Error),
 }

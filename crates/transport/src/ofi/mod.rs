@@ -305,7 +305,15 @@ impl Ofi {
         match ended {
             Ended::Well(entries) => (entries.iter().filter_map(|entry| Some((work(entry)?, entry.len))))
                 .try_for_each(|(work, len)| self.finish(work, Ok(len), sink)),
-            Ended::Badly(entry, why) => work(&entry).map_or(Ok(()), |work| self.finish(work, Err(why), sink)),
+            Ended::Badly(entry, code, why) => match work(&entry) {
+                // Only a stranger sends what does not fit, and a receive that is cancelled had no packet.
+                Some(work @ Work::Receive(_))
+                    if [sys::ETRUNC, libc::EMSGSIZE, libc::ECANCELED].contains(&code) =>
+                {
+                    self.finish(work, Ok(0), sink)
+                }
+                work => work.map_or(Ok(()), |work| self.finish(work, Err(why), sink)),
+            },
         }
     }
 
@@ -314,8 +322,13 @@ impl Ofi {
         match work {
             Work::Receive(slot) => {
                 self.fabric.unposted.push(slot);
-                // Only a stranger sends what does not fit, or lacks the token.
-                let buffer = self.fabric.buffer(slot, result.map_or(0, |len| len.min(PACKET)));
+                let len = match result {
+                    Ok(len) => len.min(PACKET),
+                    // A peer may exit in the middle of its last packet.
+                    Err(_) if self.peers.iter().flatten().any(|peer| peer.farewell.is_some()) => 0,
+                    Err(why) => return Err(Error(format!("lost a packet over libfabric: {why}"))),
+                };
+                let buffer = self.fabric.buffer(slot, len);
                 // SAFETY: the receive has filled this much, and the buffer is not posted again before the next poll.
                 let packet = Head::split(unsafe { std::slice::from_raw_parts(buffer.start, buffer.len) });
                 let Some((head, body)) = packet.filter(|(head, _)| head.token == self.token) else {
@@ -330,9 +343,12 @@ impl Ofi {
             }
             Work::Send(slot) => {
                 let Parcel { to, flags, .. } = self.fabric.parcels[slot];
-                self.fabric.release(self.peers[to.index()].as_deref_mut().expect("it was met"), slot);
+                let peer = self.peers[to.index()].as_deref_mut().expect("it was met");
+                self.fabric.release(peer, slot);
+                // The peer may be waiting for an answer too, but one that is told of this rank's leave may have exited.
+                let is_needed = flags & packet::DATA != 0 || peer.farewell.is_none();
                 match result {
-                    Err(why) if flags & packet::DATA != 0 => self.serve(to, sink, |_, _, _| Err(why)),
+                    Err(why) if is_needed => self.serve(to, sink, |_, _, _| Err(why)),
                     _ => Ok(()),
                 }
             }

@@ -30,6 +30,7 @@ pub const RM_ENABLED: c_int = 2;
 pub const CQ_FORMAT_MSG: c_int = 2;
 pub const ENABLE: c_int = 6;
 pub const EAVAIL: isize = 259;
+pub const ETRUNC: c_int = 265;
 pub const ANY_ADDRESS: u64 = u64::MAX;
 
 /// A function or a pointer that is never used.
