@@ -53,10 +53,7 @@ impl Access {
                 .storage
                 .failure(cause, "lock (set io_filesystem=parallel if its caches are coherent)")),
             // A local file system has locks, so other ranks may be sieving, and would undo a write made without one.
-            Err(cause)
-                if self.storage.filesystem.kind == Kind::Local
-                    && cause.raw_os_error() == Some(libc::ENOLCK) =>
-            {
+            Err(cause) if kind == Kind::Local && cause.raw_os_error() == Some(libc::ENOLCK) => {
                 Err(self.storage.failure(cause, "lock"))
             }
             Err(_) => Ok(None),

@@ -1,7 +1,9 @@
-//! Damaged hostfiles, lists, schedulers' variables, topologies and policies.
+//! Damaged hostfiles, rankfiles, lists, schedulers' variables, topologies and policies.
 
 use tutti_fuzz::Fuzzer;
-use tutti_mpi_placement::{Allocation, MAX_HOSTS, Policy, Topology, hosts};
+use tutti_mpi_placement::{
+    Allocation, MAX_HOSTS, MAX_RANKS, Policy, Rankfile, Topology, hosts, parse_rankmap,
+};
 
 /// A short range may stand for as many hosts as a list can name.
 const ALL_HOSTS: usize = 400 * MAX_HOSTS;
@@ -54,4 +56,28 @@ fn policies() {
         assert_eq!(policy.to_string().parse::<Policy>().unwrap().to_string(), policy.to_string());
         results.iter().any(Result::is_ok) | text.parse::<Policy>().is_ok()
     });
+}
+
+#[test]
+fn rankfiles() {
+    let samples = [
+        "rank 0=a slot=1:0-2\r\nrank 1 = +n1 slot=0,3 # the second\n",
+        "rank 1=b slot=0:*\nrank 0=a slot=2\n",
+    ];
+    let topology: Topology = "0-7 core=0-1/2-3/4-5/6-7 socket=0-3/4-7".parse().unwrap();
+    Fuzzer::new(samples).allow_memory(32 << 20).run_on_text(|content| {
+        let Ok(rankfile) = Rankfile::parse("ranks", content) else { return false };
+        let _ = rankfile.hosts(&["a", "b"]);
+        let mut policy = Policy::default();
+        policy.pin_to_rankfile(&rankfile, false);
+        policy.to_string().parse::<Policy>().unwrap().unusable_cpus(&topology, 2);
+        true
+    });
+}
+
+#[test]
+fn rankmaps() {
+    // It may stand for as many ranks as a job can have.
+    let fuzzer = Fuzzer::new(["(vector,(0,2,2),(1,1,3))"]).allow_memory(16 * MAX_RANKS as usize);
+    fuzzer.run_on_text(|text| parse_rankmap(text).is_ok());
 }
