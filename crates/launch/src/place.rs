@@ -328,7 +328,7 @@ impl Cluster {
             let hosts = self.names.iter().zip(counts).filter(|&(_, count)| count > 0);
             self.notices.extend(hosts.map(|(name, count)| format!("[{name}] slots={count}")));
         }
-        let nodes = match self.first_job.take() {
+        let nodes = match self.first_job.take().filter(|_| load.iter().all(|&ranks| ranks == 0)) {
             Some(own) => self.place_first_job(&mut programs, &own)?,
             None => self.place_spawned(&mut programs, load)?,
         };

@@ -1,5 +1,6 @@
 //! Binding to CPUs that the user names: CPU sets, lists for each rank, and the slots of a rankfile.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -76,18 +77,19 @@ impl Policy {
     }
 
     /// What the CPU set and the excluded CPUs leave of `topology`.
-    pub(crate) fn usable(&self, topology: &Topology) -> Result<Topology> {
+    pub(crate) fn usable<'a>(&self, topology: &'a Topology) -> Result<Cow<'a, Topology>> {
+        // A copy would read sysfs again.
+        if self.cpu_set.is_empty() && self.excluded.is_empty() {
+            return Ok(Cow::Borrowed(topology));
+        }
         let chosen = self.cpu_set_units(topology)?.concat();
         let keep = |cpu: &u32| (chosen.is_empty() || chosen.contains(cpu)) && !self.excluded.contains(cpu);
-        topology.narrowed(keep).ok_or_else(|| {
+        topology.narrowed(keep).map(Cow::Owned).ok_or_else(|| {
             Error(format!("no CPU is left without the excluded ones, {}", format_numbers(&self.excluded)))
         })
     }
 
     fn cpu_set_units(&self, topology: &Topology) -> Result<Vec<Vec<u32>>> {
-        if self.cpu_set.is_empty() {
-            return Ok(Vec::new());
-        }
         let units = topology.parts(self.unit());
         let unit = |&index| pick(&units, index, self.unit()).map_err(|error| error.within("the CPU set"));
         self.cpu_set.iter().map(unit).collect()

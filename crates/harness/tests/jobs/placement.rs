@@ -133,6 +133,7 @@ fn hydra_places_ranks_alike() {
         "-machinefile abab ./who",
         "-hostfile a2b1 -n 5 ./who",
         "-host a,b -n 4 ./who",
+        "-launcher fork -hosts a,b ./who",
         "-f a1b2a2 -n 1 ./who : -n 3 ./who : -n 3 ./who",
         "-f a2b1 -ppn 1 -n 3 ./who",
         "-f a2b1 -order-nodes ascending ./who",
@@ -171,6 +172,8 @@ fn each_program_has_its_own_hosts_and_variables() {
         ("-n 1 -x X=1 ./who : -n 1 ./who : -n 1 -x X=3 ./who", "head,X=1 head,X=3 head,X=3"),
         ("X=1 -n 1 --append-env X[:] 2 --prepend-env X[+] 0 ./who", "head,X=0+1:2"),
         ("X=1 -n 1 -envnone ./who : -n 1 ./who", "head head,X=1"),
+        ("-machinefile abab --bind-to none ./who", "a a b b"),
+        ("I_MPI_HYDRA_BOOTSTRAP_EXEC=srun -H a ./who", "a"),
         ("--map-by seq:file=abba -n 1 ./who : ./who", "a b b a"),
         ("--hostfile b : --rankfile relative --hostfile a ./who", "a b"),
     ] {

@@ -112,8 +112,10 @@ pub(super) fn tolerance(mode: &OsStr) -> Result<&OsStr, String> {
 pub(super) fn launcher(request: &mut Request, name: &str) -> Result<(), String> {
     let agent = match name {
         "ssh" | "rsh" => name,
-        // These are what happens by default, in an allocation and on one host.
-        "slurm" | "srun" | "fork" => "",
+        // This is what happens by default in an allocation.
+        "slurm" | "srun" => "",
+        // As in Hydra, whatever a host is called, its ranks run here.
+        "fork" => r#"sh -c 'shift; eval "exec $*"' fork"#,
         _ => {
             return Err(format!(
                 "`{name}` is not ssh, rsh, slurm or fork; --launcher-exec takes any command"

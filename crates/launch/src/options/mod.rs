@@ -14,7 +14,7 @@ mod tests;
 mod values;
 mod variables;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -37,6 +37,13 @@ const MOST_FILES: usize = 64;
 /// Options that only Open MPI has. They tell whose rules an option follows that Hydra has too.
 const OPEN_MPI_ONLY: &str = "x mca gmca omca prtemca oversubscribe nooversubscribe allow-run-as-root H N npernode \
     pernode npersocket rank-by bynode byslot tag-output use-hwthread-cpus cpu-set app prefix display-map";
+
+/// Options that Hydra has too, but whose manual gives them one dash.
+const OPEN_MPI_WITH_TWO_DASHES: &str = "map-by bind-to report-bindings";
+
+/// Options that hold for all programs, although a user might give each its own. Each is its row's first name.
+const FOR_ALL_PROGRAMS: &str =
+    "N npersocket map-by ppr rankfile rank-by bind-to cpus-per-rank cpu-set cpu-bind timeout";
 
 /// What becomes of an option, a variable or a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,6 +163,8 @@ pub(crate) struct Request {
     is_open_mpi: bool,
     /// Whether the option that is being read was written with one dash.
     has_one_dash: bool,
+    /// For each option of [`FOR_ALL_PROGRAMS`] that was given, the program that it stood before, and its value.
+    given_for_all: HashMap<&'static str, (usize, OsString)>,
     /// The program whose options are being read.
     current: Program,
     section: Section,
@@ -260,8 +269,20 @@ impl Request {
         if flag.support == Support::Warns {
             self.ignore(&written, flag.help);
         }
-        self.is_open_mpi |= OPEN_MPI_ONLY.split(' ').any(|own| own == name);
+        let is_among = |list: &str, name: &str| list.split(' ').any(|own| own == name);
         self.has_one_dash = !written.starts_with("--");
+        self.is_open_mpi |= is_among(OPEN_MPI_ONLY, &name)
+            || (!self.has_one_dash && is_among(OPEN_MPI_WITH_TWO_DASHES, &name));
+        if is_among(FOR_ALL_PROGRAMS, flag.names[0])
+            && let Some((program, earlier)) =
+                self.given_for_all.insert(flag.names[0], (self.programs.len(), values[0].clone()))
+            && program < self.programs.len()
+            && earlier != values[0]
+        {
+            let why =
+                format!("That option holds for all programs, and a later one has {}.", values[0].display());
+            self.ignore(&format!("{written} {}", earlier.display()), &why);
+        }
         (flag.apply)(self, &values).map_err(|reason| format!("{written}: {reason}"))
     }
 

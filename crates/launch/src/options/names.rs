@@ -125,18 +125,30 @@ pub(super) static VARIABLES: &[Row] = &[
             changed.map_err(|error| error.0)
         }),
     ),
+    row("MPIEXEC_UNIVERSE_SIZE", Value("usize")),
     row("HYDRA_RMK I_MPI_HYDRA_RMK", Value("rmk")),
     row(
         "HYDRA_LAUNCHER HYDRA_BOOTSTRAP I_MPI_HYDRA_BOOTSTRAP",
         Custom("As `--launcher`, unless `launch_agent` is set.", |it, value, _| match value {
-            "ssh" | "slurm" | "srun" | "fork" => {
+            "ssh" | "slurm" | "srun" => {
                 it.prefers_ssh = value == "ssh";
                 Ok(())
             }
             _ => actions::launcher(it, value),
         }),
     ),
-    row("HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC", Setting("launch_agent")),
+    row(
+        "HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC",
+        Custom("Sets `launch_agent`, unless it names a scheduler's command.", |it, value, _| {
+            match value.rsplit('/').next().unwrap_or(value) {
+                "srun" => Ok(()),
+                name @ ("qrsh" | "pbsdsh" | "pdsh" | "llspawn.stdio") => {
+                    Err(format!("{name} does not take a host and a command as ssh does"))
+                }
+                _ => set(it, settings::AGENT.name(), value.as_ref()),
+            }
+        }),
+    ),
     row(
         "HYDRA_LAUNCHER_EXTRA_ARGS HYDRA_LAUNCH_EXTRA_ARGS I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
         Setting("launch_agent_args"),
@@ -252,6 +264,8 @@ pub(super) static VARIABLES: &[Row] = &[
         "",
         "Ranks are ended with SIGTERM, and a second later SIGKILL.",
     ),
+    warns("MPIEXEC_PREFIX_*", "", "-prepend-pattern labels the output."),
+    warns("MPIEXEC_STDOUTBUF MPIEXEC_STDERRBUF", "line", "Output is passed on line by line."),
     warns("HYDRA_CONFIG_FILE", "", "Pass the file to -configfile."),
     warns("I_MPI_HYDRA_NAMESERVER", "", NO_SERVER),
     warns(

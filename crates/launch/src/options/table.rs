@@ -123,7 +123,7 @@ Works {
         |it, given| universe_size(it, &given[0])?;
     ["display-allocation", "display-devel-allocation"] [] "Say which hosts the job has, and their slots."
         |it, _| it.report_hosts = true;
-    ["launcher", "bootstrap"] ["ssh|rsh|slurm|fork"] "Reach other hosts in this way."
+    ["launcher", "bootstrap"] ["ssh|rsh|slurm|fork"] "Reach other hosts in this way. With fork, their ranks run on this host."
         |it, given| launcher(it, text(&given[0])?)?;
     ["launcher-exec", "bootstrap-exec", "rsh", "r"] ["COMMAND"] "Reach other hosts with this command in the place of ssh."
         |it, given| set(it, settings::AGENT.name(), &given[0])?;

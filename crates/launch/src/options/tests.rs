@@ -101,7 +101,15 @@ fn no_two_rows_share_a_name_and_each_leads_to_a_real_option_or_setting() {
             _ => {}
         }
     }
-    OPEN_MPI_ONLY.split(' ').for_each(|name| assert!(Flag::named(name).is_some(), "{name}"));
+    for name in [OPEN_MPI_ONLY, OPEN_MPI_WITH_TWO_DASHES].iter().flat_map(|list| list.split(' ')) {
+        assert!(Flag::named(name).is_some(), "{name}");
+    }
+    for name in FOR_ALL_PROGRAMS.split(' ') {
+        assert!(
+            Flag::named(name).is_some_and(|flag| flag.names[0] == name && flag.values.len() == 1),
+            "{name}"
+        );
+    }
 }
 
 #[test]
@@ -162,6 +170,8 @@ fn what_has_no_effect_draws_one_message() {
         ("", "--mca rmaps_base_novelty 1 a", "ignoring rmaps_base_novelty, from the command line."),
         ("", "--mca rmaps_base_mapping_policy dist:span a", "expected one of hwthread"),
         ("OMPI_MCA_odls_base_sigkill_timeout=soon", "a", "expected a whole number from 0"),
+        ("", "--timeout 1 a : --timeout 2 b", "ignoring --timeout 1. That option holds for all programs"),
+        ("HYDRA_LAUNCHER_EXEC=/opt/bin/qrsh", "a", "qrsh does not take a host and a command"),
         ("", "-env I_MPI_PIN_DOMAIN core a : b", "ignoring I_MPI_PIN_DOMAIN for one program."),
     ] {
         let request = with_variables(variables, line).unwrap();

@@ -48,7 +48,8 @@ impl Request {
             let Some((at, row)) = find(MCA_NAMES, &said.name) else { continue };
             let (origin, strength) = (format!("{}, from {}", said.name, said.origin), said.source.strength());
             let is_outdone = given.get(&said.name).is_some_and(|other| other.strength >= strength);
-            if !is_outdone && !(said.is_warned_of && matches!(row.effect, Effect::Unknown)) {
+            let is_misspelt = said.is_warned_of && matches!(row.effect, Effect::Unknown);
+            if !is_outdone && !is_misspelt {
                 given.insert(
                     said.name,
                     Given { text: said.text, origin, strength, row: (VARIABLES.len() + at, row) },
@@ -158,6 +159,7 @@ impl Request {
         self.placement = mem::take(&mut self.placement).or(weaker.placement);
         self.default_hosts = weaker.default_hosts;
         self.timeout = self.timeout.or(weaker.timeout);
+        self.universe_size = self.universe_size.or(weaker.universe_size);
         self.env.splice(..0, weaker.env);
         self.withheld.append(&mut weaker.withheld);
         self.warnings.append(&mut weaker.warnings);
