@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use tutti_launch::options::{Flag, OPTIONS, Support, groups};
 use tutti_layout::{LAUNCHERS, WRAPPERS};
 
 use crate::{SUBCOMMANDS, Subcommand, VERSION, launch, print, wrapper};
@@ -32,7 +33,11 @@ fn owned(table: &[(&str, &'static str)]) -> Options {
 }
 
 fn launcher_options() -> Options {
-    tutti_launch::options::OPTIONS.iter().map(|flag| (flag.synopsis(), flag.help)).collect()
+    OPTIONS
+        .iter()
+        .filter(|flag| matches!(flag.support, Support::Works | Support::Harmless))
+        .map(|flag| (flag.synopsis(), flag.help))
+        .collect()
 }
 
 fn subcommand_options(subcommand: &Subcommand) -> Options {
@@ -55,7 +60,11 @@ fn manual(arguments: Vec<OsString>) -> Result<ExitCode> {
     let with_options = |options| format!(".SH OPTIONS\n{}", roff_list(options));
     let (names, summary, usage, body) = match only_word(&arguments) {
         Some("mpirun") => {
-            (LAUNCHERS.into(), "run an MPI job", launch::RUN.arguments, with_options(launcher_options()))
+            let section = |(heading, flags): (&str, &[Flag])| {
+                let options = flags.iter().map(|flag| (flag.synopsis(), flag.help)).collect();
+                format!(".SH {}\n{}", heading.to_uppercase(), roff_list(options))
+            };
+            (LAUNCHERS.into(), "run an MPI job", launch::RUN.arguments, groups().map(section).collect())
         }
         Some("mpicc") => {
             let body = with_options(owned(wrapper::OPTIONS));

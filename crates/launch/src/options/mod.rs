@@ -321,19 +321,27 @@ impl Request {
 
 pub(crate) use values::split_words;
 
+/// The options under headings that say what becomes of them.
+pub fn groups() -> impl Iterator<Item = (&'static str, &'static [Flag])> {
+    let heading = |support| match support {
+        Support::Works => "Options",
+        Support::Harmless => "Other launchers' options that Tutti has no need of",
+        Support::Warns => "Other launchers' options that are ignored, with a message",
+        Support::Refused => "Other launchers' options that are refused",
+    };
+    OPTIONS
+        .chunk_by(|one, next| one.support == next.support)
+        .map(move |group| (heading(group[0].support), group))
+}
+
 /// The text of `--help`.
 pub fn help() -> String {
     let mut text = String::from(
         "Usage: mpirun [OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM [ARGUMENT]...]...\n\n\
-         Runs an MPI job. Every option works with one dash or two.\n\n",
+         Runs an MPI job. Every option works with one dash or two.\n",
     );
-    for group in OPTIONS.chunk_by(|one, next| one.support == next.support) {
-        text += match group[0].support {
-            Support::Works => "",
-            Support::Harmless => "\nOther launchers' options that Tutti has no need of:\n\n",
-            Support::Warns => "\nOther launchers' options that are ignored, with a message:\n\n",
-            Support::Refused => "\nOther launchers' options that are refused:\n\n",
-        };
+    for (heading, group) in groups() {
+        text += &format!("\n{heading}:\n\n");
         for flag in group {
             text += &format!("  {}\n        {}\n", flag.synopsis(), flag.help);
         }

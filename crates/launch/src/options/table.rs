@@ -216,7 +216,8 @@ Works {
         |it, _| it.information = Some(Information::Version);
 }
 Harmless {
-    ["allow-run-as-root", "oversubscribe", "genvall", "envall"] [] "Tutti does this by default.";
+    ["allow-run-as-root", "oversubscribe", "genvall", "envall", "fwd-environment", "ordered-output", "hetero-nodes"] []
+        "Tutti does this by default.";
     ["report-state-on-timeout"] [] "At a time limit, Tutti always says where each rank is.";
     ["q", "quiet", "v", "verbose", "show-progress", "no-ready-msg", "no-aggregate-help"] []
         "These choose how much another launcher says of its own work.";
@@ -224,12 +225,14 @@ Harmless {
     ["iface", "localhost"] ["NAME"] "Daemons and ranks try every address of a host.";
     ["demux", "topolib", "personality", "branch-count", "tree-width", "pmi-connect"] ["VALUE"]
         "These choose how another launcher does its work.";
-    [
-        "enable-x", "disable-x", "noprefix", "no-app-prefix", "ordered-output", "hetero-nodes", "novm", "use-regexp",
-        "do-not-resolve", "fwd-mpirun-port", "enable-instant-on-support", "set-sid", "pmi-port", "pmi-aggregate",
-        "pmi-noaggregate", "disable-hostname-propagation", "enable-hostname-propagation", "noconf", "v6", "prefork",
-        "fwd-environment"
-    ] [] "So do these.";
+    ["noprefix", "no-app-prefix", "set-sid", "fwd-mpirun-port", "novm", "use-regexp", "prefork"] []
+        "These choose how another launcher starts its daemons.";
+    ["pmi-port", "pmi-aggregate", "pmi-noaggregate", "enable-instant-on-support"] []
+        "These choose how another launcher talks to its ranks.";
+    ["do-not-resolve", "disable-hostname-propagation", "enable-hostname-propagation", "v6"] []
+        "Ranks find each other by address, in IPv4 or IPv6.";
+    ["enable-x", "disable-x"] [] "Ranks on mpirun's host get its DISPLAY, and ssh forwards none.";
+    ["noconf"] [] "Tutti reads none of Intel MPI's files.";
 }
 Warns {
     ["get-stack-traces"] [] "At a time limit, Tutti says which MPI call each rank is in, but shows no stacks.";
