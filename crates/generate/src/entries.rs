@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::functions::{Chapter, Direction, Family, Function, Parameter};
-use crate::logic::Logic;
+use crate::logic::{Input, Logic};
 use crate::{NOTICE, camel_case};
 
 /// The module that lists the chapters.
@@ -23,12 +23,18 @@ pub fn index(chapters: &[Chapter]) -> String {
     out + "    };\n}\n"
 }
 
-/// The entry points of those functions of `chapter` that have logic.
+/// The entry points of the functions of `chapter`, each of which must have logic.
 pub fn chapter(chapter: &Chapter, logic: &BTreeMap<String, Logic>) -> Result<String> {
     let mut out = format!("//! {NOTICE}\n\nuse crate::entry::prelude::*;\n");
     let mut exports = String::new();
     for function in &chapter.functions {
-        let Some(logic) = find(function, logic) else { continue };
+        let logic = find(function, logic).with_context(|| {
+            let (name, folder) = (logic_name(function), &chapter.name);
+            format!(
+                "{} has no logic: no file in crates/capi/src/{folder} has a top-level `pub fn {name}`",
+                function.name
+            )
+        })?;
         out += &body(function, logic).with_context(|| format!("{} and {}", function.name, logic.path))?;
         for (name, large) in function.forms() {
             let hot = function.is("hot") && !large;
@@ -47,13 +53,22 @@ fn short_name(function: &Function) -> String {
     function.name.split_once('_').map_or("", |(_, rest)| rest).to_lowercase()
 }
 
+fn logic_name(function: &Function) -> String {
+    function.logic.clone().unwrap_or_else(|| short_name(function))
+}
+
 /// The function's own logic, or else that of its blocking form if that serves every form.
-pub fn find<'a>(function: &Function, all: &'a BTreeMap<String, Logic>) -> Option<&'a Logic> {
-    let name = function.logic.clone().unwrap_or_else(|| short_name(function));
+fn find<'a>(function: &Function, all: &'a BTreeMap<String, Logic>) -> Option<&'a Logic> {
+    let name = logic_name(function);
     all.get(&name).or_else(|| {
         let blocking = all.get(name.strip_suffix("_init").or(name.strip_prefix('i'))?)?;
-        blocking.parameters.iter().any(|(name, _)| name == "form").then_some(blocking)
+        // Logic that cannot be used is found, so that the error says what is wrong with it.
+        blocking.inputs.as_deref().map_or(true, takes_form).then_some(blocking)
     })
+}
+
+fn takes_form(inputs: &[Input]) -> bool {
+    inputs.iter().any(|input| input.name == "form")
 }
 
 fn position(function: &Function, name: &str) -> Result<usize> {
@@ -87,8 +102,9 @@ fn subject(function: &Function) -> String {
     }
 }
 
-/// The expression that yields the logic's parameter `name`. Adds the C parameters that it reads to `used`.
-fn argument(function: &Function, name: &str, rust: &str, used: &mut BTreeSet<usize>) -> Result<String> {
+/// The expression that yields the logic's parameter `input`. Adds the C parameters that it reads to `used`.
+fn argument(function: &Function, input: &Input, used: &mut BTreeSet<usize>) -> Result<String> {
+    let (name, rust) = (input.name.as_str(), input.type_name.as_deref().unwrap_or_default());
     match (name, rust) {
         ("large", "bool") => return Ok("args.is_large()".into()),
         ("kind", "Kind") => return Ok(format!("Kind::{}", subject(function))),
@@ -101,13 +117,13 @@ fn argument(function: &Function, name: &str, rust: &str, used: &mut BTreeSet<usi
     let index = take(name)?;
     let parameter = &function.parameters[index];
     let (element, inline) = (element(parameter), if function.is("hot") { "_inline" } else { "" });
-    Ok(match rust.split('<').next().unwrap_or(rust) {
+    Ok(match rust {
         "Arg" => format!("args.raw({index})"),
         "Holder" => format!("args.holder({index})?"),
         "Data" | "LazyData" => {
             ensure!(parameter.details.len() == 2, "`{name}` is not a `buffer(count, datatype)`");
             let (count, datatype) = (take(&parameter.details[0])?, take(&parameter.details[1])?);
-            let method = if rust.starts_with("Data") { format!(".get{inline}()?") } else { String::new() };
+            let method = if rust == "Data" { format!(".get{inline}()?") } else { String::new() };
             format!("args.data({index}, {count}, {datatype}){method}")
         }
         "Vec" => {
@@ -123,7 +139,8 @@ fn argument(function: &Function, name: &str, rust: &str, used: &mut BTreeSet<usi
 /// The function that decodes the arguments, calls the logic and stores its results, for both forms.
 fn body(function: &Function, logic: &Logic) -> Result<String> {
     let mut used = BTreeSet::new();
-    let arguments = logic.parameters.iter().map(|(name, rust)| argument(function, name, rust, &mut used));
+    let inputs = logic.inputs.as_ref().map_err(|cause| anyhow!("{cause}"))?;
+    let arguments = inputs.iter().map(|input| argument(function, input, &mut used));
     let call = format!("{}({})", logic.path, arguments.collect::<Result<Vec<_>>>()?.join(", "));
     let args = if function.parameters.is_empty() { "_" } else { "args" };
     let name = short_name(function);
@@ -152,7 +169,7 @@ fn body(function: &Function, logic: &Logic) -> Result<String> {
         }
     }
     let pattern = match results[..] {
-        [] if logic.parameters.iter().any(|(name, _)| name == "form") => "let _ = ".into(),
+        [] if takes_form(inputs) => "let _ = ".into(),
         [] => "let () = ".into(),
         [one] => format!("let {one} = "),
         _ => format!("let ({}) = ", results.join(", ")),
@@ -246,4 +263,65 @@ fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
          const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}] }};\n    \
          CALL.{run}&[{words}], {body})\n}}\n"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: &str = "MPI_Group_size(group: group, size: out int)";
+
+    fn generate(line: &str, source: &str) -> Result<String, String> {
+        let mut all = BTreeMap::new();
+        crate::logic::read(source, "groups", &mut all).unwrap();
+        let groups = Chapter { name: "groups".into(), functions: vec![Function::parse(line).unwrap()] };
+        chapter(&groups, &all).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn the_layout_of_a_signature_does_not_matter() {
+        let plain = generate(SIZE, "pub fn group_size(group: &Group) -> Result<u32> {}").unwrap();
+        assert!(plain.contains("crate::groups::group_size(args.get::<kinds::Group, _>(0)?)"), "{plain}");
+        for source in [
+            "#[inline] pub const fn group_size<'a>(mut _group : &'a Group,) -> Result<u32> {}",
+            "pub\r\nfn group_size(\r\n  // a remark: with (brackets, \r\n  r#group:&Group) -> Result<u32> {}",
+            "/*\npub fn group_size(old: u8) {}\n*/ pub fn group_size(group: &Group) -> Result<u32> {}",
+            "pub extern \"C\" fn helper(_: u8) {} pub fn group_size(group: &Group) -> Result<u32> {}",
+        ] {
+            assert_eq!(generate(SIZE, source).as_ref(), Ok(&plain), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_function_without_logic_is_named() {
+        for source in ["", "fn group_size() {}", "mod inner {\npub fn group_size() {}\n}"] {
+            let error = generate(SIZE, source).unwrap_err();
+            assert!(error.starts_with("MPI_Group_size has no logic"), "{error}");
+            assert!(error.ends_with("src/groups has a top-level `pub fn group_size`"), "{error}");
+        }
+    }
+
+    #[test]
+    fn blocking_logic_serves_other_forms_only_if_it_takes_the_form() {
+        let line = "MPI_Ibarrier(comm: comm, request: out request)";
+        assert!(generate(line, "pub fn barrier(form: Form) {}").unwrap().contains("(Form::Nonblocking)"));
+        assert!(generate(line, "pub fn barrier() {}").unwrap_err().contains("MPI_Ibarrier has no logic"));
+    }
+
+    #[test]
+    fn a_signature_that_cannot_be_used_is_named_with_the_cause() {
+        for (source, cause) in [
+            ("pub fn group_size((a, b): (u8, u8)) {}", "parameter 1 is not a plain name"),
+            ("pub fn group_size(group: &Group, _: u8) {}", "parameter 2 is not a plain name"),
+            ("pub fn group_size(group: impl Sized) {}", "`group` has an `impl` type"),
+            ("pub fn group_size<T>(group: T) {}", "logic cannot be generic"),
+            ("pub async fn group_size() {}", "logic cannot be `async`"),
+            ("pub unsafe fn group_size() {}", "logic cannot be `unsafe`"),
+            ("pub fn group_size(team: &Group) {}", "the table has no parameter `team`"),
+            ("pub fn group_size(group: std::vec::Vec<u8>) {}", "the table gives `group` no length"),
+        ] {
+            let expected = format!("MPI_Group_size and crate::groups::group_size: {cause}");
+            assert_eq!(generate(SIZE, source), Err(expected));
+        }
+    }
 }

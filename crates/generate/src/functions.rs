@@ -140,7 +140,7 @@ impl Function {
         self.parameters.iter().filter(move |parameter| large || !parameter.large_only)
     }
 
-    fn parse(line: &str) -> Result<Self> {
+    pub(crate) fn parse(line: &str) -> Result<Self> {
         let (name, list, rest) = split_call(line).context("expected `name(parameters)`")?;
         let mut list = split_list(list);
         let variadic = list.pop_if(|last| *last == "...").is_some();

@@ -8,21 +8,29 @@ macro_rules! emit {
     }};
 }
 
+#[cfg(feature = "committed")]
+mod committed;
 pub mod constants;
 pub mod cxx;
+#[cfg(feature = "committed")]
 mod entries;
 pub mod fortran;
 pub mod functions;
 pub mod header;
+#[cfg(feature = "committed")]
 mod logic;
+#[cfg(feature = "committed")]
 mod shmem;
+#[cfg(feature = "committed")]
 mod values;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use constants::{Abi, Constants};
+#[cfg(feature = "committed")]
+pub use committed::generate;
+use constants::Constants;
 use functions::Chapter;
 
 /// The first line of every generated file, after the language's comment sign.
@@ -51,29 +59,6 @@ impl Table {
             constants: Constants::read(&table.join("constants.txt"))?,
         })
     }
-}
-
-/// The path from `root` and the text of every generated file.
-pub fn generate(root: &Path) -> Result<Vec<(String, String)>> {
-    let table = Table::read(root)?;
-    let mut files = Vec::new();
-    for abi in Abi::ALL {
-        files.push((format!("include/generated/{}/mpi.h", abi.name()), header::header(&table, abi)));
-    }
-    let generated = |name: &str| format!("crates/capi/src/generated/{name}.rs");
-    let mut routines = fortran::routines(&table);
-    for chapter in &table.chapters {
-        let logic = logic::scan(&root.join("crates/capi/src"), &chapter.name)?;
-        routines.retain(|it| it.chapter != chapter.name || entries::find(it.function, &logic).is_some());
-        files.push((generated(&chapter.name), entries::chapter(chapter, &logic)?));
-    }
-    files.push((generated("fortran"), fortran::bindings(&routines)?));
-    files.push(("crates/fortran/src/generated/mod.rs".into(), fortran::names(&table, &routines)));
-    files.push((generated("mod"), entries::index(&table.chapters)));
-    files.push((generated("constants"), values::constants(&table.constants)));
-    files.push(("crates/abi-openmpi/src/generated/objects.rs".into(), values::objects(&table.constants)));
-    files.extend(shmem::files(root)?);
-    Ok(files)
 }
 
 /// Splits at the commas that no bracket encloses, and trims the pieces.

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{Routine, SENTINELS, callback_symbols, is_choice, is_default_integer, is_logical, spellings};
+use super::names::{callback_symbols, spellings};
+use super::{Routine, SENTINELS, is_choice, is_default_integer, is_logical};
 use crate::constants::Abi;
 use crate::functions::{Direction, Family, Parameter};
 use crate::{NOTICE, camel_case};

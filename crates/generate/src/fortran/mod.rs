@@ -1,17 +1,21 @@
 //! The Fortran interface: the names that the library exports, how each argument becomes C's, and the sources of
 //! `mpif.h` and the modules, which are made when Tutti is installed.
 
+#[cfg(feature = "committed")]
 mod bindings;
 mod constants;
 mod interfaces;
+#[cfg(feature = "committed")]
 mod names;
 
 use crate::Table;
 use crate::constants::Abi;
 use crate::functions::{Family, Function, Parameter};
 
+#[cfg(feature = "committed")]
 pub(crate) use bindings::bindings;
 pub use constants::header;
+#[cfg(feature = "committed")]
 pub(crate) use names::names;
 
 /// One form of a function that Fortran has.
@@ -175,12 +179,6 @@ impl Sentinel {
     }
 }
 
-/// The four ways in which Fortran compilers spell an external name.
-fn spellings(name: &str) -> [String; 4] {
-    let lower = name.to_lowercase();
-    [format!("{lower}_"), format!("{lower}__"), lower, name.to_uppercase()]
-}
-
 /// The predefined callbacks: the name without `MPI_`, the abstract interface in `mpi_f08` unless only the older
 /// interfaces have it, and the helper that it is.
 fn predefined_callbacks() -> Vec<(String, Option<String>, &'static str)> {
@@ -201,10 +199,4 @@ fn predefined_callbacks() -> Vec<(String, Option<String>, &'static str)> {
         all.push((format!("CONVERSION_FN_NULL{upper}"), Some(interface), "nothing"));
     }
     all
-}
-
-/// The symbols of a predefined callback: its own, and that of the vendors' `mpi_f08` modules.
-fn callback_symbols(name: &str) -> Vec<String> {
-    let in_module = format!("__mpi_f08_callbacks_MOD_mpi_{}", name.to_lowercase());
-    spellings(&format!("MPI_{name}")).into_iter().chain([in_module]).collect()
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Routine, SENTINELS, callback_symbols, predefined_callbacks, spellings};
+use super::{Routine, SENTINELS, predefined_callbacks};
 use crate::constants::Abi;
 use crate::{NOTICE, Table};
 
@@ -139,3 +139,15 @@ const SIZES: [(usize, &str, &str); 6] = [
     (16, "real128 complex64", "cx16"),
     (32, "complex128", ""),
 ];
+
+/// The four ways in which Fortran compilers spell an external name.
+pub(super) fn spellings(name: &str) -> [String; 4] {
+    let lower = name.to_lowercase();
+    [format!("{lower}_"), format!("{lower}__"), lower, name.to_uppercase()]
+}
+
+/// The symbols of a predefined callback: its own, and that of the vendors' `mpi_f08` modules.
+pub(super) fn callback_symbols(name: &str) -> Vec<String> {
+    let in_module = format!("__mpi_f08_callbacks_MOD_mpi_{}", name.to_lowercase());
+    spellings(&format!("MPI_{name}")).into_iter().chain([in_module]).collect()
+}
