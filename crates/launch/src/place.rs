@@ -43,6 +43,8 @@ pub(crate) struct Wishes {
     /// The index of each rank's host.
     pub(crate) rankmap: Option<Vec<u32>>,
     pub(crate) universe_size: Option<u32>,
+    /// Whether the user gave each rank several CPUs. A scheduler that does so has counted the slots to suit.
+    pub(crate) is_limited_by_cpus: bool,
     /// Whether to say which hosts the run has.
     pub(crate) report: bool,
 }
@@ -61,6 +63,7 @@ pub(crate) struct Cluster {
     first_job: Option<Vec<Option<HostList>>>,
     policy: Policy,
     universe_size: Option<u32>,
+    is_limited_by_cpus: bool,
     report: bool,
     notices: Vec<String>,
     local: LazyCell<Topology>,
@@ -173,6 +176,7 @@ impl Cluster {
             first_job: Some(wishes.programs),
             policy,
             universe_size: wishes.universe_size,
+            is_limited_by_cpus: wishes.is_limited_by_cpus,
             report: wishes.report,
             notices: Vec::new(),
             local: LazyCell::new(local_topology),
@@ -197,22 +201,28 @@ impl Cluster {
         self.remote.get(&self.nodes[&host.name]).map_or_else(|| &*self.local, |&kind| &self.kinds[kind].1)
     }
 
-    /// `hosts`, each with the slots that its own hardware gives it if it has no count.
-    fn with_slots(&self, policy: &Policy, hosts: &[Host]) -> Vec<Host> {
+    /// The hosts of `list`, each with the slots that its own hardware gives it if it has no count.
+    fn with_slots(&self, policy: &Policy, list: &HostList) -> Vec<Host> {
+        // Open MPI goes on to the next host when this one has no CPUs left for a rank of several.
+        let is_limited = self.is_limited_by_cpus && list.order == Order::Blocks;
         let mut by_kind = HashMap::new();
         let count = |host: &Host| {
-            let kind = by_kind.entry(self.remote.get(&self.nodes[&host.name]));
-            let slots = host
-                .slots
-                .unwrap_or_else(|| *kind.or_insert_with(|| policy.default_slots(self.topology(host))));
-            Host { slots: Some(slots), ..host.clone() }
+            if host.slots.is_some() && !is_limited {
+                return host.clone();
+            }
+            let (default, room) =
+                *by_kind.entry(self.remote.get(&self.nodes[&host.name])).or_insert_with(|| {
+                    (policy.default_slots(self.topology(host)), policy.room(self.topology(host)))
+                });
+            let slots = host.slots.unwrap_or(default);
+            Host { slots: Some(if is_limited { slots.min(room) } else { slots }), ..host.clone() }
         };
-        hosts.iter().map(count).collect()
+        list.hosts.iter().map(count).collect()
     }
 
     /// The node of each of `count` ranks on hosts that run none yet. With no count there is one for each slot.
     fn fill(&self, policy: &Policy, count: Option<u32>, list: &HostList) -> Result<Vec<u32>> {
-        let (hosts, topology) = (self.with_slots(policy, &list.hosts), self.topology(&list.hosts[0]));
+        let (hosts, topology) = (self.with_slots(policy, list), self.topology(&list.hosts[0]));
         let indices = match list.order {
             Order::Blocks => policy.assign(count, &hosts, topology),
             Order::Rounds | Order::Sequence => policy.assign_in_rounds(count, &hosts, topology),
@@ -240,7 +250,7 @@ impl Cluster {
 
     /// Open MPI maps each further program to the free slots. Unless by node, it starts where the one before ended.
     fn fill_from(&self, last: u32, count: u32, list: &HostList, load: &[u32]) -> Result<Vec<u32>> {
-        let (mut free, mut left) = (self.with_slots(&self.policy, &list.hosts), load.to_vec());
+        let (mut free, mut left) = (self.with_slots(&self.policy, list), load.to_vec());
         for host in &mut free {
             let (slots, held) = (host.slots.unwrap_or(0), &mut left[self.nodes[&host.name] as usize]);
             host.slots = Some(slots.saturating_sub(*held));

@@ -12,6 +12,7 @@ use tutti_os::secret::{Secret, to_hex};
 use tutti_params::{Registry, Setting, Source};
 use tutti_placement::Allocation;
 use tutti_pmi::native::TMPDIR_BASE;
+use tutti_pmi::native::protocol::TASK_VARIABLE;
 
 use crate::logic::message::{Agent, Config, Input};
 use crate::logic::{Head, Policy};
@@ -56,10 +57,12 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     let secret = adopted.map_or_else(Secret::random, Ok)?;
     let registry = read_settings(&mut request, setup)?;
     let mut warnings = registry.take_warnings();
-    if !is_adopted {
+    // An adopted process has shown those itself, and has chosen where its sockets are.
+    warnings.retain(|_| !is_adopted);
+    // A task of another launcher, such as srun, has been placed by that one's rules.
+    if !is_adopted || env::var_os(TASK_VARIABLE).is_none() {
         request.take_variables(&registry, env::vars_os())?;
     }
-    // An adopted process has shown them itself, and has chosen where its sockets are.
     let folder = if is_adopted { None } else { choose_folder(&registry, &secret)? };
 
     let allocation = match (is_adopted, request.ignores_allocation) {
@@ -69,7 +72,7 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     };
     let wishes = request.resolve_hosts(allocation.is_some());
     warnings.append(&mut request.warnings);
-    for warning in warnings.iter().filter(|_| !is_adopted) {
+    for warning in &warnings {
         complain(warning);
     }
     let mut placement = request.placement.clone();

@@ -101,13 +101,26 @@ impl Policy {
 
     /// The slots of a host that has this `topology`, and was given no count.
     pub fn default_slots(&self, topology: &Topology) -> u32 {
-        // A CPU set that does not fit is reported when ranks are bound.
-        let count = |level| self.usable(topology).map_or(1, |usable| usable.parts(level).len() as u32);
         match self.default_slots {
             Some(DefaultSlots::Count(slots)) => slots,
-            Some(DefaultSlots::Each(level)) => count(level),
-            None => (count(self.unit()) / self.cpus_per_rank.unwrap_or(1)).max(1),
+            Some(DefaultSlots::Each(level)) => self.count_usable(topology, level),
+            None => self.room(topology),
         }
+    }
+
+    /// How many ranks get CPUs of their own on a host that has this `topology`, or one if none does.
+    pub fn room(&self, topology: &Topology) -> u32 {
+        (self.count_usable(topology, self.unit()) / self.cpus_per_rank.unwrap_or(1)).max(1)
+    }
+
+    /// Whether each rank is to have several CPUs.
+    pub fn has_wide_ranks(&self) -> bool {
+        self.cpus_per_rank.is_some_and(|cpus| cpus > 1)
+    }
+
+    fn count_usable(&self, topology: &Topology, level: Level) -> u32 {
+        // A CPU set that does not fit is reported when ranks are bound.
+        self.usable(topology).map_or(1, |usable| usable.parts(level).len() as u32)
     }
 }
 

@@ -14,7 +14,7 @@ const WHO: &str = r#"read host </proc/sys/kernel/hostname
 while read key value; do [ $key != Cpus_allowed_list: ] || cpus=$value; done </proc/self/status
 echo "@ ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} $host${X:+,X=$X}${Y:+,Y=$Y} $cpus""#;
 
-const FILES: [(&str, &str); 13] = [
+const FILES: [(&str, &str); 14] = [
     ("ab", "a\nb\n"),
     ("hab", "head\na\nb\n"),
     ("abab", "a\nb\na\nb\n"),
@@ -26,6 +26,7 @@ const FILES: [(&str, &str); 13] = [
     ("slots11", "a slots=1\nb slots=1\n"),
     ("slots31", "a slots=3\nb slots=1\n"),
     ("slots22", "a slots=2\nb slots=2\n"),
+    ("crowded", "a slots=1000\nb slots=1000\n"),
     ("everywhere", "head slots=1\na slots=1\nb slots=1\n"),
     ("ranks", "rank 0=b slot=1\nrank 1=a slot=0:0\nrank 2=b slot=0-1\n"),
 ];
@@ -120,6 +121,7 @@ fn open_mpi_5_places_ranks_alike() {
         "PRTE_MCA_prte_default_hostfile=slots22 PRTE_MCA_rmaps_default_mapping_policy=node ./who",
         "--host b,a,b --map-by seq ./who",
         "--hostfile slots31 --map-by slot:oversubscribe -n 7 ./who",
+        "--hostfile crowded --map-by slot:pe=2 -n 2 ./who",
         "X=1 Y=2 --unset-env X -n 1 ./who",
     ];
     compare(Peer::OpenMpi5, &hosts, &["--map-by pe-list=1,0:ordered -n 2 ./who", "--cpu-set 0,1 -n 2 ./who"]);
@@ -204,6 +206,8 @@ fn a_spawns_keys_work_or_draw_a_message() {
         lab.prepare(mpirun(), &line).run()
     };
     spawn("hostfile b soft 1:3 mine 1").success().quiet().lines_are(["0 b!", "1 b!", "2 b!"]);
+    let alone = lab.prepare(Run::new(&program), "OMPI_MCA_orte_default_hostfile=slots31").run();
+    alone.success().quiet().lines_are(["0 a", "1 a", "2 a"]);
     let outcome = spawn("host a,b map_by node bind_to core add-host c");
     outcome.success().lines_are(["0 a!", "1 b!", "2 a!"]);
     outcome

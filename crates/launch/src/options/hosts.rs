@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use tutti_placement::{Dialect, HostList, Listing, Mapper, Rankfile};
+use tutti_placement::{Dialect, Host, HostList, Listing, Mapper, Rankfile};
 
 use super::Request;
 use super::values::text;
@@ -83,7 +83,7 @@ impl Request {
         let sections: Vec<_> =
             self.sections.iter().map(|it| (it.hostfiles.clone(), it.host_lists.clone())).collect();
         let has_shared = !for_all.is_empty() || sections.iter().any(|(files, _)| !files.is_empty());
-        if !has_shared && sections.iter().any(|(_, lists)| lists.is_empty()) {
+        if !has_shared && (sections.is_empty() || sections.iter().any(|(_, lists)| lists.is_empty())) {
             for_all.extend(self.default_hosts.clone());
         }
         let mut shared = self.read_hosts(&for_all, Some(1))?;
@@ -104,8 +104,20 @@ impl Request {
             }
             programs.push(self.read_hosts(&lists, bare)?.or(filed).filter(|_| !has_sequence_file));
         }
-        let (rankmap, universe_size) = (self.rankmap.take(), self.universe_size);
-        Ok(Wishes { shared, programs, rankfile, rankmap, universe_size, report: self.report_hosts })
+        // The process that has started its own launcher has no options, and holds a slot on this host.
+        if let Some(shared) = shared.as_ref().filter(|_| programs.is_empty()) {
+            let own = Host { slots: Some(1), ..Host::new(tutti_os::host::name()) };
+            programs.push(Some(HostList { hosts: vec![own], order: shared.order }));
+        }
+        Ok(Wishes {
+            shared,
+            programs,
+            rankfile,
+            rankmap: self.rankmap.take(),
+            universe_size: self.universe_size,
+            is_limited_by_cpus: self.placement.has_wide_ranks(),
+            report: self.report_hosts,
+        })
     }
 
     /// The hosts of all `sources`, by the rules of the first. In Open MPI's lists, one without a count has `bare` slots.
