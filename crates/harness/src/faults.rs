@@ -117,12 +117,12 @@ pub struct Fault {
     pub setup: Setup,
     /// The name of the call.
     pub call: &'static str,
-    /// A rank, or [`MPIRUN`].
-    subject: i32,
+    /// A rank, or -1 for `mpirun`.
+    pub subject: i32,
     /// Which of the process's calls of that name fails, from 1.
     nth: u64,
     /// Whether all later ones fail too.
-    persists: bool,
+    pub persists: bool,
     /// The call's number and the error, if it is a system call.
     system: Option<(libc::c_long, i32)>,
 }
@@ -165,7 +165,7 @@ impl Injector {
     }
 
     fn job(&self, setup: Setup, mpirun: Run) -> Run {
-        setup.apply(mpirun).ranks(3).arg(&self.job).words(JOB)
+        setup.apply(mpirun).words("--mca dpm_timeout 45").ranks(3).arg(&self.job).words(JOB)
     }
 
     fn mpirun_under(&self, arguments: &str) -> Run {
@@ -242,6 +242,12 @@ pub fn judge(outcome: &Outcome) -> Result<(), String> {
     let mut said = outcome.stderr.lines().filter(|line| !line.starts_with("injected: "));
     if outcome.timed_out {
         return Err("it hangs".into());
+    }
+    // When even a small allocation fails, Rust and the C library can only say so and abort.
+    let is_out_of_memory =
+        |line: &str| line.starts_with("memory allocation of") || line.ends_with("out of memory");
+    if !outcome.succeeded() && said.clone().any(is_out_of_memory) {
+        return Ok(());
     }
     if let Some(line) = said.clone().find(|line| SYMPTOMS.iter().any(|symptom| line.contains(symptom))) {
         return Err(line.into());

@@ -57,9 +57,10 @@ pub fn exhausted() -> io::Error {
     io::Error::other(Exhausted(soft_limit()))
 }
 
-/// Whether `error` says that the process or the system has no free descriptor.
+/// Whether `error` says that the process or the system has no free descriptor, or no memory for one.
 pub fn is_exhaustion(error: &io::Error) -> bool {
-    error.get_ref().is_some_and(|cause| cause.is::<Exhausted>()) || error.raw_os_error() == Some(libc::ENFILE)
+    error.get_ref().is_some_and(|cause| cause.is::<Exhausted>())
+        || matches!(error.raw_os_error(), Some(libc::ENFILE | libc::ENOMEM | libc::ENOBUFS))
 }
 
 /// Opens a descriptor with `open`, raising the soft limit if none is free.

@@ -46,3 +46,11 @@ pub fn heavy(reach: Reach) -> bool {
     };
     cfg!(loom) || membarrier(command).is_ok()
 }
+
+/// As [`heavy`], for a `reach` that was [`available`]. A seccomp filter or a lack of memory may still make the kernel
+/// refuse, and then this waits for longer than any store stays in a core's buffer.
+pub fn heavy_or_wait(reach: Reach) {
+    if !heavy(reach) {
+        std::thread::sleep(std::time::Duration::from_micros(100));
+    }
+}

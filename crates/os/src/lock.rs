@@ -105,8 +105,10 @@ impl<T> BiasedLock<T> {
     /// Suspends the bias, unless the owner is inside. The caller holds the mutex, so nobody can mistake a suspension
     /// that may yet fail for one that holds.
     fn try_suspend(&self, _mutex: &MutexGuard<'_, u32>) -> bool {
-        let is_suspended = self.suspended.swap(1, SeqCst) != 0
-            || (fence::heavy(Reach::Process) && self.inside.load(Acquire) == 0);
+        let is_suspended = self.suspended.swap(1, SeqCst) != 0 || {
+            fence::heavy_or_wait(Reach::Process);
+            self.inside.load(Acquire) == 0
+        };
         if !is_suspended {
             self.suspended.store(0, Release);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tutti_harness::faults::{self, Fault, Injector};
 use tutti_harness::{Rig, Scratch, any_abi, has_programs, random, tree};
 
-/// Runs one fault, from the middle of its list, for each of `calls`.
+/// Runs the middle one of the faults in each of `calls`.
 #[track_caller]
 fn survives(list: impl Fn(&Injector) -> Vec<Fault>, calls: &str) {
     if !Rig::Loopback.is_available() {
@@ -24,6 +24,16 @@ fn survives(list: impl Fn(&Injector) -> Vec<Fault>, calls: &str) {
         injected += usize::from(faults::was_injected(&outcome));
     }
     assert!(2 * injected > calls.split(' ').count(), "only {injected} of the faults were reached");
+}
+
+#[test]
+fn a_call_may_go_on_failing() {
+    let lasting = |injector: &Injector| {
+        let mut faults = injector.system_faults(random::TCP);
+        faults.retain(|fault| fault.persists && (fault.subject == 0 || fault.call == "write"));
+        faults
+    };
+    survives(lasting, "accept4 membarrier fcntl write");
 }
 
 #[test]

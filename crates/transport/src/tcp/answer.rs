@@ -57,8 +57,9 @@ impl Exchange {
                 let lines = &mut *lock(&self.lines);
                 if !lines.dismiss_oldest() {
                     lines.spare.take().ok_or(error)?;
-                    drop(tutti_os::tcp::accept(listener));
+                    let refusal = tutti_os::tcp::accept(listener).err();
                     lines.spare = listener.as_fd().try_clone_to_owned().ok();
+                    return refusal.filter(descriptors::is_exhaustion).map_or(Ok(()), Err);
                 }
             }
             Err(_) => {}

@@ -3,6 +3,7 @@
 use std::net::TcpStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
@@ -17,6 +18,8 @@ use crate::{Header, Payload, PeerId};
 pub const COPIED: usize = 2 << 10;
 /// How much may be gathered for one write.
 const GATHERED: usize = 32 << 10;
+/// How long the kernel may have no memory for writes before the connection counts as lost.
+const LONGEST_SHORTAGE: Duration = Duration::from_secs(10);
 
 /// How a frame is to be sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +44,19 @@ struct Outbox {
     closed: bool,
     /// Why a write failed. The socket tells its error only once, and the reading side needs it.
     failure: Option<Errno>,
+    /// When the kernel first and last had no memory for a write.
+    shortage: Option<(Instant, Instant)>,
+}
+
+impl Outbox {
+    /// Notes that the kernel has no memory for a write, and gives how long that has lasted.
+    #[cold]
+    fn note_shortage(&mut self) -> Duration {
+        let now = Instant::now();
+        // A write that fails so is repeated at once, so after a gap this is a new shortage.
+        let ongoing = self.shortage.filter(|&(_, last)| now - last < LONGEST_SHORTAGE / 2);
+        now - self.shortage.insert((ongoing.map_or(now, |(first, _)| first), now)).0
+    }
 }
 
 /// One shard's connection to one peer.
@@ -98,7 +114,8 @@ impl Link {
         // SAFETY: the one is a slice, and the other a payload.
         let written = match unsafe { socket::write(&self.socket, ranges) } {
             Ok(written) => written,
-            Err(Errno::AGAIN | Errno::INTR | Errno::NOBUFS | Errno::NOMEM) => 0,
+            Err(Errno::AGAIN | Errno::INTR) => 0,
+            Err(Errno::NOBUFS | Errno::NOMEM) if out.note_shortage() < LONGEST_SHORTAGE => 0,
             // The reading side will come to the end of the stream, and judge.
             Err(error) => {
                 (out.closed, out.failure) = (true, Some(error));
