@@ -88,6 +88,12 @@ impl Peer {
         !self.is_lost && (self.owed != 0 || !self.backlog.is_empty() || must_read)
     }
 
+    /// Whether the loss of a packet with `flags` is an error. The peer may be waiting even for one without data, but
+    /// once this rank has taken leave, it may have exited instead.
+    fn needs_packet(&self, flags: u32) -> bool {
+        flags & packet::DATA != 0 || self.farewell.is_none()
+    }
+
     fn enlist(&mut self, busy: &mut Vec<PeerId>) {
         if self.has_chores() && !std::mem::replace(&mut self.is_listed, true) {
             busy.push(self.id);
@@ -345,8 +351,7 @@ impl Ofi {
                 let Parcel { to, flags, .. } = self.fabric.parcels[slot];
                 let peer = self.peers[to.index()].as_deref_mut().expect("it was met");
                 self.fabric.release(peer, slot);
-                // The peer may be waiting for an answer too, but one that is told of this rank's leave may have exited.
-                let is_needed = flags & packet::DATA != 0 || peer.farewell.is_none();
+                let is_needed = peer.needs_packet(flags);
                 match result {
                     Err(why) if is_needed => self.serve(to, sink, |_, _, _| Err(why)),
                     _ => Ok(()),

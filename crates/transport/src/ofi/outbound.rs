@@ -75,7 +75,7 @@ impl Fabric {
             if is_brief || taken.is_err() {
                 self.release(peer, slot);
             }
-            if flags & DATA != 0 {
+            if peer.needs_packet(flags) {
                 taken?;
             }
         }
