@@ -5,9 +5,12 @@ use std::cell::LazyCell;
 use std::fmt;
 use std::fs;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// Tutti's threads that act only when a peer or the launcher asks.
-const SERVANTS: [&str; 3] = ["tutti-io", "tutti-name", "tutti-service"];
+const SERVANTS: [&str; 4] = ["tutti-io", "tutti-name", "tutti-service", "tutti-fabric"];
+/// How many of the user's threads go by the last of those names just now.
+static RENAMED: AtomicUsize = AtomicUsize::new(0);
 
 /// The signals that a thread brings on itself by what it executes, so that a blocked thread gets none.
 const SYNCHRONOUS: [i32; 9] = {
@@ -55,6 +58,20 @@ fn signal_name(signal: i32) -> String {
         .iter()
         .find(|known| known.0 == signal)
         .map_or_else(|| format!("signal {signal}"), |known| known.1.into())
+}
+
+/// Runs `open`, which starts a network's library. The threads that it starts only move messages, so they count as
+/// Tutti's own. They are known by the name that they inherit from this thread.
+pub fn adopting_threads<T>(open: impl FnOnce() -> T) -> T {
+    let Ok(name) = rustix::thread::name() else { return open() };
+    RENAMED.fetch_add(1, SeqCst);
+    // A thread that keeps the user's name only turns a verdict into a suspicion.
+    let _ = rustix::thread::set_name(c"tutti-fabric");
+    let opened = open();
+    if rustix::thread::set_name(&name).is_ok() {
+        RENAMED.fetch_sub(1, SeqCst);
+    }
+    opened
 }
 
 /// The calling thread's number in `/proc`, which may belong to another pid namespace.
@@ -151,6 +168,9 @@ pub fn prove_idle(blocked: &[u32]) -> Result<u64, Actor> {
         file.is_some_and(|file| file.starts_with("python") || file.starts_with("libpython"))
     };
 
+    if RENAMED.load(SeqCst) != 0 {
+        return Err(Actor::Thread);
+    }
     let mut switches = 0_u64;
     for entry in fs::read_dir("/proc/self/task").map_err(|_| Actor::Unknown)? {
         let thread = entry.ok().and_then(|entry| entry.file_name().to_str()?.parse().ok());

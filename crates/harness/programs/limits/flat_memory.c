@@ -49,6 +49,14 @@ static void matching(int tag) {
     for (int i = 2; i--;) MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 2 * tag + i, WORLD, MPI_STATUS_IGNORE);
 }
 
+/* After enough collectives, a communicator sets up shared memory for them. */
+static void collectives(int tag) {
+    MPI_Comm comm;
+    MPI_Comm_split(WORLD, tag, 0, &comm);
+    for (int i = 0; i < (tag % 16 ? 1 : 40); i++) MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm);
+    MPI_Comm_free(&comm);
+}
+
 static int free_inner(MPI_Comm comm, int key, void *inner, void *state) { return MPI_Comm_free(inner); }
 
 static void keyvals(int tag) {
@@ -164,7 +172,8 @@ int main(int argc, char **argv) {
     MPI_Comm_group(WORLD, &all), MPI_Comm_group(MPI_COMM_SELF, &own), MPI_Group_difference(all, own, &others);
     fill_tables();
     STAYS_FLAT(create_group), STAYS_FLAT(from_groups), STAYS_FLAT(intercomm), STAYS_FLAT(partitioned);
-    STAYS_FLAT(matching), STAYS_FLAT(keyvals), STAYS_FLAT(ports), STAYS_FLAT(windows), STAYS_FLAT(files);
+    STAYS_FLAT(matching), STAYS_FLAT(collectives);
+    STAYS_FLAT(keyvals), STAYS_FLAT(ports), STAYS_FLAT(windows), STAYS_FLAT(files);
     /* Last, since a session makes the library ready for threads. */
     fill_tables_of_sessions();
     STAYS_FLAT(sessions);

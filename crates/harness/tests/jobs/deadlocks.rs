@@ -97,6 +97,15 @@ fn a_deadlock_across_hosts_is_explained_alike() {
 }
 
 #[test]
+fn the_threads_of_libfabric_leave_no_doubt() {
+    if has_programs("fabric deadlock", &["fi_info"]) && Rig::Loopback.is_available() {
+        let run = mpirun().words("-n 2 --mca btl ofi,self").env("FI_PROVIDER", "sockets");
+        let outcome = run.arg(faulty("wrong_tag").build(any_abi())).under(Rig::Loopback.command()).run();
+        snapshot("wrong_tag", &outcome.code(FAULTY).stderr);
+    }
+}
+
+#[test]
 fn whatever_may_yet_go_on_gets_no_verdict() {
     let program = compile("diagnosis/slow.c", any_abi());
     let budget = "--mca pml_unexpected_budget 64k --mca pml_unexpected_patience_ms 4000 --mca btl sm,self";

@@ -43,6 +43,11 @@ fn every_operation_works_on_one_node() {
 }
 
 #[test]
+fn teams_and_blocks_leave_nothing_behind_and_cost_linear_time() {
+    passes(oshrun(1).arg(built("flat_memory")));
+}
+
+#[test]
 fn the_example_runs() {
     let example = Program::new(repository().join("examples/ring_shmem.c")).wrapper("oshcc");
     oshrun(4).arg(example.build(any_abi())).run().success().stdout_is("The token went around 4 PEs.\n");

@@ -107,8 +107,10 @@ impl Attempt {
         self.get(self.first_on_node(), PROBED)?
             .filter(|found| found == provider)
             .ok_or_else(|| self.on_host(differs()))?;
-        let opened = tutti_os::fork::sealing(|| self.open(shards, Purpose::Job))
-            .and_then(|opened| opened.filter(|(name, _)| name == provider).ok_or_else(differs));
+        let opened = tutti_os::fork::sealing(|| {
+            tutti_os::census::adopting_threads(|| self.open(shards, Purpose::Job))
+        })
+        .and_then(|opened| opened.filter(|(name, _)| name == provider).ok_or_else(differs));
         let publish = |(_, ends): (_, Vec<Ofi>)| {
             ends.iter()
                 .try_for_each(|end| end.address().and_then(|(key, address)| self.put(&key, &address)))
