@@ -5,12 +5,14 @@ use std::cell::LazyCell;
 use std::fmt;
 use std::fs;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 /// Tutti's threads that act only when a peer or the launcher asks.
 const SERVANTS: [&str; 4] = ["tutti-io", "tutti-name", "tutti-service", "tutti-fabric"];
 /// How many of the user's threads go by the last of those names just now.
 static RENAMED: AtomicUsize = AtomicUsize::new(0);
+/// The signals that had no handler when libfabric started, as bits. A handler of its own cannot pass them on.
+static UNHANDLED_BEFORE_FABRIC: AtomicU64 = AtomicU64::new(0);
 
 /// The signals that a thread brings on itself by what it executes, so that a blocked thread gets none.
 const SYNCHRONOUS: [i32; 9] = {
@@ -60,10 +62,12 @@ fn signal_name(signal: i32) -> String {
         .map_or_else(|| format!("signal {signal}"), |known| known.1.into())
 }
 
-/// Runs `open`, which starts a network's library. The threads that it starts only move messages, so they count as
+/// Runs `open`, which starts libfabric. The threads that it starts only move messages, so they count as
 /// Tutti's own. They are known by the name that they inherit from this thread.
 pub fn adopting_threads<T>(open: impl FnOnce() -> T) -> T {
     let Ok(name) = rustix::thread::name() else { return open() };
+    let unhandled = (1..u64::BITS).filter(|&signal| handler(signal as i32).is_none());
+    UNHANDLED_BEFORE_FABRIC.store(unhandled.fold(0, |bits, signal| bits | 1 << signal), SeqCst);
     RENAMED.fetch_add(1, SeqCst);
     // A thread that keeps the user's name only turns a verdict into a suspicion.
     let _ = rustix::thread::set_name(c"tutti-fabric");
@@ -128,13 +132,22 @@ fn handler(signal: i32) -> Option<usize> {
 }
 
 /// A signal that can come from outside, and whose handler could make a difference.
-fn handled_signal(is_pythons: impl Fn(usize) -> bool, main_is_blocked: bool) -> Option<i32> {
+fn handled_signal<'a>(file_of: impl Fn(usize) -> &'a str, main_is_blocked: bool) -> Option<i32> {
+    let is_in = |address, files: &[&str]| files.iter().any(|start| file_of(address).starts_with(start));
+    let was_unhandled = |signal| {
+        UNHANDLED_BEFORE_FABRIC.load(SeqCst).checked_shr(signal as u32).is_some_and(|bits| bits & 1 != 0)
+    };
     let is_harmless = |signal, address| match signal {
+        _ if SYNCHRONOUS.contains(&signal) => true,
+        // These only clean up before the signal ends the process.
+        _ if was_unhandled(signal) && is_in(address, &["libfabric.", "libpsm"]) => true,
         // gfortran's runtime gives these the handler of faults, which prints a backtrace and ends the process.
         libc::SIGQUIT | libc::SIGXCPU => [libc::SIGSEGV, libc::SIGILL].map(handler) == [Some(address); 2],
+        // UCX, which libfabric may load, takes this as a request to log more.
+        libc::SIGHUP => is_in(address, &["libucs."]),
         // Python's only sets a flag, which its main thread reads when it is back in the interpreter.
-        libc::SIGINT => main_is_blocked && is_pythons(address),
-        _ => SYNCHRONOUS.contains(&signal),
+        libc::SIGINT => main_is_blocked && is_in(address, &["python", "libpython"]),
+        _ => false,
     };
     (1..=libc::SIGRTMAX())
         .find(|&signal| handler(signal).is_some_and(|address| !is_harmless(signal, address)))
@@ -163,10 +176,8 @@ pub fn has_alarm() -> bool {
 pub fn prove_idle(blocked: &[u32]) -> Result<u64, Actor> {
     let maps = LazyCell::new(|| read("maps").unwrap_or_default());
     let is_private = |address| mapping(&maps, address).is_some_and(|(permissions, _)| permissions == "rw-p");
-    let is_pythons = |address| {
-        let file = mapping(&maps, address as u64).and_then(|(_, path)| path.rsplit('/').next());
-        file.is_some_and(|file| file.starts_with("python") || file.starts_with("libpython"))
-    };
+    let file_of =
+        |address| mapping(&maps, address as u64).and_then(|(_, path)| path.rsplit('/').next()).unwrap_or("");
 
     if RENAMED.load(SeqCst) != 0 {
         return Err(Actor::Thread);
@@ -193,7 +204,7 @@ pub fn prove_idle(blocked: &[u32]) -> Result<u64, Actor> {
         switches = switches.wrapping_add((u64::from(thread) << 32) + count);
     }
     let main_is_blocked = thread_named("/proc/self").is_some_and(|main| blocked.contains(&main));
-    if let Some(signal) = handled_signal(is_pythons, main_is_blocked) {
+    if let Some(signal) = handled_signal(file_of, main_is_blocked) {
         return Err(Actor::Handler(signal));
     }
     // Such a timer can send any signal, even one that is otherwise a fault.

@@ -1,9 +1,9 @@
 //! Info objects.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::Mutex;
 
-use indexmap::IndexMap;
 use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 
@@ -19,32 +19,43 @@ pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 ///
 /// As a parameter it is a copy of an info object, empty for `MPI_INFO_NULL`. As a result it is a new one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hints(IndexMap<String, String>);
+pub struct Hints {
+    pairs: Vec<(String, String)>,
+    /// The index of each key. It is no hash table, which valgrind reports as possibly lost if it is never freed.
+    places: BTreeMap<String, usize>,
+}
 
 impl Hints {
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        Some(&self.pairs[*self.places.get(key)?].1)
     }
 
     /// Adds or replaces a value.
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        self.0.insert(key.into(), value.to_string());
+        let place = *self.places.entry(key.into()).or_insert(self.pairs.len());
+        match self.pairs.get_mut(place) {
+            Some((_, own)) => *own = value.to_string(),
+            None => self.pairs.push((key.into(), value.to_string())),
+        }
     }
 
     /// Removes a key. Keeping the order takes time in proportion to the keys, so of very many the last one moves.
     fn remove(&mut self, key: &str) {
         const MOST_SHIFTED: usize = 256;
-        if self.0.len() <= MOST_SHIFTED {
-            self.0.shift_remove(key)
+        let Some(place) = self.places.remove(key) else { return };
+        if self.pairs.len() <= MOST_SHIFTED {
+            self.pairs.remove(place);
+            self.places.values_mut().filter(|later| **later > place).for_each(|later| *later -= 1);
         } else {
-            self.0.swap_remove(key)
-        };
+            self.pairs.swap_remove(place);
+            self.places.extend(self.pairs.get(place).map(|(moved, _)| (moved.clone(), place)));
+        }
     }
 
     /// Every key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 }
 
@@ -177,13 +188,13 @@ pub fn info_get_valuelen(info: &Info, key: String, valuelen: Ptr<usize>) -> Resu
 
 /// `MPI_Info_get_nkeys`.
 pub fn info_get_nkeys(info: &Info) -> Result<usize> {
-    Ok(lock(&info.0).0.len())
+    Ok(lock(&info.0).pairs.len())
 }
 
 /// `MPI_Info_get_nthkey`.
 pub fn info_get_nthkey(info: &Info, n: usize, key: TextOut) -> Result<()> {
     let hints = lock(&info.0);
     let (text, _) =
-        hints.0.get_index(n).ok_or_else(|| error!(Arg, "n is {n}, but info has {} keys", hints.0.len()))?;
+        hints.pairs.get(n).ok_or_else(|| error!(Arg, "n is {n}, but info has {} keys", hints.pairs.len()))?;
     key.write(text, longest_key() + 1).map(drop)
 }

@@ -121,8 +121,12 @@ static void info_keys(int n) {
     MPI_Info info;
     char key[MPI_MAX_INFO_KEY + 1];
     MPI_Info_create(&info);
-    EACH sprintf(name, "key %d", i), MPI_Info_set(info, name, "value");
-    EACH MPI_Info_get_nthkey(info, 0, key), MPI_Info_delete(info, key);
+    EACH sprintf(name, "key %d", i), MPI_Info_set(info, name, name);
+    EACH {
+        MPI_Info_get_nthkey(info, i % 3 % (n - i), key), MPI_Info_get(info, key, sizeof name - 1, name, &flag);
+        CHECK(flag && !strcmp(key, name));
+        MPI_Info_delete(info, key);
+    }
     MPI_Info_free(&info);
 }
 
