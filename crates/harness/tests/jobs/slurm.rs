@@ -131,7 +131,7 @@ fn a_failure_of_a_spawner_or_its_child_ends_both_steps() {
 }
 
 #[test]
-fn python_has_its_pool_of_workers_and_loses_no_line_under_srun() {
+fn python_has_its_pool_of_workers_and_writes_each_line_under_srun() {
     let Some(cluster) = slurm() else { return };
     for protocol in PROTOCOLS {
         let step = |options: &str| {
@@ -140,7 +140,11 @@ fn python_has_its_pool_of_workers_and_loses_no_line_under_srun() {
         };
         let (Some(one), Some(two)) = (step("-N1 -n1"), step("-n2")) else { return };
         cluster.enter(one.arg(programs_folder().join("slurm/pool.py"))).run().success().stdout_is("2 55\n");
-        let aborts = two.arg(programs_folder().join("output/last_words.py")).arg("abort");
-        cluster.enter(aborts).run().failure().lines_are(["reached"; 2]);
+        // The ranks never end by themselves, so they cannot have flushed at exit.
+        let stuck = two.arg(programs_folder().join("output/last_words.py")).arg("deadlock");
+        let running = cluster.enter(stuck).spawn();
+        running.wait_for("reached\nreached\n");
+        cluster.enter(command("scancel --signal=KILL --user=root")).run().success();
+        running.wait().failure();
     }
 }
