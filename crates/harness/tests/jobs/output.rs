@@ -91,6 +91,14 @@ fn a_terminal_passes_every_byte_on_unchanged() {
 }
 
 #[test]
+fn an_error_message_does_not_overtake_a_line_on_a_terminal() {
+    let merged = "--merge-stderr-to-stdout --mca launch_pty always";
+    for _ in 0..10 {
+        shell(merged, 1, "echo line; echo error >&2").run().success().stdout_is("line\nerror\n");
+    }
+}
+
+#[test]
 fn ranks_that_get_no_terminal_run_and_lose_no_line() {
     if !(Rig::Loopback.is_available() && has_programs("interpreters", &["python3"])) {
         return;

@@ -58,6 +58,7 @@ pub(super) struct Output {
     poller: Poller,
     paused: bool,
     sources: HashMap<u32, Source>,
+    /// The sources of each rank. Standard output has an even number, and standard error the next.
     numbers: HashMap<RankId, [u32; 2]>,
     terminals: usize,
     /// The sources that have a partial line.
@@ -116,7 +117,16 @@ impl Output {
 
     pub(super) fn ready(&mut self, node: &mut Node) {
         for (_, number) in self.poller.wait(Some(Duration::ZERO)) {
-            self.read(number, node);
+            // The kernel passes on a terminal's bytes a moment late, and 4 KiB at a time. So it is read first, lest
+            // an error message overtake the lines before it, and until it has given as much as a pipe would.
+            let out = number - number % 2;
+            let has_terminal = self.sources.get(&out).is_some_and(|source| source.is_terminal);
+            if has_terminal {
+                self.catch_up(out, CHUNK, node);
+            }
+            if !has_terminal || number != out {
+                self.read(number, node);
+            }
         }
     }
 
@@ -156,10 +166,10 @@ impl Output {
         fresh.len()
     }
 
-    /// Reads all that is in a source now. A process that keeps writing cannot hold this up.
-    fn catch_up(&mut self, number: u32, node: &mut Node) {
+    /// Reads a source until it is empty or has given `limit` bytes, so that a busy writer cannot hold this up.
+    fn catch_up(&mut self, number: u32, limit: usize, node: &mut Node) {
         let mut total = 0;
-        while total < LARGEST_PIPE {
+        while total < limit {
             match self.read(number, node) {
                 0 => return,
                 length => total += length,
@@ -170,7 +180,7 @@ impl Output {
     /// Passes on all that a rank has written so far.
     pub(super) fn drain(&mut self, id: RankId, node: &mut Node) {
         for number in self.numbers.get(&id).copied().into_iter().flatten() {
-            self.catch_up(number, node);
+            self.catch_up(number, LARGEST_PIPE, node);
             self.release(number, node);
         }
     }
