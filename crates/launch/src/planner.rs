@@ -1,4 +1,4 @@
-//! Placing a job on a [`Cluster`], within what this host can hold and around the tasks of a Slurm step.
+//! Placing a job on a [`Cluster`], within what its hosts can hold and around the tasks of a Slurm step.
 
 use std::env;
 
@@ -8,9 +8,8 @@ use tutti_pmi::native::protocol::TASK_VARIABLE;
 
 use crate::complain;
 use crate::logic::Planner;
-use crate::logic::message::Layout;
+use crate::logic::message::{HostLimits, Layout};
 use crate::place::Cluster;
-use crate::system::limits;
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok()
@@ -22,7 +21,7 @@ pub(crate) fn allocation_of_adopted() -> tutti_placement::Result<Option<Allocati
     if env::var_os(TASK_VARIABLE).is_none() || env::var_os("SLURM_STEP_NODELIST").is_none() {
         return Ok(None);
     }
-    let search = env::var_os("PATH").unwrap_or_default();
+    let search = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     if !env::split_paths(&search).any(|folder| folder.join("srun").is_file()) {
         complain(&"srun is not in PATH, so spawned processes run on the spawner's host, with its CPUs");
         return Ok(None);
@@ -46,6 +45,8 @@ pub(crate) struct HostPlanner {
     adopting: bool,
     /// For each node, how many tasks of the spawner's Slurm step hold slots there.
     tasks: Vec<u32>,
+    /// What each node allows. Every daemon has said so before the first job is placed.
+    limits: Vec<HostLimits>,
 }
 
 impl HostPlanner {
@@ -59,13 +60,36 @@ impl HostPlanner {
                 tasks[node] += count;
             }
         }
-        Self { cluster, adopting, tasks }
+        Self { limits: vec![HostLimits::here(); tasks.len()], cluster, adopting, tasks }
+    }
+
+    /// Refuses `ranks` ranks on `node` if its host cannot run that many.
+    fn check(&self, node: usize, ranks: u64) -> Result<(), String> {
+        self.limits[node].check(ranks).map_err(|why| format!("on host {}, {why}", self.cluster.names[node]))
+    }
+
+    /// Refuses more ranks than all hosts can run together, since placing them would take much time and memory.
+    fn check_total(&self, ranks: u64) -> Result<(), String> {
+        let most: u64 = self.limits.iter().map(|limits| limits.most_ranks()).sum();
+        match self.limits.len() {
+            // The cluster refuses that many by itself.
+            _ if ranks > u64::from(tutti_placement::MAX_RANKS) => Ok(()),
+            1 => self.check(0, ranks),
+            _ if ranks <= most => Ok(()),
+            _ => Err(format!(
+                "{ranks} ranks are more than the {most} that ulimit -Hn and kernel.pid_max allow on the job's hosts"
+            )),
+        }
     }
 }
 
 impl Planner for HostPlanner {
     fn learn(&mut self, node: u32, topology: &str) {
         self.cluster.learn(node, topology);
+    }
+
+    fn learn_limits(&mut self, node: u32, limits: HostLimits) {
+        self.limits.get_mut(node as usize).into_iter().for_each(|known| *known = limits);
     }
 
     fn take_notices(&mut self) -> Vec<String> {
@@ -76,18 +100,12 @@ impl Planner for HostPlanner {
         if std::mem::take(&mut self.adopting) {
             return Ok(Layout { nodes: vec![0], ..self.cluster.place(programs, load)? });
         }
-        let host = self.cluster.names[0].clone();
-        let check = |ranks: u64| {
-            limits::check_rank_count(ranks + u64::from(load[0]))
-                .map_err(|why| format!("on host {host}, {why}"))
-        };
-        let asked = programs.iter().map(|program| u64::from(program.count)).sum();
-        if self.cluster.names.len() == 1 && asked <= u64::from(tutti_placement::MAX_RANKS) {
-            check(asked)?;
-        }
+        self.check_total(programs.iter().map(|program| u64::from(program.count)).sum())?;
         let held: Vec<_> = load.iter().zip(&self.tasks).map(|(ranks, tasks)| ranks + tasks).collect();
         let layout = self.cluster.place(programs, &held)?;
-        check(layout.nodes.iter().filter(|&&node| node == 0).count() as u64)?;
+        let mut counts: Vec<_> = load.iter().copied().map(u64::from).collect();
+        layout.nodes.iter().for_each(|&node| counts[node as usize] += 1);
+        counts.into_iter().enumerate().try_for_each(|(node, ranks)| self.check(node, ranks))?;
         Ok(layout)
     }
 }

@@ -51,6 +51,24 @@ fn more_ranks_than_a_host_can_hold_are_refused_at_once() {
 }
 
 #[test]
+fn the_limits_of_other_hosts_count_too() {
+    if Rig::Loopback.is_available() {
+        let scratch = Scratch::new("agent");
+        scratch.script("agent", r#"[ $1 = a ] || ulimit -n 40; shift; exec "$@""#);
+        let run = |words| {
+            let run =
+                mpirun().words("--mca launch_agent ./agent").words(words).under(limited("-v 2000000", ""));
+            run.under(Rig::Loopback.command()).current_dir(&scratch).run()
+        };
+        run("-H a,b -n 16777216 true")
+            .code(1)
+            .stderr_has("16777216 ranks are more than")
+            .stderr_has("ulimit -Hn");
+        run("-H a:5,b:5 true").code(1).stderr_has("on host b, 5 ranks").stderr_has("(ulimit -Hn) is 40");
+    }
+}
+
+#[test]
 fn memory_that_runs_out_names_the_limit() {
     // Placing this many ranks takes more than the limit allows.
     let outcome = mpirun().words("-H localhost:16777216 true").under(limited("-v 60000", "")).run();

@@ -220,6 +220,17 @@ wire! {
 }
 
 wire! {
+    /// What limits the number of ranks on a host.
+    #[derive(Copy)]
+    pub struct HostLimits {
+        /// The launcher's hard limit on descriptors.
+        pub descriptors: u64,
+        /// The kernel's `pid_max`.
+        pub processes: u64,
+    }
+}
+
+wire! {
     /// A message for the head.
     pub enum Up {
         /// The link is alive.
@@ -248,6 +259,8 @@ wire! {
         Answer { id: RankId, number: u64, answer: Option<Vec<u8>> } = 11,
         /// A daemon got a signal that asks it to end.
         Signalled { node: u32, signal: i32 } = 12,
+        /// What a daemon's host allows it. This comes before [`Up::Ready`].
+        Limits { node: u32, limits: HostLimits } = 13,
     }
 }
 

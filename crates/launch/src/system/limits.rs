@@ -8,10 +8,12 @@ use std::{fs, ptr, thread};
 use rustix::process::{Resource, getrlimit};
 
 use super::{plain, signals};
+use crate::logic::message::HostLimits;
 
 /// For each rank: two pipes, two sockets, a pidfd or PMI socket, and perhaps standard input.
 const DESCRIPTORS_PER_RANK: u64 = 6;
 const SPARE_DESCRIPTORS: u64 = 16;
+const LARGEST_PID_MAX: u64 = 1 << 22;
 
 /// The limit on descriptors that this process was given. Reading it first raises the soft limit to the hard one.
 pub(super) static GIVEN_DESCRIPTORS: LazyLock<Option<libc::rlimit>> = LazyLock::new(|| {
@@ -31,26 +33,38 @@ pub(crate) fn prepare() {
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signals::set_of([libc::SIGXFSZ]), ptr::null_mut()) };
 }
 
-/// How many descriptors the launcher needs for `ranks` ranks on its host, if it may have that many.
-pub(crate) fn descriptors_for(ranks: u64) -> Result<u64, String> {
-    let needed = ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
-    match getrlimit(Resource::Nofile).maximum.filter(|&limit| limit < needed) {
-        None => Ok(needed),
-        Some(limit) => Err(format!(
-            "{ranks} ranks need {needed} open files in the launcher, and the hard limit (ulimit -Hn) is {limit}"
-        )),
-    }
+/// How many descriptors the launcher needs for `ranks` ranks on its host.
+pub(super) fn descriptors_for(ranks: u64) -> u64 {
+    ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS
 }
 
-/// Refuses a number of ranks that this host cannot run, before any memory is spent on them.
-pub(crate) fn check_rank_count(ranks: u64) -> Result<(), String> {
-    /// No kernel allows a lower `pid_max`.
-    const LEAST_PID_MAX: u64 = 301;
-    descriptors_for(ranks)?;
-    let pid_max = || fs::read_to_string("/proc/sys/kernel/pid_max").ok()?.trim().parse::<u64>().ok();
-    match (ranks > LEAST_PID_MAX).then(pid_max).flatten().filter(|&limit| limit < ranks) {
-        None => Ok(()),
-        Some(limit) => Err(format!("{ranks} ranks are more than the {limit} processes of kernel.pid_max")),
+impl HostLimits {
+    pub(crate) fn here() -> Self {
+        let pid_max =
+            fs::read_to_string("/proc/sys/kernel/pid_max").ok().and_then(|text| text.trim().parse().ok());
+        Self {
+            descriptors: getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX),
+            processes: pid_max.unwrap_or(LARGEST_PID_MAX),
+        }
+    }
+
+    /// The most ranks that the host can run.
+    pub(crate) fn most_ranks(self) -> u64 {
+        self.processes.min(self.descriptors.saturating_sub(SPARE_DESCRIPTORS) / DESCRIPTORS_PER_RANK)
+    }
+
+    /// Says why the host cannot run `ranks` ranks, if it cannot.
+    pub(crate) fn check(self, ranks: u64) -> Result<(), String> {
+        let (Self { descriptors, processes }, needed) = (self, descriptors_for(ranks));
+        if ranks <= self.most_ranks() {
+            Ok(())
+        } else if needed > descriptors {
+            Err(format!(
+                "{ranks} ranks need {needed} open files in the launcher, and the hard limit (ulimit -Hn) is {descriptors}"
+            ))
+        } else {
+            Err(format!("{ranks} ranks are more than the {processes} processes of kernel.pid_max"))
+        }
     }
 }
 

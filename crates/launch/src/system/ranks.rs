@@ -105,7 +105,7 @@ impl<'a> Ranks<'a> {
         let general = |reason| Failure { status: 1, reason: format!("on host {host}, {reason}") };
         let null = File::open("/dev/null")
             .map_err(|error| general(format!("cannot open /dev/null: {}", plain(&error))))?;
-        self.reserve_descriptors(ids.len(), &null).map_err(general)?;
+        self.reserve_descriptors(ids.len(), &null);
         let bindings = self.binder.bind(self.config, plan, ids, &host, plumbing.node);
         let bindings = bindings.map_err(|error| general(error.0))?;
         let base = environment::base(self.config, self.index != 0);
@@ -166,11 +166,10 @@ impl<'a> Ranks<'a> {
         Ok(())
     }
 
-    fn reserve_descriptors(&self, ranks: usize, any: &File) -> Result<(), String> {
-        let needed = limits::descriptors_for((self.count() + ranks) as u64)?;
+    fn reserve_descriptors(&self, ranks: usize, any: &File) {
+        let needed = limits::descriptors_for((self.count() + ranks) as u64);
         // Once there is a second thread, the kernel takes milliseconds each time that it grows the table.
         let _ = rustix::io::fcntl_dupfd_cloexec(any, needed as i32 - 1);
-        Ok(())
     }
 
     /// Notes that process `pid` has claimed `id`, and says whether that is the launcher's own child.

@@ -18,7 +18,7 @@ use super::poller::{Owner, Poller, Token};
 use super::ranks::{Plumbing, Ranks};
 use super::{context, plain, process};
 use crate::Setup;
-use crate::logic::message::{Config, End, Up};
+use crate::logic::message::{Config, End, HostLimits, Up};
 use crate::logic::{Action, ENDING_SIGNALS, Node, RankId};
 use crate::place::local_topology;
 
@@ -90,6 +90,7 @@ impl<'a> Supervisor<'a> {
             closing: None,
         };
         if index != 0 {
+            it.node.send(Up::Limits { node: index, limits: HostLimits::here() });
             it.node.send(Up::Ready { node: index, topology: local_topology().to_string() });
         }
         it.links.start_children(index, folder, &mut it.node);

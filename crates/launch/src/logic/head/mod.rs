@@ -11,7 +11,7 @@ use tutti_os::secret::Secret;
 use tutti_pmi::native::protocol::{Call, Entry, RankId, Reply, job_id};
 use tutti_pmi::{Program, Spawned};
 
-use super::message::{Config, Contribution, Down, Failure, Input, Layout, Plan, Stream, Up};
+use super::message::{Config, Contribution, Down, Failure, HostLimits, Input, Layout, Plan, Stream, Up};
 use super::{Monitor, Tree, verdict};
 use ending::Phase;
 
@@ -19,6 +19,9 @@ use ending::Phase;
 pub trait Planner {
     /// Learns what a daemon said of its host.
     fn learn(&mut self, node: u32, topology: &str);
+
+    /// Learns what a daemon's host allows it.
+    fn learn_limits(&mut self, _node: u32, _limits: HostLimits) {}
 
     /// Places `programs`, given how many ranks each node runs already. A count of 0 asks for the default.
     fn place(&mut self, programs: Vec<Program>, load: &[u32]) -> Result<Layout, String>;
@@ -223,6 +226,7 @@ impl Head {
                 self.planner.learn(node, &topology);
                 self.ready();
             }
+            Up::Limits { node, limits } => self.planner.learn_limits(node, limits),
             Up::Lost { node, reason } => self.lose(node, &reason),
             Up::Signalled { node, signal } => {
                 let host = self.hosts.get(node as usize).cloned().unwrap_or_default();
