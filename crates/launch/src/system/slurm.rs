@@ -154,14 +154,11 @@ pub(crate) fn srun_options(cluster: &Cluster) -> Vec<SrunOptions> {
             records.iter().find(is_its).into_iter().flat_map(|it| gres_by_host(it)).collect();
         for host in component.hosts.into_iter().map(|host| host.name) {
             let own = gres.get(&host).cloned().unwrap_or_default();
-            if by_host.contains_key(&host) {
-                shared = shared.or(Some(host).filter(|host| cluster.names.contains(host)));
-            } else {
-                by_host.insert(
-                    host,
-                    group.map(|it| format!("--het-group={it}")).into_iter().chain(own).collect(),
-                );
+            if by_host.contains_key(&host) && cluster.names.contains(&host) {
+                shared = Some(host.clone());
             }
+            let options = group.map(|it| format!("--het-group={it}")).into_iter().chain(own);
+            by_host.entry(host).or_insert_with(|| options.collect());
         }
     }
     if let Some(host) = shared {

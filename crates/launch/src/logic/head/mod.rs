@@ -48,6 +48,7 @@ pub struct Policy {
 
 /// What the [`Head`] wants done.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "an effect is carried out at once, so few exist at a time")]
 pub enum Effect {
     /// Give this to node 0.
     Down(Down),
