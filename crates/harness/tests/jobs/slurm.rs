@@ -104,7 +104,7 @@ fn the_tasks_of_srun_spawn() {
             .success()
             .lines_are(["node1", "node1", "node2"]);
         // No slot is free, and both ranks spawn at once.
-        let full = command(&format!("srun --mpi={protocol} -N2 -n2")).arg(&children).arg("1");
+        let full = command(&format!("srun -Q --mpi={protocol} -N2 -n2")).arg(&children).arg("1");
         run(full).success().quiet().lines_are(["node1", "node2"]);
     }
     let manager = command("salloc -Q -w node1 -n1 : -w node2 -n2 srun --mpi=pmi2").arg(&children).arg("0");
