@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::functions::{Chapter, Direction, Family, Function, Parameter};
 use crate::logic::{Input, Logic};
+use crate::roles::Role;
 use crate::{NOTICE, camel_case};
 
 /// The module that lists the chapters.
@@ -92,23 +93,16 @@ fn element(parameter: &Parameter) -> String {
     }
 }
 
-/// The kind of object that a function is about, for logic that serves several kinds.
-fn subject(function: &Function) -> String {
-    match function.name.split('_').nth(1).unwrap_or_default() {
-        "Type" => "Datatype".into(),
-        "Keyval" => "Comm".into(),
-        "Errhandler" if function.is("removed") => "Comm".into(),
-        kind => kind.into(),
-    }
-}
-
 /// The expression that yields the logic's parameter `input`. Adds the C parameters that it reads to `used`.
 fn argument(function: &Function, input: &Input, used: &mut BTreeSet<usize>) -> Result<String> {
     let (name, rust) = (input.name.as_str(), input.type_name.as_deref().unwrap_or_default());
     match (name, rust) {
         ("large", "bool") => return Ok("args.is_large()".into()),
-        ("kind", "Kind") => return Ok(format!("Kind::{}", subject(function))),
-        ("form", "Form") if function.name.ends_with("_init") => return Ok("Form::Persistent".into()),
+        ("kind", "Kind") => {
+            let subject = function.subject.as_deref().context("`kind` needs a `subject` in the table")?;
+            return Ok(format!("Kind::{}", camel_case(subject)));
+        }
+        ("form", "Form") if function.is("persistent") => return Ok("Form::Persistent".into()),
         ("form", "Form") if position(function, "request").is_ok() => return Ok("Form::Nonblocking".into()),
         ("form", "Form") => return Ok("Form::Blocking".into()),
         _ => {}
@@ -176,14 +170,10 @@ fn body(function: &Function, logic: &Logic) -> Result<String> {
     };
     let args = if checks.contains("args") || call.contains("args") { "args" } else { "_" };
     let attribute = if function.is("hot") { "#[inline(always)]\n" } else { "" };
-    let result = if is_tool(function) { "Result<(), ToolError>" } else { "Result<()>" };
+    let result = if function.is("tool") { "Result<(), ToolError>" } else { "Result<()>" };
     Ok(format!(
         "\n{attribute}fn {name}({args}: &Args) -> {result} {{\n{checks}    {pattern}{call}?;\n{stores}    Ok(())\n}}\n"
     ))
-}
-
-fn is_tool(function: &Function) -> bool {
-    function.name.starts_with("MPI_T_")
 }
 
 fn is_narrow(parameter: &Parameter, large: bool) -> bool {
@@ -220,6 +210,29 @@ fn blamed(function: &Function) -> Option<usize> {
     })
 }
 
+/// The fields of the function's `Call` in which it differs from `Call::PLAIN`.
+fn roles(function: &Function) -> String {
+    let role = function.role.map(|role| match role {
+        Role::Collective(pattern) => {
+            let synchronizing = function.is("synchronizing");
+            format!(
+                "role: Role::Collective {{ pattern: Pattern::{pattern}, synchronizing: {synchronizing} }}, "
+            )
+        }
+        Role::Start => "role: Role::Start, ".into(),
+        Role::Variant(variant) => format!("role: Role::{variant}, "),
+    });
+    let fields = [
+        ("persistent", "is_persistent"),
+        ("tool", "is_tool"),
+        ("after-fork", "works_after_fork"),
+        ("lends", "lends_handles"),
+    ];
+    let flags =
+        fields.iter().filter(|(flag, _)| function.is(flag)).map(|(_, field)| format!("{field}: true, "));
+    role.into_iter().chain(flags).collect()
+}
+
 /// The C function of one form.
 fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
     let by_int = |parameter: &Parameter| is_narrow(parameter, large) && !parameter.is_indirect();
@@ -242,25 +255,20 @@ fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
     let params = function.parameters.iter().map(|parameter| description(parameter, large));
     let params = params.collect::<Vec<_>>().join(", ");
     let blame = match blamed(function) {
-        _ if matches!(
-            function.name.as_str(),
-            "MPI_File_open" | "MPI_File_delete" | "MPI_Register_datarep"
-        ) =>
-        {
-            "Blame::Files".into()
-        }
+        _ if function.is("file-errors") => "Blame::Files".into(),
         Some(index) => format!("Blame::Argument({index})"),
         None => "Blame::Nobody".into(),
     };
+    let roles = roles(function);
     let (generic, returned, run) = match &function.returns {
         Some(_) => ("", "Word", "evaluate("),
-        None if is_tool(function) => ("", "c_int", "run_tool("),
+        None if function.is("tool") => ("", "c_int", "run_tool("),
         None if hot => ("<const ABI: usize>", "c_int", "run_inline(Abi::ALL[ABI], "),
         None => ("", "c_int", "run("),
     };
     format!(
         "{head}{generic}({declared}) -> {returned} {{\n    \
-         const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}] }};\n    \
+         const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}], {roles}..Call::PLAIN }};\n    \
          CALL.{run}&[{words}], {body})\n}}\n"
     )
 }
@@ -309,6 +317,16 @@ mod tests {
     }
 
     #[test]
+    fn roles_come_from_the_table_and_not_from_the_name() {
+        let logic = "pub fn any(form: Form) {}";
+        let named = generate("MPI_T_bcast_init() = any", logic).unwrap();
+        assert!(named.contains("params: &[], ..Call::PLAIN") && named.contains("Form::Blocking"), "{named}");
+        let marked = generate("MPI_Any() collective(gather) synchronizing persistent", logic).unwrap();
+        let fields = "{ pattern: Pattern::Gather, synchronizing: true }, is_persistent: true, ..Call::PLAIN";
+        assert!(marked.contains(fields) && marked.contains("Form::Persistent"), "{marked}");
+    }
+
+    #[test]
     fn a_signature_that_cannot_be_used_is_named_with_the_cause() {
         for (source, cause) in [
             ("pub fn group_size((a, b): (u8, u8)) {}", "parameter 1 is not a plain name"),
@@ -317,6 +335,7 @@ mod tests {
             ("pub fn group_size<T>(group: T) {}", "logic cannot be generic"),
             ("pub async fn group_size() {}", "logic cannot be `async`"),
             ("pub unsafe fn group_size() {}", "logic cannot be `unsafe`"),
+            ("pub fn group_size(kind: Kind) {}", "`kind` needs a `subject` in the table"),
             ("pub fn group_size(team: &Group) {}", "the table has no parameter `team`"),
             ("pub fn group_size(group: std::vec::Vec<u8>) {}", "the table gives `group` no length"),
         ] {

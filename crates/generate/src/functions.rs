@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::roles::Role;
 use crate::{rows, split_call, split_list};
 
 const HANDLES: &[&str] = &[
@@ -19,6 +20,27 @@ const HANDLES: &[&str] = &[
     "request",
     "session",
     "win",
+];
+const FLAGS: &[&str] = &[
+    "address-only",
+    "after-fork",
+    "asynchronous",
+    "c-only",
+    "deprecated",
+    "file-errors",
+    "hot",
+    "intent-in",
+    "keeps-blanks",
+    "lends",
+    "narrow-state",
+    "no-f08",
+    "no-intent",
+    "persistent",
+    "removed",
+    "state-by-address",
+    "synchronizing",
+    "tool",
+    "vendor",
 ];
 const WIDTHS: &[&str] = &["int", "Fint", "Aint", "Count", "Offset", "Partition"];
 /// The integers that have a meaning, with the error class of a bad value.
@@ -60,7 +82,11 @@ pub struct Function {
     pub variadic: bool,
     /// What it returns in place of an error code.
     pub returns: Option<Parameter>,
-    /// `hot`, `deprecated`, `removed`, `vendor` or `c-only`.
+    /// What it does, if `--check` or `--profile` must know.
+    pub role: Option<Role>,
+    /// The kind of handle that it is about, for logic that serves several kinds.
+    pub subject: Option<String>,
+    /// Its flags, such as `hot`.
     pub flags: Vec<String>,
     /// The Rust function behind it, where that has another name.
     pub logic: Option<String>,
@@ -126,6 +152,7 @@ pub struct Parameter {
 impl Function {
     /// Whether the table gives it `flag`.
     pub fn is(&self, flag: &str) -> bool {
+        assert!(FLAGS.contains(&flag), "the table has no flag `{flag}`");
         self.flags.iter().any(|own| own == flag)
     }
 
@@ -145,18 +172,35 @@ impl Function {
         let mut list = split_list(list);
         let variadic = list.pop_if(|last| *last == "...").is_some();
         let parameters = list.into_iter().map(Parameter::parse).collect::<Result<_>>()?;
-        let mut function =
-            Self { name: name.into(), parameters, variadic, returns: None, flags: Vec::new(), logic: None };
+        let mut function = Self {
+            name: name.into(),
+            parameters,
+            variadic,
+            returns: None,
+            role: None,
+            subject: None,
+            flags: Vec::new(),
+            logic: None,
+        };
         let mut words = rest.split_whitespace();
         while let Some(word) = words.next() {
             let mut next = || words.next().with_context(|| format!("nothing follows `{word}`"));
             match word {
                 "->" => function.returns = Some(Parameter::parse(&format!("result: {}", next()?))?),
                 "=" => function.logic = Some(next()?.into()),
-                "hot" | "deprecated" | "removed" | "vendor" | "c-only" => function.flags.push(word.into()),
-                _ => bail!("unknown flag `{word}`"),
+                _ if FLAGS.contains(&word) => function.flags.push(word.into()),
+                _ if let Some(("subject", kind, "")) = split_call(word) => {
+                    ensure!(HANDLES.contains(&kind), "the subject `{kind}` is not a kind of handle");
+                    function.subject = Some(kind.into());
+                }
+                _ => {
+                    let role = Role::parse(word).with_context(|| format!("unknown flag or role `{word}`"))?;
+                    ensure!(function.role.replace(role).is_none(), "`{word}` is a second role");
+                }
             }
         }
+        let is_collective = matches!(function.role, Some(Role::Collective(_)));
+        ensure!(is_collective || !function.is("synchronizing"), "only a `collective` can be `synchronizing`");
         Ok(function)
     }
 }
@@ -243,4 +287,21 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<Chapter>> {
     }
     chapters.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(chapters)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_role_is_refused() {
+        for (words, cause) in [
+            ("collective(ring)", "unknown flag or role `collective(ring)`"),
+            ("transfer probe", "`probe` is a second role"),
+            ("transfer synchronizing", "only a `collective` can be `synchronizing`"),
+            ("subject(rank)", "the subject `rank` is not a kind of handle"),
+        ] {
+            assert_eq!(Function::parse(&format!("MPI_Call() {words}")).unwrap_err().to_string(), cause);
+        }
+    }
 }

@@ -19,6 +19,7 @@ pub mod functions;
 pub mod header;
 #[cfg(feature = "committed")]
 mod logic;
+pub mod roles;
 #[cfg(feature = "committed")]
 mod shmem;
 #[cfg(feature = "committed")]

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use tutti_engine::{Class, Error, Result};
 
-use super::{Arg, Decode, Duty, Encode, LazyData, Param, Passing, Ptr, Shape, Word};
+use super::{Arg, Decode, Duty, Encode, LazyData, Param, Passing, Ptr, Role, Shape, Word};
 use crate::environment::forked;
 use crate::errors::{self, Errhandler};
 use crate::generated::constants::ToolError;
@@ -48,9 +48,32 @@ pub struct Call {
     pub blame: Blame,
     /// Its parameters.
     pub params: &'static [Param],
+    /// What it does.
+    pub role: Role,
+    /// Whether it makes a persistent request.
+    pub is_persistent: bool,
+    /// Whether it belongs to the tool interface, where any output may be null.
+    pub is_tool: bool,
+    /// Whether a forked child may call it, as exit handlers and error reports do.
+    pub works_after_fork: bool,
+    /// Whether the handles that it returns are not the caller's to free.
+    pub lends_handles: bool,
 }
 
 impl Call {
+    /// A function with no role and no flags in the table.
+    pub const PLAIN: Self = Self {
+        name: "",
+        large: false,
+        blame: Blame::Nobody,
+        params: &[],
+        role: Role::Other,
+        is_persistent: false,
+        is_tool: false,
+        works_after_fork: false,
+        lends_handles: false,
+    };
+
     /// Runs `body` on the arguments, and returns the error code.
     ///
     /// # Safety
@@ -69,7 +92,7 @@ impl Call {
         // The body may overwrite a handle that is passed by address.
         let blamed = args.blamed();
         let result = match Duty::any() {
-            _ if forked::forbids(self.name) => Err(forked::error()),
+            _ if forked::forbids(self) => Err(forked::error()),
             true => args.run_with_duties(body),
             false => body(&args),
         };
@@ -139,7 +162,7 @@ impl Call {
     #[inline(never)]
     pub unsafe fn run_tool(&'static self, words: &[Word], body: fn(&Args) -> Result<(), ToolError>) -> c_int {
         let abi = Abi::current();
-        if forked::forbids(self.name) {
+        if forked::forbids(self) {
             return ToolError::NotInitialized.encode(abi) as c_int;
         }
         body(&Args { abi, call: self, words }).map_or_else(|code| code.encode(abi) as c_int, |()| 0)
@@ -151,6 +174,14 @@ impl Call {
     /// As for [`run`](Self::run).
     pub unsafe fn evaluate(&'static self, words: &[Word], body: fn(&Args) -> Word) -> Word {
         body(&Args { abi: Abi::current(), call: self, words })
+    }
+
+    /// The kind of object that it makes.
+    fn made(&self) -> Option<Kind> {
+        self.params.iter().find_map(|param| match (param.shape, param.passing) {
+            (Shape::Handle(kind), Passing::Out) => Some(kind),
+            _ => None,
+        })
     }
 
     #[cold]
@@ -167,7 +198,10 @@ impl Call {
                     let id = Kind::Errhandler.id(blamed).unwrap_or(0);
                     let _hold = Hold::on(Kind::Errhandler, id);
                     match Handle::<Errhandler>::from_word(blamed, "") {
-                        Ok(handler) => return errors::raise_without_object(&handler, self.name, &error),
+                        Ok(handler) => {
+                            let kind = self.made().unwrap_or(Kind::Comm);
+                            return errors::raise_without_object(&handler, kind, self.name, &error);
+                        }
                         Err(_) => None,
                     }
                 }
@@ -268,7 +302,7 @@ impl Args<'_> {
     /// Validates the address of an output, before the logic has done anything.
     #[inline(never)]
     pub fn output<K>(&self, index: usize) -> Result<Out<K>> {
-        let optional = self.words[index] == 0 && self.call.name.starts_with("MPI_T_");
+        let optional = self.words[index] == 0 && self.call.is_tool;
         if optional { Ok(Out(None, PhantomData)) } else { self.output_inline(index) }
     }
 

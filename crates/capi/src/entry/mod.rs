@@ -5,6 +5,7 @@ mod data;
 mod duties;
 mod integers;
 mod pointer;
+mod role;
 mod status;
 mod text;
 
@@ -16,6 +17,7 @@ pub(crate) use duties::Duty;
 pub(crate) use integers::named_constants;
 pub use integers::{Flags, Named, Root};
 pub use pointer::{Lazy, Ptr};
+pub use role::{Pattern, Role};
 pub use status::StatusPtr;
 pub use text::TextOut;
 pub use tutti_engine::{Rank, Status, Tag};
@@ -51,9 +53,9 @@ pub mod kinds {
 pub mod prelude {
     pub use std::ffi::c_int;
 
-    pub use tutti_engine::{Class, Result};
+    pub use tutti_engine::{Class, Mode, Result};
 
-    pub use super::{Args, Blame, Call, Form, Param, Passing, Shape, Word, kinds};
+    pub use super::{Args, Blame, Call, Form, Param, Passing, Pattern, Role, Shape, Word, kinds};
     pub use crate::generated::constants::ToolError;
     pub use crate::{Abi, Kind};
 }

@@ -9,22 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tutti_engine::{Error, error};
 
 use crate::communicators::Communicator;
+use crate::entry::Call;
 use crate::errors::codes;
 use crate::handle::{Handle, Object};
 use crate::windows::Window;
-
-/// The calls that work in a child, since exit handlers and error reports make them.
-const ALLOWED: [&str; 9] = [
-    "MPI_Abort",
-    "MPI_Error_class",
-    "MPI_Error_string",
-    "MPI_Finalize",
-    "MPI_Finalized",
-    "MPI_Get_library_version",
-    "MPI_Get_processor_name",
-    "MPI_Get_version",
-    "MPI_Initialized",
-];
 
 /// Whether the program expects errors to end it, and has not been told of one yet.
 static IS_UNWARY: AtomicBool = AtomicBool::new(false);
@@ -43,8 +31,8 @@ pub(crate) fn guard() {
 
 /// Whether this is a child, in which `call` must fail.
 #[inline(always)]
-pub(crate) fn forbids(call: &str) -> bool {
-    tutti_os::fork::in_child() && !ALLOWED.contains(&call)
+pub(crate) fn forbids(call: &Call) -> bool {
+    tutti_os::fork::in_child() && !call.works_after_fork
 }
 
 pub(crate) fn error() -> Error {

@@ -71,12 +71,11 @@ pub(crate) fn raise_on(label: Option<u32>, call: &str, error: &Error) -> c_int {
     handler.handle(kind, word, code, &format!("{call}: {error}"))
 }
 
-/// [`raise`] for a call that was to make the object which `handler` is for.
-pub fn raise_without_object(errhandler: &Errhandler, call: &str, error: &Error) -> c_int {
+/// [`raise`] for a call that was to make the object of `kind` which `errhandler` is for.
+pub fn raise_without_object(errhandler: &Errhandler, kind: Kind, call: &str, error: &Error) -> c_int {
     let code = codes::record(call, error);
     let handler = Arc::clone(&errhandler.handler);
     crate::tools::events::error_raised(code);
-    let kind = if call == "MPI_Session_init" { Kind::Session } else { Kind::Comm };
     handler.handle(kind, kind.null(Abi::current()), code, &format!("{call}: {error}"))
 }
 

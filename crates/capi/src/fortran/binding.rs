@@ -136,6 +136,8 @@ pub struct Binding {
     steps: [Step; MOST_ARGUMENTS],
     len: u8,
     pub(super) has_command_line: bool,
+    pub(super) is_persistent: bool,
+    pub(super) starts_requests: bool,
     pub(super) returns: Returns,
 }
 
@@ -143,8 +145,15 @@ impl Binding {
     /// Describes a routine by the name of its profiling twin in C.
     pub const fn new(twin: &str, steps: &[Step]) -> Self {
         let (len, returns) = (steps.len() as u8, Returns::Code);
-        let mut binding =
-            Self { twin: [0; _], steps: [Step::Pass; _], len, has_command_line: false, returns };
+        let mut binding = Self {
+            twin: [0; _],
+            steps: [Step::Pass; _],
+            len,
+            has_command_line: false,
+            is_persistent: false,
+            starts_requests: false,
+            returns,
+        };
         assert!(twin.len() < binding.twin.len());
         binding.twin.split_at_mut(twin.len()).0.copy_from_slice(twin.as_bytes());
         binding.steps.split_at_mut(steps.len()).0.copy_from_slice(steps);
@@ -154,6 +163,16 @@ impl Binding {
     /// C has `argc` and `argv` before the other arguments.
     pub const fn without_command_line(self) -> Self {
         Self { has_command_line: true, ..self }
+    }
+
+    /// It makes a persistent request.
+    pub const fn persistent(self) -> Self {
+        Self { is_persistent: true, ..self }
+    }
+
+    /// It starts persistent requests: its only argument, or an array after its length.
+    pub const fn starting_requests(self) -> Self {
+        Self { starts_requests: true, ..self }
     }
 
     /// It has no `ierror`.

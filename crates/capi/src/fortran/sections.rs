@@ -233,10 +233,12 @@ pub(super) struct Started(Vec<(RequestId, Arc<Copies>)>);
 /// Brings those copies up to date.
 #[inline]
 pub(super) fn before_start(call: &Call) -> Started {
-    let (first, count) = match are_held().then(|| call.binding.name()) {
-        Some("MPI_Start") => (call.argument(0), 1),
-        Some("MPI_Startall") => (call.argument(1), call.words[0]),
-        _ => return Started(Vec::new()),
+    if !(call.binding.starts_requests && are_held()) {
+        return Started(Vec::new());
+    }
+    let (first, count) = match call.binding.steps() {
+        [_] => (call.argument(0), 1),
+        _ => (call.argument(1), call.words[0]),
     };
     let requests = (0..count).filter_map(|index| request_at(call, first + index * size_of::<i32>() as Word));
     let persistent = lock(&PERSISTENT);
@@ -302,7 +304,7 @@ impl Prepared {
 #[cold]
 fn settle(staged: Vec<Staged>, call: &Call, started: Started, succeeded: bool) {
     let (mut persistent, mut started) = (lock(&PERSISTENT), started.0);
-    let is_persistent = call.binding.name().contains("_init");
+    let is_persistent = call.binding.is_persistent;
     COPIES.fetch_add(1, Relaxed);
     let copies = Arc::new(Copies { staged, is_due: AtomicBool::new(succeeded && !is_persistent) });
     let Ok(engine) = engine() else { return };

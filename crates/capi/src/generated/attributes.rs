@@ -8,7 +8,7 @@ fn attr_delete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Attr_delete(comm: Word, keyval: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Attr_delete", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Attr_delete", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, keyval as Word], self::attr_delete)
 }
 
@@ -20,7 +20,7 @@ fn attr_get(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Attr_get(comm: Word, keyval: c_int, attribute_val: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Attr_get", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Attr_get", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, keyval as Word, attribute_val, flag], self::attr_get)
 }
 
@@ -30,7 +30,7 @@ fn attr_put(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Attr_put(comm: Word, keyval: c_int, attribute_val: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Attr_put", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Attr_put", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, keyval as Word, attribute_val], self::attr_put)
 }
 
@@ -42,7 +42,7 @@ fn comm_create_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_keyval(comm_copy_attr_fn: Word, comm_delete_attr_fn: Word, comm_keyval: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("comm_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("comm_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("comm_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("comm_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm_copy_attr_fn, comm_delete_attr_fn, comm_keyval, extra_state], self::comm_create_keyval)
 }
 
@@ -52,7 +52,7 @@ fn comm_delete_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_delete_attr(comm: Word, comm_keyval: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_delete_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_delete_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, comm_keyval as Word], self::comm_delete_attr)
 }
 
@@ -62,7 +62,7 @@ fn comm_free_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_free_keyval(comm_keyval: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[comm_keyval], self::comm_free_keyval)
 }
 
@@ -74,7 +74,7 @@ fn comm_get_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_get_attr(comm: Word, comm_keyval: c_int, attribute_val: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_get_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_get_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, comm_keyval as Word, attribute_val, flag], self::comm_get_attr)
 }
 
@@ -86,7 +86,7 @@ fn comm_get_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_get_name(comm: Word, comm_name: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_get_name", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_get_name", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, comm_name, resultlen], self::comm_get_name)
 }
 
@@ -96,7 +96,7 @@ fn comm_set_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_set_attr(comm: Word, comm_keyval: c_int, attribute_val: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_set_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_set_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, comm_keyval as Word, attribute_val], self::comm_set_attr)
 }
 
@@ -106,7 +106,7 @@ fn comm_set_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_set_name(comm: Word, comm_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_name", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm_name", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Rename, ..Call::PLAIN };
     CALL.run(&[comm, comm_name], self::comm_set_name)
 }
 
@@ -118,7 +118,7 @@ fn keyval_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Keyval_create(copy_fn: Word, delete_fn: Word, keyval: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Keyval_create", large: false, blame: Blame::Nobody, params: &[Param::new("copy_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("delete_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Keyval_create", large: false, blame: Blame::Nobody, params: &[Param::new("copy_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("delete_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[copy_fn, delete_fn, keyval, extra_state], self::keyval_create)
 }
 
@@ -128,7 +128,7 @@ fn keyval_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Keyval_free(keyval: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Keyval_free", large: false, blame: Blame::Nobody, params: &[Param::new("keyval", Class::Keyval, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Keyval_free", large: false, blame: Blame::Nobody, params: &[Param::new("keyval", Class::Keyval, Shape::Int, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[keyval], self::keyval_free)
 }
 
@@ -140,7 +140,7 @@ fn type_create_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_keyval(type_copy_attr_fn: Word, type_delete_attr_fn: Word, type_keyval: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("type_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("type_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("type_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("type_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[type_copy_attr_fn, type_delete_attr_fn, type_keyval, extra_state], self::type_create_keyval)
 }
 
@@ -150,7 +150,7 @@ fn type_delete_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_delete_attr(datatype: Word, type_keyval: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_delete_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_delete_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datatype, type_keyval as Word], self::type_delete_attr)
 }
 
@@ -160,7 +160,7 @@ fn type_free_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_free_keyval(type_keyval: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Type_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[type_keyval], self::type_free_keyval)
 }
 
@@ -172,7 +172,7 @@ fn type_get_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_attr(datatype: Word, type_keyval: c_int, attribute_val: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, type_keyval as Word, attribute_val, flag], self::type_get_attr)
 }
 
@@ -184,7 +184,7 @@ fn type_get_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_name(datatype: Word, type_name: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_name", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_name", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, type_name, resultlen], self::type_get_name)
 }
 
@@ -194,7 +194,7 @@ fn type_set_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_set_attr(datatype: Word, type_keyval: c_int, attribute_val: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_set_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_set_attr", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datatype, type_keyval as Word, attribute_val], self::type_set_attr)
 }
 
@@ -204,7 +204,7 @@ fn type_set_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_set_name(datatype: Word, type_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_set_name", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_name", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_set_name", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("type_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datatype, type_name], self::type_set_name)
 }
 
@@ -216,7 +216,7 @@ fn win_create_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_keyval(win_copy_attr_fn: Word, win_delete_attr_fn: Word, win_keyval: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("win_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("win_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_create_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("win_copy_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("win_delete_attr_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Out), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win_copy_attr_fn, win_delete_attr_fn, win_keyval, extra_state], self::win_create_keyval)
 }
 
@@ -226,7 +226,7 @@ fn win_delete_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_delete_attr(win: Word, win_keyval: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_delete_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_delete_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, win_keyval as Word], self::win_delete_attr)
 }
 
@@ -236,7 +236,7 @@ fn win_free_keyval(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_free_keyval(win_keyval: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Win_free_keyval", large: false, blame: Blame::Nobody, params: &[Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[win_keyval], self::win_free_keyval)
 }
 
@@ -248,7 +248,7 @@ fn win_get_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_get_attr(win: Word, win_keyval: c_int, attribute_val: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_get_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_get_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, win_keyval as Word, attribute_val, flag], self::win_get_attr)
 }
 
@@ -260,7 +260,7 @@ fn win_get_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_get_name(win: Word, win_name: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_get_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_get_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, win_name, resultlen], self::win_get_name)
 }
 
@@ -270,7 +270,7 @@ fn win_set_attr(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_attr(win: Word, win_keyval: c_int, attribute_val: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_set_attr", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_keyval", Class::Keyval, Shape::Int, Passing::Value), Param::new("attribute_val", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, win_keyval as Word, attribute_val], self::win_set_attr)
 }
 
@@ -280,7 +280,7 @@ fn win_set_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_name(win: Word, win_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, win_name], self::win_set_name)
 }
 

@@ -8,12 +8,12 @@ fn buffer_attach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_attach(buffer: Word, size: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_attach", large: false, blame: Blame::Nobody, params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_attach", large: false, blame: Blame::Nobody, params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[buffer, size as Word], self::buffer_attach)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_attach_c(buffer: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_attach_c", large: true, blame: Blame::Nobody, params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_attach_c", large: true, blame: Blame::Nobody, params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[buffer, size], self::buffer_attach)
 }
 
@@ -27,12 +27,12 @@ fn buffer_detach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_detach(buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_detach", large: false, blame: Blame::Nobody, params: &[Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_detach", large: false, blame: Blame::Nobody, params: &[Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[buffer_addr, size], self::buffer_detach)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_detach_c(buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_detach_c", large: true, blame: Blame::Nobody, params: &[Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_detach_c", large: true, blame: Blame::Nobody, params: &[Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[buffer_addr, size], self::buffer_detach)
 }
 
@@ -42,7 +42,7 @@ fn buffer_flush(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_flush() -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_flush", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_flush", large: false, blame: Blame::Nobody, params: &[], ..Call::PLAIN };
     CALL.run(&[], self::buffer_flush)
 }
 
@@ -54,7 +54,7 @@ fn buffer_iflush(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Buffer_iflush(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Buffer_iflush", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Buffer_iflush", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[request], self::buffer_iflush)
 }
 
@@ -64,12 +64,12 @@ fn comm_attach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_attach_buffer(comm: Word, buffer: Word, size: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, buffer, size as Word], self::comm_attach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_attach_buffer_c(comm: Word, buffer: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, buffer, size], self::comm_attach_buffer)
 }
 
@@ -83,12 +83,12 @@ fn comm_detach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_detach_buffer(comm: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, buffer_addr, size], self::comm_detach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_detach_buffer_c(comm: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, buffer_addr, size], self::comm_detach_buffer)
 }
 
@@ -98,7 +98,7 @@ fn comm_flush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_flush_buffer(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm], self::comm_flush_buffer)
 }
 
@@ -110,7 +110,7 @@ fn comm_iflush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_iflush_buffer(comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, request], self::comm_iflush_buffer)
 }
 
@@ -120,12 +120,12 @@ fn session_attach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_attach_buffer(session: Word, buffer: Word, size: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[session, buffer, size as Word], self::session_attach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_attach_buffer_c(session: Word, buffer: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[session, buffer, size], self::session_attach_buffer)
 }
 
@@ -139,12 +139,12 @@ fn session_detach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_detach_buffer(session: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[session, buffer_addr, size], self::session_detach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_detach_buffer_c(session: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[session, buffer_addr, size], self::session_detach_buffer)
 }
 
@@ -154,7 +154,7 @@ fn session_flush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_flush_buffer(session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[session], self::session_flush_buffer)
 }
 
@@ -166,7 +166,7 @@ fn session_iflush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_iflush_buffer(session: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Session_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[session, request], self::session_iflush_buffer)
 }
 

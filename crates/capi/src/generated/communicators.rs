@@ -10,7 +10,7 @@ fn comm_compare(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_compare(comm1: Word, comm2: Word, result: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_compare", large: false, blame: Blame::Argument(0), params: &[Param::new("comm1", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm2", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("result", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_compare", large: false, blame: Blame::Argument(0), params: &[Param::new("comm1", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("comm2", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("result", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm1, comm2, result], self::comm_compare)
 }
 
@@ -22,7 +22,7 @@ fn comm_dup(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_dup(comm: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_dup", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_dup", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, newcomm], self::comm_dup)
 }
 
@@ -34,7 +34,7 @@ fn comm_dup_with_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_dup_with_info(comm: Word, info: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_dup_with_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_dup_with_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, info, newcomm], self::comm_dup_with_info)
 }
 
@@ -44,7 +44,7 @@ fn comm_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_free(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_free", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_free", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::InOut)], role: Role::Forget, ..Call::PLAIN };
     CALL.run(&[comm], self::comm_free)
 }
 
@@ -56,7 +56,7 @@ fn comm_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_get_info(comm: Word, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, info_used], self::comm_get_info)
 }
 
@@ -68,7 +68,7 @@ fn comm_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_group(comm: Word, group: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, group], self::comm_group)
 }
 
@@ -82,7 +82,7 @@ fn comm_idup(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_idup(comm: Word, newcomm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_idup", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_idup", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, newcomm, request], self::comm_idup)
 }
 
@@ -96,7 +96,7 @@ fn comm_idup_with_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_idup_with_info(comm: Word, info: Word, newcomm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_idup_with_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_idup_with_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, info, newcomm, request], self::comm_idup_with_info)
 }
 
@@ -109,7 +109,7 @@ fn comm_rank(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_rank<const ABI: usize>(comm: Word, rank: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_rank", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_rank", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[comm, rank], self::comm_rank)
 }
 
@@ -121,7 +121,7 @@ fn comm_remote_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_remote_group(comm: Word, group: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_remote_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_remote_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, group], self::comm_remote_group)
 }
 
@@ -133,7 +133,7 @@ fn comm_remote_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_remote_size(comm: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_remote_size", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_remote_size", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, size], self::comm_remote_size)
 }
 
@@ -143,7 +143,7 @@ fn comm_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_set_info(comm: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, info], self::comm_set_info)
 }
 
@@ -156,7 +156,7 @@ fn comm_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_size<const ABI: usize>(comm: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_size", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_size", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[comm, size], self::comm_size)
 }
 
@@ -168,7 +168,7 @@ fn comm_test_inter(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_test_inter(comm: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_test_inter", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_test_inter", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, flag], self::comm_test_inter)
 }
 

@@ -10,7 +10,7 @@ fn comm_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create(comm: Word, group: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, group, newcomm], self::comm_create)
 }
 
@@ -22,7 +22,7 @@ fn comm_create_from_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_from_group(group: Word, stringtag: Word, info: Word, errhandler: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_from_group", large: false, blame: Blame::Argument(3), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_from_group", large: false, blame: Blame::Argument(3), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, stringtag, info, errhandler, newcomm], self::comm_create_from_group)
 }
 
@@ -34,7 +34,7 @@ fn comm_create_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_group(comm: Word, group: Word, tag: c_int, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, group, tag as Word, newcomm], self::comm_create_group)
 }
 
@@ -46,7 +46,7 @@ fn comm_split(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_split(comm: Word, color: c_int, key: c_int, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_split", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("color", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_split", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("color", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[comm, color as Word, key as Word, newcomm], self::comm_split)
 }
 
@@ -58,7 +58,7 @@ fn comm_split_type(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_split_type(comm: Word, split_type: c_int, key: c_int, info: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_split_type", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("split_type", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_split_type", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("split_type", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[comm, split_type as Word, key as Word, info, newcomm], self::comm_split_type)
 }
 
@@ -70,7 +70,7 @@ fn get_hw_resource_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_hw_resource_info(hw_info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_hw_resource_info", large: false, blame: Blame::Nobody, params: &[Param::new("hw_info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_hw_resource_info", large: false, blame: Blame::Nobody, params: &[Param::new("hw_info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[hw_info], self::get_hw_resource_info)
 }
 
@@ -82,7 +82,7 @@ fn intercomm_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Intercomm_create(local_comm: Word, local_leader: c_int, peer_comm: Word, remote_leader: c_int, tag: c_int, newintercomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Intercomm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("local_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("peer_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Intercomm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("local_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("peer_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[local_comm, local_leader as Word, peer_comm, remote_leader as Word, tag as Word, newintercomm], self::intercomm_create)
 }
 
@@ -94,7 +94,7 @@ fn intercomm_create_from_groups(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Intercomm_create_from_groups(local_group: Word, local_leader: c_int, remote_group: Word, remote_leader: c_int, stringtag: Word, info: Word, errhandler: Word, newintercomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Intercomm_create_from_groups", large: false, blame: Blame::Argument(6), params: &[Param::new("local_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("remote_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Intercomm_create_from_groups", large: false, blame: Blame::Argument(6), params: &[Param::new("local_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("remote_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[local_group, local_leader as Word, remote_group, remote_leader as Word, stringtag, info, errhandler, newintercomm], self::intercomm_create_from_groups)
 }
 
@@ -106,7 +106,7 @@ fn intercomm_merge(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Intercomm_merge(intercomm: Word, high: c_int, newintracomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Intercomm_merge", large: false, blame: Blame::Argument(0), params: &[Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("high", Class::Arg, Shape::Int, Passing::Value), Param::new("newintracomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Intercomm_merge", large: false, blame: Blame::Argument(0), params: &[Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("high", Class::Arg, Shape::Int, Passing::Value), Param::new("newintracomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[intercomm, high as Word, newintracomm], self::intercomm_merge)
 }
 

@@ -7,7 +7,7 @@ fn comm_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_c2f(comm: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Comm_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[comm], self::comm_c2f)
 }
 
@@ -16,7 +16,7 @@ fn comm_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_f2c(comm: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Comm_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("comm", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("comm", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[comm as Word], self::comm_f2c)
 }
 
@@ -25,7 +25,7 @@ fn comm_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_fromint(comm: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Comm_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("comm", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("comm", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[comm as Word], self::comm_fromint)
 }
 
@@ -34,7 +34,7 @@ fn comm_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_toint(comm: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Comm_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[comm], self::comm_toint)
 }
 
@@ -43,7 +43,7 @@ fn errhandler_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_c2f(errhandler: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[errhandler], self::errhandler_c2f)
 }
 
@@ -52,7 +52,7 @@ fn errhandler_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_f2c(errhandler: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[errhandler as Word], self::errhandler_f2c)
 }
 
@@ -61,7 +61,7 @@ fn errhandler_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_fromint(errhandler: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[errhandler as Word], self::errhandler_fromint)
 }
 
@@ -70,7 +70,7 @@ fn errhandler_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_toint(errhandler: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_toint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_toint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[errhandler], self::errhandler_toint)
 }
 
@@ -79,7 +79,7 @@ fn file_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_c2f(file: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_File_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[file], self::file_c2f)
 }
 
@@ -88,7 +88,7 @@ fn file_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_f2c(file: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_File_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("file", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("file", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[file as Word], self::file_f2c)
 }
 
@@ -97,7 +97,7 @@ fn file_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_fromint(file: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_File_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("file", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("file", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[file as Word], self::file_fromint)
 }
 
@@ -106,7 +106,7 @@ fn file_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_toint(file: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_File_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[file], self::file_toint)
 }
 
@@ -115,7 +115,7 @@ fn group_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_c2f(group: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Group_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Group_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[group], self::group_c2f)
 }
 
@@ -124,7 +124,7 @@ fn group_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_f2c(group: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Group_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Group_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[group as Word], self::group_f2c)
 }
 
@@ -133,7 +133,7 @@ fn group_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_fromint(group: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Group_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Group_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[group as Word], self::group_fromint)
 }
 
@@ -142,7 +142,7 @@ fn group_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_toint(group: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Group_toint", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Group_toint", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[group], self::group_toint)
 }
 
@@ -151,7 +151,7 @@ fn info_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_c2f(info: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Info_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[info], self::info_c2f)
 }
 
@@ -160,7 +160,7 @@ fn info_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_f2c(info: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Info_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[info as Word], self::info_f2c)
 }
 
@@ -169,7 +169,7 @@ fn info_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_fromint(info: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Info_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[info as Word], self::info_fromint)
 }
 
@@ -178,7 +178,7 @@ fn info_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_toint(info: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_toint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Info_toint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[info], self::info_toint)
 }
 
@@ -187,7 +187,7 @@ fn message_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Message_c2f(message: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Message_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Message_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[message], self::message_c2f)
 }
 
@@ -196,7 +196,7 @@ fn message_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Message_f2c(message: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Message_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Message_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[message as Word], self::message_f2c)
 }
 
@@ -205,7 +205,7 @@ fn message_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Message_fromint(message: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Message_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Message_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[message as Word], self::message_fromint)
 }
 
@@ -214,7 +214,7 @@ fn message_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Message_toint(message: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Message_toint", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Message_toint", large: false, blame: Blame::Nobody, params: &[Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[message], self::message_toint)
 }
 
@@ -223,7 +223,7 @@ fn op_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_c2f(op: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Op_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Op_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[op], self::op_c2f)
 }
 
@@ -232,7 +232,7 @@ fn op_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_f2c(op: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Op_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Op_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[op as Word], self::op_f2c)
 }
 
@@ -241,7 +241,7 @@ fn op_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_fromint(op: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Op_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Op_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[op as Word], self::op_fromint)
 }
 
@@ -250,7 +250,7 @@ fn op_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_toint(op: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Op_toint", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Op_toint", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[op], self::op_toint)
 }
 
@@ -259,7 +259,7 @@ fn request_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_c2f(request: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Request_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[request], self::request_c2f)
 }
 
@@ -268,7 +268,7 @@ fn request_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_f2c(request: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Request_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[request as Word], self::request_f2c)
 }
 
@@ -277,7 +277,7 @@ fn request_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_fromint(request: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Request_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[request as Word], self::request_fromint)
 }
 
@@ -286,7 +286,7 @@ fn request_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_toint(request: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Request_toint", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_toint", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[request], self::request_toint)
 }
 
@@ -295,7 +295,7 @@ fn session_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_c2f(session: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[session], self::session_c2f)
 }
 
@@ -304,7 +304,7 @@ fn session_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_f2c(session: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[session as Word], self::session_f2c)
 }
 
@@ -313,7 +313,7 @@ fn session_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_fromint(session: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[session as Word], self::session_fromint)
 }
 
@@ -322,7 +322,7 @@ fn session_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_toint(session: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[session], self::session_toint)
 }
 
@@ -332,7 +332,7 @@ fn status_c2f(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_c2f(c_status: Word, f_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[c_status, f_status], self::status_c2f)
 }
 
@@ -342,7 +342,7 @@ fn status_c2f08(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_c2f08(c_status: Word, f08_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_c2f08", large: false, blame: Blame::Nobody, params: &[Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_c2f08", large: false, blame: Blame::Nobody, params: &[Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[c_status, f08_status], self::status_c2f08)
 }
 
@@ -352,7 +352,7 @@ fn status_f082c(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_f082c(f08_status: Word, c_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_f082c", large: false, blame: Blame::Nobody, params: &[Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_f082c", large: false, blame: Blame::Nobody, params: &[Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[f08_status, c_status], self::status_f082c)
 }
 
@@ -362,7 +362,7 @@ fn status_f082f(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_f082f(f08_status: Word, f_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_f082f", large: false, blame: Blame::Nobody, params: &[Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_f082f", large: false, blame: Blame::Nobody, params: &[Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[f08_status, f_status], self::status_f082f)
 }
 
@@ -372,7 +372,7 @@ fn status_f2c(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_f2c(f_status: Word, c_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("c_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[f_status, c_status], self::status_f2c)
 }
 
@@ -382,7 +382,7 @@ fn status_f2f08(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_f2f08(f_status: Word, f08_status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_f2f08", large: false, blame: Blame::Nobody, params: &[Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_f2f08", large: false, blame: Blame::Nobody, params: &[Param::new("f_status", Class::Arg, Shape::Wide, Passing::Value), Param::new("f08_status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[f_status, f08_status], self::status_f2f08)
 }
 
@@ -391,7 +391,7 @@ fn type_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_c2f(datatype: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Type_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[datatype], self::type_c2f)
 }
 
@@ -400,7 +400,7 @@ fn type_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_f2c(datatype: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Type_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[datatype as Word], self::type_f2c)
 }
 
@@ -409,7 +409,7 @@ fn type_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_fromint(datatype: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Type_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[datatype as Word], self::type_fromint)
 }
 
@@ -418,7 +418,7 @@ fn type_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_toint(datatype: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Type_toint", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Type_toint", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[datatype], self::type_toint)
 }
 
@@ -427,7 +427,7 @@ fn win_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_c2f(win: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Win_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[win], self::win_c2f)
 }
 
@@ -436,7 +436,7 @@ fn win_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_f2c(win: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Win_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("win", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("win", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[win as Word], self::win_f2c)
 }
 
@@ -445,7 +445,7 @@ fn win_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_fromint(win: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Win_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("win", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("win", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[win as Word], self::win_fromint)
 }
 
@@ -454,7 +454,7 @@ fn win_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_toint(win: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Win_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[win], self::win_toint)
 }
 

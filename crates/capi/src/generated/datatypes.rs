@@ -7,7 +7,7 @@ fn aint_add(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Aint_add(base: Word, disp: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Aint_add", large: false, blame: Blame::Nobody, params: &[Param::new("base", Class::Arg, Shape::Wide, Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Aint_add", large: false, blame: Blame::Nobody, params: &[Param::new("base", Class::Arg, Shape::Wide, Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[base, disp], self::aint_add)
 }
 
@@ -16,7 +16,7 @@ fn aint_diff(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Aint_diff(addr1: Word, addr2: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Aint_diff", large: false, blame: Blame::Nobody, params: &[Param::new("addr1", Class::Arg, Shape::Wide, Passing::Value), Param::new("addr2", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Aint_diff", large: false, blame: Blame::Nobody, params: &[Param::new("addr1", Class::Arg, Shape::Wide, Passing::Value), Param::new("addr2", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.evaluate(&[addr1, addr2], self::aint_diff)
 }
 
@@ -28,7 +28,7 @@ fn get_address(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_address(location: Word, address: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_address", large: false, blame: Blame::Nobody, params: &[Param::new("location", Class::Buffer, Shape::Wide, Passing::Value), Param::new("address", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_address", large: false, blame: Blame::Nobody, params: &[Param::new("location", Class::Buffer, Shape::Wide, Passing::Value), Param::new("address", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[location, address], self::get_address)
 }
 
@@ -39,12 +39,12 @@ fn pack(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack(inbuf: Word, incount: c_int, datatype: Word, outbuf: Word, outsize: c_int, position: Word, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack", large: false, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Int, Passing::Value), Param::new("position", Class::Arg, Shape::Int, Passing::InOut), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pack", large: false, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Int, Passing::Value), Param::new("position", Class::Arg, Shape::Int, Passing::InOut), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, incount as Word, datatype, outbuf, outsize as Word, position, comm], self::pack)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_c(inbuf: Word, incount: Word, datatype: Word, outbuf: Word, outsize: Word, position: Word, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_c", large: true, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_c", large: true, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, incount, datatype, outbuf, outsize, position, comm], self::pack)
 }
 
@@ -54,12 +54,12 @@ fn pack_external(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_external(datarep: Word, inbuf: Word, incount: c_int, datatype: Word, outbuf: Word, outsize: Word, position: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_external", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_external", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[datarep, inbuf, incount as Word, datatype, outbuf, outsize, position], self::pack_external)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_external_c(datarep: Word, inbuf: Word, incount: Word, datatype: Word, outbuf: Word, outsize: Word, position: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_external_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_external_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outsize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[datarep, inbuf, incount, datatype, outbuf, outsize, position], self::pack_external)
 }
 
@@ -71,12 +71,12 @@ fn pack_external_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_external_size(datarep: Word, incount: c_int, datatype: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_external_size", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_external_size", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datarep, incount as Word, datatype, size], self::pack_external_size)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_external_size_c(datarep: Word, incount: Word, datatype: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_external_size_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_external_size_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datarep, incount, datatype, size], self::pack_external_size)
 }
 
@@ -89,12 +89,12 @@ fn pack_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_size(incount: c_int, datatype: Word, comm: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_size", large: false, blame: Blame::Argument(2), params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_size", large: false, blame: Blame::Argument(2), params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[incount as Word, datatype, comm, size], self::pack_size)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pack_size_c(incount: Word, datatype: Word, comm: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pack_size_c", large: true, blame: Blame::Argument(2), params: &[Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Pack_size_c", large: true, blame: Blame::Argument(2), params: &[Param::new("incount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[incount, datatype, comm, size], self::pack_size)
 }
 
@@ -104,7 +104,7 @@ fn type_commit(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_commit(datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_commit", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Type_commit", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[datatype], self::type_commit)
 }
 
@@ -116,12 +116,12 @@ fn type_contiguous(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_contiguous(count: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_contiguous", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_contiguous", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, oldtype, newtype], self::type_contiguous)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_contiguous_c(count: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_contiguous_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_contiguous_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, oldtype, newtype], self::type_contiguous)
 }
 
@@ -133,12 +133,12 @@ fn type_create_darray(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: Word, array_of_distribs: Word, array_of_dargs: Word, array_of_psizes: Word, order: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_darray", large: false, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_gsizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_distribs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_dargs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_psizes", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_darray", large: false, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_gsizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_distribs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_dargs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_psizes", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[size as Word, rank as Word, ndims as Word, array_of_gsizes, array_of_distribs, array_of_dargs, array_of_psizes, order as Word, oldtype, newtype], self::type_create_darray)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: Word, array_of_distribs: Word, array_of_dargs: Word, array_of_psizes: Word, order: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_darray_c", large: true, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_gsizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_distribs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_dargs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_psizes", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_darray_c", large: true, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_gsizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_distribs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_dargs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_psizes", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[size as Word, rank as Word, ndims as Word, array_of_gsizes, array_of_distribs, array_of_dargs, array_of_psizes, order as Word, oldtype, newtype], self::type_create_darray)
 }
 
@@ -150,7 +150,7 @@ fn type_create_f90_complex(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_f90_complex", large: false, blame: Blame::Nobody, params: &[Param::new("p", Class::Arg, Shape::Int, Passing::Value), Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_f90_complex", large: false, blame: Blame::Nobody, params: &[Param::new("p", Class::Arg, Shape::Int, Passing::Value), Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], lends_handles: true, ..Call::PLAIN };
     CALL.run(&[p as Word, r as Word, newtype], self::type_create_f90_complex)
 }
 
@@ -162,7 +162,7 @@ fn type_create_f90_integer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_f90_integer(r: c_int, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_f90_integer", large: false, blame: Blame::Nobody, params: &[Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_f90_integer", large: false, blame: Blame::Nobody, params: &[Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], lends_handles: true, ..Call::PLAIN };
     CALL.run(&[r as Word, newtype], self::type_create_f90_integer)
 }
 
@@ -174,7 +174,7 @@ fn type_create_f90_real(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_f90_real(p: c_int, r: c_int, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_f90_real", large: false, blame: Blame::Nobody, params: &[Param::new("p", Class::Arg, Shape::Int, Passing::Value), Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_f90_real", large: false, blame: Blame::Nobody, params: &[Param::new("p", Class::Arg, Shape::Int, Passing::Value), Param::new("r", Class::Arg, Shape::Int, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], lends_handles: true, ..Call::PLAIN };
     CALL.run(&[p as Word, r as Word, newtype], self::type_create_f90_real)
 }
 
@@ -186,12 +186,12 @@ fn type_create_hindexed(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hindexed(count: c_int, array_of_blocklengths: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_blocklengths, array_of_displacements, oldtype, newtype], self::type_create_hindexed)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hindexed_c(count: Word, array_of_blocklengths: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, array_of_blocklengths, array_of_displacements, oldtype, newtype], self::type_create_hindexed)
 }
 
@@ -203,12 +203,12 @@ fn type_create_hindexed_block(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hindexed_block(count: c_int, blocklength: c_int, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_block", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_block", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, blocklength as Word, array_of_displacements, oldtype, newtype], self::type_create_hindexed_block)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hindexed_block_c(count: Word, blocklength: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_block_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hindexed_block_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, blocklength, array_of_displacements, oldtype, newtype], self::type_create_hindexed_block)
 }
 
@@ -220,12 +220,12 @@ fn type_create_hvector(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hvector(count: c_int, blocklength: c_int, stride: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hvector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hvector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, blocklength as Word, stride, oldtype, newtype], self::type_create_hvector)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_hvector_c(count: Word, blocklength: Word, stride: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_hvector_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_hvector_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, blocklength, stride, oldtype, newtype], self::type_create_hvector)
 }
 
@@ -237,12 +237,12 @@ fn type_create_indexed_block(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_indexed_block(count: c_int, blocklength: c_int, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_indexed_block", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Int, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_indexed_block", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Int, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, blocklength as Word, array_of_displacements, oldtype, newtype], self::type_create_indexed_block)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_indexed_block_c(count: Word, blocklength: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_indexed_block_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_indexed_block_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, blocklength, array_of_displacements, oldtype, newtype], self::type_create_indexed_block)
 }
 
@@ -254,12 +254,12 @@ fn type_create_resized(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_resized(oldtype: Word, lb: Word, extent: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_resized", large: false, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_resized", large: false, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[oldtype, lb, extent, newtype], self::type_create_resized)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_resized_c(oldtype: Word, lb: Word, extent: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_resized_c", large: true, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_resized_c", large: true, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[oldtype, lb, extent, newtype], self::type_create_resized)
 }
 
@@ -271,12 +271,12 @@ fn type_create_struct(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_struct(count: c_int, array_of_blocklengths: Word, array_of_displacements: Word, array_of_types: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_struct", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_struct", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_blocklengths, array_of_displacements, array_of_types, newtype], self::type_create_struct)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_struct_c(count: Word, array_of_blocklengths: Word, array_of_displacements: Word, array_of_types: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_struct_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_struct_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, array_of_blocklengths, array_of_displacements, array_of_types, newtype], self::type_create_struct)
 }
 
@@ -288,12 +288,12 @@ fn type_create_subarray(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_subarray(ndims: c_int, array_of_sizes: Word, array_of_subsizes: Word, array_of_starts: Word, order: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_subarray", large: false, blame: Blame::Nobody, params: &[Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_sizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_subsizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_starts", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_subarray", large: false, blame: Blame::Nobody, params: &[Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_sizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_subsizes", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_starts", Class::Arg, Shape::Int, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[ndims as Word, array_of_sizes, array_of_subsizes, array_of_starts, order as Word, oldtype, newtype], self::type_create_subarray)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: Word, array_of_subsizes: Word, array_of_starts: Word, order: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_create_subarray_c", large: true, blame: Blame::Nobody, params: &[Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_sizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_subsizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_starts", Class::Arg, Shape::Wide, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_create_subarray_c", large: true, blame: Blame::Nobody, params: &[Param::new("ndims", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_sizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_subsizes", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_starts", Class::Arg, Shape::Wide, Passing::Array), Param::new("order", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[ndims as Word, array_of_sizes, array_of_subsizes, array_of_starts, order as Word, oldtype, newtype], self::type_create_subarray)
 }
 
@@ -305,7 +305,7 @@ fn type_dup(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_dup(oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_dup", large: false, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_dup", large: false, blame: Blame::Nobody, params: &[Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[oldtype, newtype], self::type_dup)
 }
 
@@ -315,7 +315,7 @@ fn type_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_free(datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_free", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Type_free", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[datatype], self::type_free)
 }
 
@@ -325,12 +325,12 @@ fn type_get_contents(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_contents(datatype: Word, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: Word, array_of_addresses: Word, array_of_datatypes: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_contents", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("max_integers", Class::Arg, Shape::Int, Passing::Value), Param::new("max_addresses", Class::Arg, Shape::Int, Passing::Value), Param::new("max_large_counts", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_datatypes", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_integers", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_addresses", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_large_counts", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_contents", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("max_integers", Class::Arg, Shape::Int, Passing::Value), Param::new("max_addresses", Class::Arg, Shape::Int, Passing::Value), Param::new("max_large_counts", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_datatypes", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_integers", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_addresses", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_large_counts", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array)], ..Call::PLAIN };
     CALL.run(&[datatype, max_integers as Word, max_addresses as Word, 0, max_datatypes as Word, array_of_integers, array_of_addresses, 0, array_of_datatypes], self::type_get_contents)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_contents_c(datatype: Word, max_integers: Word, max_addresses: Word, max_large_counts: Word, max_datatypes: Word, array_of_integers: Word, array_of_addresses: Word, array_of_large_counts: Word, array_of_datatypes: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_contents_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("max_integers", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_addresses", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_large_counts", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_datatypes", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_integers", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_addresses", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_large_counts", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_contents_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("max_integers", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_addresses", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_large_counts", Class::Arg, Shape::Wide, Passing::Value), Param::new("max_datatypes", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_integers", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_addresses", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_large_counts", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array)], ..Call::PLAIN };
     CALL.run(&[datatype, max_integers, max_addresses, max_large_counts, max_datatypes, array_of_integers, array_of_addresses, array_of_large_counts, array_of_datatypes], self::type_get_contents)
 }
 
@@ -348,12 +348,12 @@ fn type_get_envelope(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_envelope(datatype: Word, num_integers: Word, num_addresses: Word, num_datatypes: Word, combiner: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_envelope", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("num_integers", Class::Arg, Shape::Int, Passing::Out), Param::new("num_addresses", Class::Arg, Shape::Int, Passing::Out), Param::new("num_large_counts", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_datatypes", Class::Arg, Shape::Int, Passing::Out), Param::new("combiner", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_envelope", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("num_integers", Class::Arg, Shape::Int, Passing::Out), Param::new("num_addresses", Class::Arg, Shape::Int, Passing::Out), Param::new("num_large_counts", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_datatypes", Class::Arg, Shape::Int, Passing::Out), Param::new("combiner", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, num_integers, num_addresses, 0, num_datatypes, combiner], self::type_get_envelope)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_envelope_c(datatype: Word, num_integers: Word, num_addresses: Word, num_large_counts: Word, num_datatypes: Word, combiner: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_envelope_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("num_integers", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_addresses", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_large_counts", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_datatypes", Class::Arg, Shape::Wide, Passing::Out), Param::new("combiner", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_envelope_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("num_integers", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_addresses", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_large_counts", Class::Arg, Shape::Wide, Passing::Out), Param::new("num_datatypes", Class::Arg, Shape::Wide, Passing::Out), Param::new("combiner", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, num_integers, num_addresses, num_large_counts, num_datatypes, combiner], self::type_get_envelope)
 }
 
@@ -367,12 +367,12 @@ fn type_get_extent(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_extent(datatype: Word, lb: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, lb, extent], self::type_get_extent)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_extent_c(datatype: Word, lb: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_extent_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_extent_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, lb, extent], self::type_get_extent)
 }
 
@@ -386,7 +386,7 @@ fn type_get_extent_x(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_extent_x(datatype: Word, lb: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_extent_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_extent_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, lb, extent], self::type_get_extent_x)
 }
 
@@ -400,12 +400,12 @@ fn type_get_true_extent(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_true_extent(datatype: Word, true_lb: Word, true_extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, true_lb, true_extent], self::type_get_true_extent)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_true_extent_c(datatype: Word, true_lb: Word, true_extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, true_lb, true_extent], self::type_get_true_extent)
 }
 
@@ -419,7 +419,7 @@ fn type_get_true_extent_x(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_true_extent_x(datatype: Word, true_lb: Word, true_extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_true_extent_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("true_lb", Class::Arg, Shape::Wide, Passing::Out), Param::new("true_extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, true_lb, true_extent], self::type_get_true_extent_x)
 }
 
@@ -431,7 +431,7 @@ fn type_get_value_index(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_get_value_index(value_type: Word, index_type: Word, pair_type: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_get_value_index", large: false, blame: Blame::Nobody, params: &[Param::new("value_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("index_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("pair_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_get_value_index", large: false, blame: Blame::Nobody, params: &[Param::new("value_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("index_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("pair_type", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], lends_handles: true, ..Call::PLAIN };
     CALL.run(&[value_type, index_type, pair_type], self::type_get_value_index)
 }
 
@@ -443,12 +443,12 @@ fn type_indexed(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_indexed(count: c_int, array_of_blocklengths: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_indexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Int, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_indexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Int, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_blocklengths, array_of_displacements, oldtype, newtype], self::type_indexed)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_indexed_c(count: Word, array_of_blocklengths: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_indexed_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_indexed_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, array_of_blocklengths, array_of_displacements, oldtype, newtype], self::type_indexed)
 }
 
@@ -460,7 +460,7 @@ fn type_match_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_match_size(typeclass: c_int, size: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_match_size", large: false, blame: Blame::Nobody, params: &[Param::new("typeclass", Class::Arg, Shape::Int, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_match_size", large: false, blame: Blame::Nobody, params: &[Param::new("typeclass", Class::Arg, Shape::Int, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], lends_handles: true, ..Call::PLAIN };
     CALL.run(&[typeclass as Word, size as Word, datatype], self::type_match_size)
 }
 
@@ -473,12 +473,12 @@ fn type_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_size<const ABI: usize>(datatype: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_size", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_size", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[datatype, size], self::type_size)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_size_c(datatype: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_size_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_size_c", large: true, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, size], self::type_size)
 }
 
@@ -490,7 +490,7 @@ fn type_size_x(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_size_x(datatype: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_size_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_size_x", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, size], self::type_size_x)
 }
 
@@ -502,12 +502,12 @@ fn type_vector(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_vector(count: c_int, blocklength: c_int, stride: c_int, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_vector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_vector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Int, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, blocklength as Word, stride as Word, oldtype, newtype], self::type_vector)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_vector_c(count: Word, blocklength: Word, stride: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_vector_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_vector_c", large: true, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Wide, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count, blocklength, stride, oldtype, newtype], self::type_vector)
 }
 
@@ -518,12 +518,12 @@ fn unpack(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Unpack(inbuf: Word, insize: c_int, position: Word, outbuf: Word, outcount: c_int, datatype: Word, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Unpack", large: false, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Int, Passing::Value), Param::new("position", Class::Arg, Shape::Int, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Unpack", large: false, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Int, Passing::Value), Param::new("position", Class::Arg, Shape::Int, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, insize as Word, position, outbuf, outcount as Word, datatype, comm], self::unpack)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Unpack_c(inbuf: Word, insize: Word, position: Word, outbuf: Word, outcount: Word, datatype: Word, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Unpack_c", large: true, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Unpack_c", large: true, blame: Blame::Argument(6), params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, insize, position, outbuf, outcount, datatype, comm], self::unpack)
 }
 
@@ -533,12 +533,12 @@ fn unpack_external(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Unpack_external(datarep: Word, inbuf: Word, insize: Word, position: Word, outbuf: Word, outcount: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Unpack_external", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Unpack_external", large: false, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datarep, inbuf, insize, position, outbuf, outcount as Word, datatype], self::unpack_external)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Unpack_external_c(datarep: Word, inbuf: Word, insize: Word, position: Word, outbuf: Word, outcount: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Unpack_external_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Unpack_external_c", large: true, blame: Blame::Nobody, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("insize", Class::Arg, Shape::Wide, Passing::Value), Param::new("position", Class::Arg, Shape::Wide, Passing::InOut), Param::new("outbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("outcount", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datarep, inbuf, insize, position, outbuf, outcount, datatype], self::unpack_external)
 }
 
@@ -550,7 +550,7 @@ fn address(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Address(location: Word, address: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Address", large: false, blame: Blame::Nobody, params: &[Param::new("location", Class::Buffer, Shape::Wide, Passing::Value), Param::new("address", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Address", large: false, blame: Blame::Nobody, params: &[Param::new("location", Class::Buffer, Shape::Wide, Passing::Value), Param::new("address", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[location, address], self::address)
 }
 
@@ -562,7 +562,7 @@ fn type_extent(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_extent(datatype: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_extent", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, extent], self::type_extent)
 }
 
@@ -574,7 +574,7 @@ fn type_hindexed(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_hindexed(count: c_int, array_of_blocklengths: Word, array_of_displacements: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_hindexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_hindexed", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_blocklengths, array_of_displacements, oldtype, newtype], self::type_hindexed)
 }
 
@@ -586,7 +586,7 @@ fn type_hvector(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_hvector(count: c_int, blocklength: c_int, stride: Word, oldtype: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_hvector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_hvector", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("blocklength", Class::Arg, Shape::Int, Passing::Value), Param::new("stride", Class::Arg, Shape::Wide, Passing::Value), Param::new("oldtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, blocklength as Word, stride, oldtype, newtype], self::type_hvector)
 }
 
@@ -598,7 +598,7 @@ fn type_lb(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_lb(datatype: Word, displacement: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_lb", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("displacement", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_lb", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("displacement", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, displacement], self::type_lb)
 }
 
@@ -610,7 +610,7 @@ fn type_struct(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_struct(count: c_int, array_of_blocklengths: Word, array_of_displacements: Word, array_of_types: Word, newtype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_struct", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_struct", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_blocklengths", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_types", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("newtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_blocklengths, array_of_displacements, array_of_types, newtype], self::type_struct)
 }
 
@@ -622,7 +622,7 @@ fn type_ub(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_ub(datatype: Word, displacement: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Type_ub", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("displacement", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Type_ub", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("displacement", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[datatype, displacement], self::type_ub)
 }
 

@@ -10,7 +10,7 @@ fn abi_get_fortran_booleans(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: Word, logical_false: Word, is_set: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Buffer, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Buffer, Shape::Wide, Passing::Value), Param::new("is_set", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Buffer, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Buffer, Shape::Wide, Passing::Value), Param::new("is_set", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[logical_size as Word, logical_true, logical_false, is_set], self::abi_get_fortran_booleans)
 }
 
@@ -22,7 +22,7 @@ fn abi_get_fortran_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_fortran_info(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[info], self::abi_get_fortran_info)
 }
 
@@ -34,7 +34,7 @@ fn abi_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_info(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[info], self::abi_get_info)
 }
 
@@ -48,7 +48,7 @@ fn abi_get_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_version(abi_major: Word, abi_minor: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_version", large: false, blame: Blame::Nobody, params: &[Param::new("abi_major", Class::Arg, Shape::Int, Passing::Out), Param::new("abi_minor", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_version", large: false, blame: Blame::Nobody, params: &[Param::new("abi_major", Class::Arg, Shape::Int, Passing::Out), Param::new("abi_minor", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[abi_major, abi_minor], self::abi_get_version)
 }
 
@@ -58,7 +58,7 @@ fn abi_set_fortran_booleans(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_set_fortran_booleans(logical_size: c_int, logical_true: Word, logical_false: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_set_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Arg, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_set_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Arg, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[logical_size as Word, logical_true, logical_false], self::abi_set_fortran_booleans)
 }
 
@@ -69,7 +69,7 @@ fn abi_set_fortran_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_set_fortran_info(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_set_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Abi_set_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[info], self::abi_set_fortran_info)
 }
 
@@ -79,7 +79,7 @@ fn abort(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abort(comm: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abort", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Abort", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[comm, errorcode as Word], self::abort)
 }
 
@@ -91,7 +91,7 @@ fn alloc_mem(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Alloc_mem(size: Word, info: Word, baseptr: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Alloc_mem", large: false, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Alloc_mem", large: false, blame: Blame::Nobody, params: &[Param::new("size", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[size, info, baseptr], self::alloc_mem)
 }
 
@@ -101,7 +101,7 @@ fn finalize(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Finalize() -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Finalize", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPI_Finalize", large: false, blame: Blame::Nobody, params: &[], role: Role::Finalize, works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[], self::finalize)
 }
 
@@ -113,7 +113,7 @@ fn finalized(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Finalized(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Finalized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Finalized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[flag], self::finalized)
 }
 
@@ -123,7 +123,7 @@ fn free_mem(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Free_mem(base: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Free_mem", large: false, blame: Blame::Nobody, params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Free_mem", large: false, blame: Blame::Nobody, params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[base], self::free_mem)
 }
 
@@ -135,7 +135,7 @@ fn get_library_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_library_version(version: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_library_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_library_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[version, resultlen], self::get_library_version)
 }
 
@@ -147,7 +147,7 @@ fn get_processor_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_processor_name(name: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_processor_name", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_processor_name", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[name, resultlen], self::get_processor_name)
 }
 
@@ -161,7 +161,7 @@ fn get_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_version(version: Word, subversion: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Int, Passing::Out), Param::new("subversion", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Int, Passing::Out), Param::new("subversion", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[version, subversion], self::get_version)
 }
 
@@ -171,7 +171,7 @@ fn init(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Init(argc: Word, argv: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Init", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::InOut), Param::new("argv", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Init", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::InOut), Param::new("argv", Class::Arg, Shape::Wide, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[argc, argv], self::init)
 }
 
@@ -183,7 +183,7 @@ fn init_thread(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Init_thread(argc: Word, argv: Word, required: c_int, provided: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Init_thread", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::InOut), Param::new("argv", Class::Arg, Shape::Wide, Passing::InOut), Param::new("required", Class::Arg, Shape::Int, Passing::Value), Param::new("provided", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Init_thread", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::InOut), Param::new("argv", Class::Arg, Shape::Wide, Passing::InOut), Param::new("required", Class::Arg, Shape::Int, Passing::Value), Param::new("provided", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[argc, argv, required as Word, provided], self::init_thread)
 }
 
@@ -195,7 +195,7 @@ fn initialized(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Initialized(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Initialized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Initialized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[flag], self::initialized)
 }
 
@@ -207,7 +207,7 @@ fn is_thread_main(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Is_thread_main(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Is_thread_main", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Is_thread_main", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[flag], self::is_thread_main)
 }
 
@@ -217,7 +217,7 @@ fn pcontrol(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pcontrol(level: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pcontrol", large: false, blame: Blame::Nobody, params: &[Param::new("level", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pcontrol", large: false, blame: Blame::Nobody, params: &[Param::new("level", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[level as Word], self::pcontrol)
 }
 
@@ -229,7 +229,7 @@ fn query_thread(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Query_thread(provided: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Query_thread", large: false, blame: Blame::Nobody, params: &[Param::new("provided", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Query_thread", large: false, blame: Blame::Nobody, params: &[Param::new("provided", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[provided], self::query_thread)
 }
 
@@ -257,7 +257,7 @@ fn gpu_query_support(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_GPU_query_support(gpu_type: c_int, is_supported: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_GPU_query_support", large: false, blame: Blame::Nobody, params: &[Param::new("gpu_type", Class::Arg, Shape::Int, Passing::Value), Param::new("is_supported", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_GPU_query_support", large: false, blame: Blame::Nobody, params: &[Param::new("gpu_type", Class::Arg, Shape::Int, Passing::Value), Param::new("is_supported", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[gpu_type as Word, is_supported], self::gpu_query_support)
 }
 
@@ -266,7 +266,7 @@ fn query_cuda_support(_: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_cuda_support() -> Word {
-    const CALL: &Call = &Call { name: "MPIX_Query_cuda_support", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPIX_Query_cuda_support", large: false, blame: Blame::Nobody, params: &[], ..Call::PLAIN };
     CALL.evaluate(&[], self::query_cuda_support)
 }
 
@@ -275,7 +275,7 @@ fn query_hip_support(_: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_hip_support() -> Word {
-    const CALL: &Call = &Call { name: "MPIX_Query_hip_support", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPIX_Query_hip_support", large: false, blame: Blame::Nobody, params: &[], ..Call::PLAIN };
     CALL.evaluate(&[], self::query_hip_support)
 }
 
@@ -284,7 +284,7 @@ fn query_rocm_support(_: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_rocm_support() -> Word {
-    const CALL: &Call = &Call { name: "MPIX_Query_rocm_support", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPIX_Query_rocm_support", large: false, blame: Blame::Nobody, params: &[], ..Call::PLAIN };
     CALL.evaluate(&[], self::query_rocm_support)
 }
 
@@ -293,7 +293,7 @@ fn query_ze_support(_: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_ze_support() -> Word {
-    const CALL: &Call = &Call { name: "MPIX_Query_ze_support", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPIX_Query_ze_support", large: false, blame: Blame::Nobody, params: &[], ..Call::PLAIN };
     CALL.evaluate(&[], self::query_ze_support)
 }
 

@@ -10,7 +10,7 @@ fn add_error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_class(errorclass: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Add_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[errorclass], self::add_error_class)
 }
 
@@ -22,7 +22,7 @@ fn add_error_code(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_code(errorclass: c_int, errorcode: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Add_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[errorclass as Word, errorcode], self::add_error_code)
 }
 
@@ -32,7 +32,7 @@ fn add_error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_string(errorcode: c_int, string: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Add_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorcode as Word, string], self::add_error_string)
 }
 
@@ -42,7 +42,7 @@ fn comm_call_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_call_errhandler(comm: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, errorcode as Word], self::comm_call_errhandler)
 }
 
@@ -54,7 +54,7 @@ fn comm_create_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_errhandler(comm_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("comm_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("comm_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm_errhandler_fn, errhandler], self::comm_create_errhandler)
 }
 
@@ -66,7 +66,7 @@ fn comm_get_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_get_errhandler(comm: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, errhandler], self::comm_get_errhandler)
 }
 
@@ -76,7 +76,7 @@ fn comm_set_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_set_errhandler(comm: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Comm_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, errhandler], self::comm_set_errhandler)
 }
 
@@ -86,7 +86,7 @@ fn errhandler_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_free(errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_free", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_free", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[errhandler], self::errhandler_free)
 }
 
@@ -98,7 +98,7 @@ fn error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Error_class(errorcode: c_int, errorclass: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word, errorclass], self::error_class)
 }
 
@@ -110,7 +110,7 @@ fn error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Error_string(errorcode: c_int, string: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word, string, resultlen], self::error_string)
 }
 
@@ -120,7 +120,7 @@ fn file_call_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_call_errhandler(fh: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, errorcode as Word], self::file_call_errhandler)
 }
 
@@ -132,7 +132,7 @@ fn file_create_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_create_errhandler(file_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("file_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("file_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[file_errhandler_fn, errhandler], self::file_create_errhandler)
 }
 
@@ -144,7 +144,7 @@ fn file_get_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_errhandler(file: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[file, errhandler], self::file_get_errhandler)
 }
 
@@ -154,7 +154,7 @@ fn file_set_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_errhandler(file: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("file", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[file, errhandler], self::file_set_errhandler)
 }
 
@@ -164,7 +164,7 @@ fn remove_error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_class(errorclass: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorclass as Word], self::remove_error_class)
 }
 
@@ -174,7 +174,7 @@ fn remove_error_code(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_code(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::remove_error_code)
 }
 
@@ -184,7 +184,7 @@ fn remove_error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_string(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::remove_error_string)
 }
 
@@ -194,7 +194,7 @@ fn session_call_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_call_errhandler(session: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[session, errorcode as Word], self::session_call_errhandler)
 }
 
@@ -206,7 +206,7 @@ fn session_create_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_create_errhandler(session_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("session_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Session_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("session_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[session_errhandler_fn, errhandler], self::session_create_errhandler)
 }
 
@@ -218,7 +218,7 @@ fn session_get_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_errhandler(session: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Session_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[session, errhandler], self::session_get_errhandler)
 }
 
@@ -228,7 +228,7 @@ fn session_set_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_set_errhandler(session: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Session_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[session, errhandler], self::session_set_errhandler)
 }
 
@@ -238,7 +238,7 @@ fn win_call_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_call_errhandler(win: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, errorcode as Word], self::win_call_errhandler)
 }
 
@@ -250,7 +250,7 @@ fn win_create_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_errhandler(win_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("win_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("win_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win_errhandler_fn, errhandler], self::win_create_errhandler)
 }
 
@@ -262,7 +262,7 @@ fn win_get_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_get_errhandler(win: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, errhandler], self::win_get_errhandler)
 }
 
@@ -272,7 +272,7 @@ fn win_set_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_errhandler(win: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, errhandler], self::win_set_errhandler)
 }
 
@@ -284,7 +284,7 @@ fn errhandler_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_create(comm_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_create", large: false, blame: Blame::Nobody, params: &[Param::new("comm_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_create", large: false, blame: Blame::Nobody, params: &[Param::new("comm_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm_errhandler_fn, errhandler], self::errhandler_create)
 }
 
@@ -296,7 +296,7 @@ fn errhandler_get(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_get(comm: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_get", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_get", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, errhandler], self::errhandler_get)
 }
 
@@ -306,7 +306,7 @@ fn errhandler_set(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_set(comm: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_set", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_set", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm, errhandler], self::errhandler_set)
 }
 
@@ -316,7 +316,7 @@ fn delete_error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Delete_error_class(errorclass: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Delete_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Delete_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorclass as Word], self::delete_error_class)
 }
 
@@ -326,7 +326,7 @@ fn delete_error_code(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Delete_error_code(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Delete_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Delete_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::delete_error_code)
 }
 
@@ -336,7 +336,7 @@ fn delete_error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Delete_error_string(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Delete_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Delete_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::delete_error_string)
 }
 

@@ -10,7 +10,7 @@ fn comm_ack_failed(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_ack_failed(comm: Word, num_to_ack: c_int, num_acked: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_ack_failed", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("num_to_ack", Class::Arg, Shape::Int, Passing::Value), Param::new("num_acked", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_ack_failed", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("num_to_ack", Class::Arg, Shape::Int, Passing::Value), Param::new("num_acked", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, num_to_ack as Word, num_acked], self::comm_ack_failed)
 }
 
@@ -20,7 +20,7 @@ fn comm_agree(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_agree(comm: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_agree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_agree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[comm, flag], self::comm_agree)
 }
 
@@ -30,7 +30,7 @@ fn comm_failure_ack(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_failure_ack(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_failure_ack", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_failure_ack", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm], self::comm_failure_ack)
 }
 
@@ -42,7 +42,7 @@ fn comm_failure_get_acked(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_failure_get_acked(comm: Word, failedgrp: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_failure_get_acked", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("failedgrp", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_failure_get_acked", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("failedgrp", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, failedgrp], self::comm_failure_get_acked)
 }
 
@@ -54,7 +54,7 @@ fn comm_get_failed(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_get_failed(comm: Word, failedgrp: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_get_failed", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("failedgrp", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_get_failed", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("failedgrp", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, failedgrp], self::comm_get_failed)
 }
 
@@ -66,7 +66,7 @@ fn comm_iagree(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_iagree(comm: Word, flag: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_iagree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_iagree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, flag, request], self::comm_iagree)
 }
 
@@ -78,7 +78,7 @@ fn comm_is_revoked(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_is_revoked(comm: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_is_revoked", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_is_revoked", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, flag], self::comm_is_revoked)
 }
 
@@ -90,7 +90,7 @@ fn comm_ishrink(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_ishrink(comm: Word, newcomm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_ishrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_ishrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, newcomm, request], self::comm_ishrink)
 }
 
@@ -100,7 +100,7 @@ fn comm_revoke(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_revoke(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_revoke", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_revoke", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[comm], self::comm_revoke)
 }
 
@@ -112,7 +112,7 @@ fn comm_shrink(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_shrink(comm: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_shrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Comm_shrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[comm, newcomm], self::comm_shrink)
 }
 

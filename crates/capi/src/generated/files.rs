@@ -8,7 +8,7 @@ fn file_close(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_close(fh: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_close", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_File_close", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[fh], self::file_close)
 }
 
@@ -18,7 +18,7 @@ fn file_delete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_delete(filename: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_delete", large: false, blame: Blame::Files, params: &[Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_delete", large: false, blame: Blame::Files, params: &[Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[filename, info], self::file_delete)
 }
 
@@ -30,7 +30,7 @@ fn file_get_amode(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_amode(fh: Word, amode: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_amode", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("amode", Class::Amode, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_amode", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("amode", Class::Amode, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, amode], self::file_get_amode)
 }
 
@@ -42,7 +42,7 @@ fn file_get_atomicity(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_atomicity(fh: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, flag], self::file_get_atomicity)
 }
 
@@ -54,7 +54,7 @@ fn file_get_byte_offset(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_byte_offset(fh: Word, offset: Word, disp: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_byte_offset", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_byte_offset", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, disp], self::file_get_byte_offset)
 }
 
@@ -66,7 +66,7 @@ fn file_get_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_group(fh: Word, group: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_group", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_group", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, group], self::file_get_group)
 }
 
@@ -78,7 +78,7 @@ fn file_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_info(fh: Word, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, info_used], self::file_get_info)
 }
 
@@ -90,7 +90,7 @@ fn file_get_position(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_position(fh: Word, offset: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_position", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_position", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset], self::file_get_position)
 }
 
@@ -102,7 +102,7 @@ fn file_get_position_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_position_shared(fh: Word, offset: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_position_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_position_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset], self::file_get_position_shared)
 }
 
@@ -114,7 +114,7 @@ fn file_get_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_size(fh: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, size], self::file_get_size)
 }
 
@@ -126,12 +126,12 @@ fn file_get_type_extent(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_type_extent(fh: Word, datatype: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_type_extent", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_type_extent", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, datatype, extent], self::file_get_type_extent)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_type_extent_c(fh: Word, datatype: Word, extent: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_type_extent_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_type_extent_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("extent", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, datatype, extent], self::file_get_type_extent)
 }
 
@@ -147,7 +147,7 @@ fn file_get_view(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_get_view(fh: Word, disp: Word, etype: Word, filetype: Word, datarep: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_get_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Out), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_get_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Out), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, disp, etype, filetype, datarep], self::file_get_view)
 }
 
@@ -159,12 +159,12 @@ fn file_iread(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread)
 }
 
@@ -176,12 +176,12 @@ fn file_iread_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_all(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_all_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread_all)
 }
 
@@ -193,12 +193,12 @@ fn file_iread_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iread_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iread_at)
 }
 
@@ -210,12 +210,12 @@ fn file_iread_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iread_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iread_at_all)
 }
 
@@ -227,12 +227,12 @@ fn file_iread_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_shared(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iread_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread_shared)
 }
 
@@ -244,12 +244,12 @@ fn file_iwrite(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite)
 }
 
@@ -261,12 +261,12 @@ fn file_iwrite_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_all(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_all_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite_all)
 }
 
@@ -278,12 +278,12 @@ fn file_iwrite_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iwrite_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iwrite_at)
 }
 
@@ -295,12 +295,12 @@ fn file_iwrite_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iwrite_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iwrite_at_all)
 }
 
@@ -312,12 +312,12 @@ fn file_iwrite_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_shared(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite_shared)
 }
 
@@ -329,7 +329,7 @@ fn file_open(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_open(comm: Word, filename: Word, amode: c_int, info: Word, fh: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_open", large: false, blame: Blame::Files, params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("amode", Class::Amode, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_File_open", large: false, blame: Blame::Files, params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("amode", Class::Amode, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[comm, filename, amode as Word, info, fh], self::file_open)
 }
 
@@ -339,7 +339,7 @@ fn file_preallocate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_preallocate(fh: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_preallocate", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_preallocate", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, size], self::file_preallocate)
 }
 
@@ -351,12 +351,12 @@ fn file_read(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read)
 }
 
@@ -368,12 +368,12 @@ fn file_read_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_all)
 }
 
@@ -383,12 +383,12 @@ fn file_read_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_read_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_read_all_begin)
 }
 
@@ -400,7 +400,7 @@ fn file_read_all_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_read_all_end)
 }
 
@@ -412,12 +412,12 @@ fn file_read_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_read_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_read_at)
 }
 
@@ -429,12 +429,12 @@ fn file_read_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_read_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_read_at_all)
 }
 
@@ -444,12 +444,12 @@ fn file_read_at_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_begin(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype], self::file_read_at_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_begin_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype], self::file_read_at_all_begin)
 }
 
@@ -461,7 +461,7 @@ fn file_read_at_all_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_read_at_all_end)
 }
 
@@ -473,12 +473,12 @@ fn file_read_ordered(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_ordered)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_ordered)
 }
 
@@ -488,12 +488,12 @@ fn file_read_ordered_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_read_ordered_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_read_ordered_begin)
 }
 
@@ -505,7 +505,7 @@ fn file_read_ordered_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_read_ordered_end)
 }
 
@@ -517,12 +517,12 @@ fn file_read_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_shared(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_read_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_shared)
 }
 
@@ -532,7 +532,7 @@ fn file_seek(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_seek(fh: Word, offset: Word, whence: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_seek", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_seek", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, whence as Word], self::file_seek)
 }
 
@@ -542,7 +542,7 @@ fn file_seek_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_seek_shared(fh: Word, offset: Word, whence: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_seek_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_seek_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, whence as Word], self::file_seek_shared)
 }
 
@@ -552,7 +552,7 @@ fn file_set_atomicity(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_atomicity(fh: Word, flag: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_set_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, flag as Word], self::file_set_atomicity)
 }
 
@@ -562,7 +562,7 @@ fn file_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_info(fh: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, info], self::file_set_info)
 }
 
@@ -572,7 +572,7 @@ fn file_set_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_size(fh: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_set_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, size], self::file_set_size)
 }
 
@@ -582,7 +582,7 @@ fn file_set_view(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_view(fh: Word, disp: Word, etype: Word, filetype: Word, datarep: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_set_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, disp, etype, filetype, datarep, info], self::file_set_view)
 }
 
@@ -592,7 +592,7 @@ fn file_sync(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_sync(fh: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh], self::file_sync)
 }
 
@@ -604,12 +604,12 @@ fn file_write(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write)
 }
 
@@ -621,12 +621,12 @@ fn file_write_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_all)
 }
 
@@ -636,12 +636,12 @@ fn file_write_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_write_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_write_all_begin)
 }
 
@@ -653,7 +653,7 @@ fn file_write_all_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_write_all_end)
 }
 
@@ -665,12 +665,12 @@ fn file_write_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_write_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_write_at)
 }
 
@@ -682,12 +682,12 @@ fn file_write_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_write_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_write_at_all)
 }
 
@@ -697,12 +697,12 @@ fn file_write_at_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_begin(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype], self::file_write_at_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_begin_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype], self::file_write_at_all_begin)
 }
 
@@ -714,7 +714,7 @@ fn file_write_at_all_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_write_at_all_end)
 }
 
@@ -726,12 +726,12 @@ fn file_write_ordered(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_ordered)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_ordered)
 }
 
@@ -741,12 +741,12 @@ fn file_write_ordered_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_write_ordered_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_write_ordered_begin)
 }
 
@@ -758,7 +758,7 @@ fn file_write_ordered_end(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_end(fh: Word, buf: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_end", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, status], self::file_write_ordered_end)
 }
 
@@ -770,12 +770,12 @@ fn file_write_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_shared(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_File_write_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_shared)
 }
 
@@ -785,12 +785,12 @@ fn register_datarep(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Register_datarep(datarep: Word, read_conversion_fn: Word, write_conversion_fn: Word, dtype_file_extent_fn: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Register_datarep", large: false, blame: Blame::Files, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("read_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("write_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("dtype_file_extent_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Register_datarep", large: false, blame: Blame::Files, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("read_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("write_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("dtype_file_extent_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datarep, read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state], self::register_datarep)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Register_datarep_c(datarep: Word, read_conversion_fn: Word, write_conversion_fn: Word, dtype_file_extent_fn: Word, extra_state: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Register_datarep_c", large: true, blame: Blame::Files, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("read_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("write_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("dtype_file_extent_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Register_datarep_c", large: true, blame: Blame::Files, params: &[Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("read_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("write_conversion_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("dtype_file_extent_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[datarep, read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state], self::register_datarep)
 }
 

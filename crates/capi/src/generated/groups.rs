@@ -10,7 +10,7 @@ fn group_compare(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_compare(group1: Word, group2: Word, result: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_compare", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("result", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_compare", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("result", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group1, group2, result], self::group_compare)
 }
 
@@ -22,7 +22,7 @@ fn group_difference(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_difference(group1: Word, group2: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_difference", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_difference", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group1, group2, newgroup], self::group_difference)
 }
 
@@ -34,7 +34,7 @@ fn group_excl(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_excl(group: Word, n: c_int, ranks: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_excl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks", Class::Rank, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_excl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks", Class::Rank, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, n as Word, ranks, newgroup], self::group_excl)
 }
 
@@ -44,7 +44,7 @@ fn group_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_free(group: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_free", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Group_free", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[group], self::group_free)
 }
 
@@ -56,7 +56,7 @@ fn group_incl(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_incl(group: Word, n: c_int, ranks: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_incl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks", Class::Rank, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_incl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks", Class::Rank, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, n as Word, ranks, newgroup], self::group_incl)
 }
 
@@ -68,7 +68,7 @@ fn group_intersection(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_intersection(group1: Word, group2: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_intersection", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_intersection", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group1, group2, newgroup], self::group_intersection)
 }
 
@@ -80,7 +80,7 @@ fn group_range_excl(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_range_excl(group: Word, n: c_int, ranges: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_range_excl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranges", Class::Arg, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_range_excl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranges", Class::Arg, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, n as Word, ranges, newgroup], self::group_range_excl)
 }
 
@@ -92,7 +92,7 @@ fn group_range_incl(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_range_incl(group: Word, n: c_int, ranges: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_range_incl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranges", Class::Arg, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_range_incl", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranges", Class::Arg, Shape::Int, Passing::Array), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, n as Word, ranges, newgroup], self::group_range_incl)
 }
 
@@ -104,7 +104,7 @@ fn group_rank(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_rank(group: Word, rank: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_rank", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_rank", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, rank], self::group_rank)
 }
 
@@ -116,7 +116,7 @@ fn group_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_size(group: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_size", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_size", large: false, blame: Blame::Nobody, params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group, size], self::group_size)
 }
 
@@ -126,7 +126,7 @@ fn group_translate_ranks(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_translate_ranks(group1: Word, n: c_int, ranks1: Word, group2: Word, ranks2: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_translate_ranks", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks1", Class::Rank, Shape::Int, Passing::Array), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("ranks2", Class::Rank, Shape::Int, Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_Group_translate_ranks", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("ranks1", Class::Rank, Shape::Int, Passing::Array), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("ranks2", Class::Rank, Shape::Int, Passing::Array)], ..Call::PLAIN };
     CALL.run(&[group1, n as Word, ranks1, group2, ranks2], self::group_translate_ranks)
 }
 
@@ -138,7 +138,7 @@ fn group_union(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Group_union(group1: Word, group2: Word, newgroup: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Group_union", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Group_union", large: false, blame: Blame::Nobody, params: &[Param::new("group1", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("group2", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("newgroup", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[group1, group2, newgroup], self::group_union)
 }
 

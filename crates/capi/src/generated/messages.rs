@@ -8,12 +8,12 @@ fn bsend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Bsend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Bsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Bsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: None }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::bsend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Bsend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Bsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Bsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: None }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm], self::bsend)
 }
 
@@ -25,12 +25,12 @@ fn bsend_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Bsend_init(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Bsend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Bsend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: None }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::bsend_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Bsend_init_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Bsend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Bsend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: None }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::bsend_init)
 }
 
@@ -42,12 +42,12 @@ fn ibsend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ibsend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ibsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Ibsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: None }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::ibsend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ibsend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ibsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Ibsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: None }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::ibsend)
 }
 
@@ -63,7 +63,7 @@ fn improbe(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Improbe(source: c_int, tag: c_int, comm: Word, flag: Word, message: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Improbe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Improbe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: true }, ..Call::PLAIN };
     CALL.run(&[source as Word, tag as Word, comm, flag, message, status], self::improbe)
 }
 
@@ -75,12 +75,12 @@ fn imrecv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Imrecv(buf: Word, count: c_int, datatype: Word, message: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Imrecv", large: false, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Imrecv", large: false, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, message, request], self::imrecv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Imrecv_c(buf: Word, count: Word, datatype: Word, message: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Imrecv_c", large: true, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Imrecv_c", large: true, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, message, request], self::imrecv)
 }
 
@@ -94,7 +94,7 @@ fn iprobe(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iprobe(source: c_int, tag: c_int, comm: Word, flag: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Iprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Iprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: false }, ..Call::PLAIN };
     CALL.run(&[source as Word, tag as Word, comm, flag, status], self::iprobe)
 }
 
@@ -107,12 +107,12 @@ fn irecv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Irecv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Irecv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Irecv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, request], self::irecv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Irecv_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Irecv_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Irecv_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, source as Word, tag as Word, comm, request], self::irecv)
 }
 
@@ -124,12 +124,12 @@ fn irsend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Irsend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Irsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Irsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::irsend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Irsend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Irsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Irsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::irsend)
 }
 
@@ -142,12 +142,12 @@ fn isend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isend<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::isend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::isend)
 }
 
@@ -159,12 +159,12 @@ fn isendrecv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isendrecv(sendbuf: Word, sendcount: c_int, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: c_int, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isendrecv", large: false, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isendrecv", large: false, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[sendbuf, sendcount as Word, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount as Word, recvtype, source as Word, recvtag as Word, comm, request], self::isendrecv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isendrecv_c(sendbuf: Word, sendcount: Word, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: Word, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isendrecv_c", large: true, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Wide, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Wide, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isendrecv_c", large: true, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Wide, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Wide, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[sendbuf, sendcount, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount, recvtype, source as Word, recvtag as Word, comm, request], self::isendrecv)
 }
 
@@ -176,12 +176,12 @@ fn isendrecv_replace(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isendrecv_replace(buf: Word, count: c_int, datatype: Word, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isendrecv_replace", large: false, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isendrecv_replace", large: false, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, request], self::isendrecv_replace)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isendrecv_replace_c(buf: Word, count: Word, datatype: Word, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Isendrecv_replace_c", large: true, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Isendrecv_replace_c", large: true, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, request], self::isendrecv_replace)
 }
 
@@ -193,12 +193,12 @@ fn issend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Issend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Issend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Issend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::issend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Issend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Issend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Issend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::issend)
 }
 
@@ -212,7 +212,7 @@ fn mprobe(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Mprobe(source: c_int, tag: c_int, comm: Word, message: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Mprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Mprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: true }, ..Call::PLAIN };
     CALL.run(&[source as Word, tag as Word, comm, message, status], self::mprobe)
 }
 
@@ -222,12 +222,12 @@ fn mrecv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Mrecv(buf: Word, count: c_int, datatype: Word, message: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Mrecv", large: false, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Mrecv", large: false, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, message, status], self::mrecv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Mrecv_c(buf: Word, count: Word, datatype: Word, message: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Mrecv_c", large: true, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Mrecv_c", large: true, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, message, status], self::mrecv)
 }
 
@@ -239,7 +239,7 @@ fn parrived(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Parrived(request: Word, partition: c_int, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Parrived", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value), Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Parrived", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value), Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[request, partition as Word, flag], self::parrived)
 }
 
@@ -249,7 +249,7 @@ fn pready(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready(partition: c_int, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready", large: false, blame: Blame::Nobody, params: &[Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pready", large: false, blame: Blame::Nobody, params: &[Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[partition as Word, request], self::pready)
 }
 
@@ -259,7 +259,7 @@ fn pready_list(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready_list(length: c_int, array_of_partitions: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready_list", large: false, blame: Blame::Nobody, params: &[Param::new("length", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_partitions", Class::Arg, Shape::Int, Passing::Array), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pready_list", large: false, blame: Blame::Nobody, params: &[Param::new("length", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_partitions", Class::Arg, Shape::Int, Passing::Array), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[length as Word, array_of_partitions, request], self::pready_list)
 }
 
@@ -269,7 +269,7 @@ fn pready_range(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready_range(partition_low: c_int, partition_high: c_int, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready_range", large: false, blame: Blame::Nobody, params: &[Param::new("partition_low", Class::Arg, Shape::Int, Passing::Value), Param::new("partition_high", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Pready_range", large: false, blame: Blame::Nobody, params: &[Param::new("partition_low", Class::Arg, Shape::Int, Passing::Value), Param::new("partition_high", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[partition_low as Word, partition_high as Word, request], self::pready_range)
 }
 
@@ -282,12 +282,12 @@ fn precv_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Precv_init(buf: Word, partitions: c_int, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Precv_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Precv_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Precv_init_c(buf: Word, partitions: c_int, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Precv_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Precv_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
@@ -299,7 +299,7 @@ fn probe(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Probe(source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Probe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Probe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: false }, ..Call::PLAIN };
     CALL.run(&[source as Word, tag as Word, comm, status], self::probe)
 }
 
@@ -312,12 +312,12 @@ fn psend_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Psend_init(buf: Word, partitions: c_int, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Psend_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Psend_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, dest as Word, tag as Word, comm, info, request], self::psend_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Psend_init_c(buf: Word, partitions: c_int, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Psend_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Psend_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, dest as Word, tag as Word, comm, info, request], self::psend_init)
 }
 
@@ -328,12 +328,12 @@ fn recv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Recv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Recv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, status], self::recv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Recv_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Recv_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, source as Word, tag as Word, comm, status], self::recv)
 }
 
@@ -345,12 +345,12 @@ fn recv_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv_init(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Recv_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Recv_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, source as Word, tag as Word, comm, request], self::recv_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv_init_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Recv_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Recv_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, source as Word, tag as Word, comm, request], self::recv_init)
 }
 
@@ -360,12 +360,12 @@ fn rsend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rsend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Rsend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::rsend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rsend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Rsend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm], self::rsend)
 }
 
@@ -377,12 +377,12 @@ fn rsend_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rsend_init(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rsend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rsend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::rsend_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rsend_init_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rsend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rsend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::rsend_init)
 }
 
@@ -393,12 +393,12 @@ fn send(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Send", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Send", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::send)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Send_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Send_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm], self::send)
 }
 
@@ -410,12 +410,12 @@ fn send_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send_init(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Send_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Send_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::send_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send_init_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Send_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Send_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::send_init)
 }
 
@@ -426,12 +426,12 @@ fn sendrecv(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: c_int, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Sendrecv", large: false, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Sendrecv", large: false, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount as Word, recvtype, source as Word, recvtag as Word, comm, status], self::sendrecv)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv_c(sendbuf: Word, sendcount: Word, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: Word, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Sendrecv_c", large: true, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Wide, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Wide, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Sendrecv_c", large: true, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Wide, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Wide, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[sendbuf, sendcount, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount, recvtype, source as Word, recvtag as Word, comm, status], self::sendrecv)
 }
 
@@ -441,12 +441,12 @@ fn sendrecv_replace(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv_replace(buf: Word, count: c_int, datatype: Word, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Sendrecv_replace", large: false, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Sendrecv_replace", large: false, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, status], self::sendrecv_replace)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv_replace_c(buf: Word, count: Word, datatype: Word, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Sendrecv_replace_c", large: true, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Sendrecv_replace_c", large: true, blame: Blame::Argument(7), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, status], self::sendrecv_replace)
 }
 
@@ -456,12 +456,12 @@ fn ssend(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ssend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ssend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Ssend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::ssend)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ssend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ssend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Ssend_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm], self::ssend)
 }
 
@@ -473,12 +473,12 @@ fn ssend_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ssend_init(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ssend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Ssend_init", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::ssend_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ssend_init_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Ssend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Ssend_init_c", large: true, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::ssend_init)
 }
 
@@ -492,7 +492,7 @@ fn irecv_enqueue(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Irecv_enqueue(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Irecv_enqueue", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Irecv_enqueue", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, source as Word, tag as Word, comm, request], self::irecv_enqueue)
 }
 
@@ -506,7 +506,7 @@ fn isend_enqueue(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Isend_enqueue(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Isend_enqueue", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPIX_Isend_enqueue", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::isend_enqueue)
 }
 
@@ -516,7 +516,7 @@ fn waitall_enqueue(_: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Waitall_enqueue(count: c_int, array_of_requests: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Waitall_enqueue", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPIX_Waitall_enqueue", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, array_of_statuses], self::waitall_enqueue)
 }
 

@@ -10,7 +10,7 @@ fn op_commutative(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_commutative(op: Word, commute: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Op_commutative", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Op_commutative", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[op, commute], self::op_commutative)
 }
 
@@ -22,12 +22,12 @@ fn op_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_create(user_fn: Word, commute: c_int, op: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Op_create", large: false, blame: Blame::Nobody, params: &[Param::new("user_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Op_create", large: false, blame: Blame::Nobody, params: &[Param::new("user_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[user_fn, commute as Word, op], self::op_create)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_create_c(user_fn: Word, commute: c_int, op: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Op_create_c", large: true, blame: Blame::Nobody, params: &[Param::new("user_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Op_create_c", large: true, blame: Blame::Nobody, params: &[Param::new("user_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("commute", Class::Arg, Shape::Int, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[user_fn, commute as Word, op], self::op_create)
 }
 
@@ -37,7 +37,7 @@ fn op_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Op_free(op: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Op_free", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Op_free", large: false, blame: Blame::Nobody, params: &[Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[op], self::op_free)
 }
 
@@ -47,12 +47,12 @@ fn reduce_local(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Reduce_local(inbuf: Word, inoutbuf: Word, count: c_int, datatype: Word, op: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Reduce_local", large: false, blame: Blame::Nobody, params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("inoutbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Reduce_local", large: false, blame: Blame::Nobody, params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("inoutbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, inoutbuf, count as Word, datatype, op], self::reduce_local)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Reduce_local_c(inbuf: Word, inoutbuf: Word, count: Word, datatype: Word, op: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Reduce_local_c", large: true, blame: Blame::Nobody, params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("inoutbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Reduce_local_c", large: true, blame: Blame::Nobody, params: &[Param::new("inbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("inoutbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[inbuf, inoutbuf, count, datatype, op], self::reduce_local)
 }
 

@@ -8,7 +8,7 @@ fn cancel(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Cancel(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Cancel", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Cancel", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[request], self::cancel)
 }
 
@@ -20,12 +20,12 @@ fn get_count(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_count(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_count", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_count", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::get_count)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_count_c(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_count_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_count_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::get_count)
 }
 
@@ -37,12 +37,12 @@ fn get_elements(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_elements(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_elements", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_elements", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::get_elements)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_elements_c(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_elements_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_elements_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::get_elements)
 }
 
@@ -54,7 +54,7 @@ fn get_elements_x(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_elements_x(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_elements_x", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Get_elements_x", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::get_elements_x)
 }
 
@@ -64,7 +64,7 @@ fn grequest_complete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Grequest_complete(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Grequest_complete", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Grequest_complete", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[request], self::grequest_complete)
 }
 
@@ -76,7 +76,7 @@ fn grequest_start(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Grequest_start(query_fn: Word, free_fn: Word, cancel_fn: Word, extra_state: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Grequest_start", large: false, blame: Blame::Nobody, params: &[Param::new("query_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("free_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("cancel_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Grequest_start", large: false, blame: Blame::Nobody, params: &[Param::new("query_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("free_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("cancel_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("extra_state", Class::Arg, Shape::Wide, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[query_fn, free_fn, cancel_fn, extra_state, request], self::grequest_start)
 }
 
@@ -86,7 +86,7 @@ fn request_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_free(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Request_free", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Request_free", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], role: Role::FreeRequest, ..Call::PLAIN };
     CALL.run(&[request], self::request_free)
 }
 
@@ -96,7 +96,7 @@ fn request_get_status(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_get_status(request: Word, flag: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Request_get_status", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_get_status", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Inspection, ..Call::PLAIN };
     CALL.run(&[request, flag, status], self::request_get_status)
 }
 
@@ -106,7 +106,7 @@ fn request_get_status_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_get_status_all(count: c_int, array_of_requests: Word, flag: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Request_get_status_all", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_get_status_all", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Inspection, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, flag, array_of_statuses], self::request_get_status_all)
 }
 
@@ -116,7 +116,7 @@ fn request_get_status_any(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_get_status_any(count: c_int, array_of_requests: Word, index: Word, flag: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Request_get_status_any", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_get_status_any", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Inspection, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, index, flag, status], self::request_get_status_any)
 }
 
@@ -126,7 +126,7 @@ fn request_get_status_some(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Request_get_status_some(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Request_get_status_some", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Request_get_status_some", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Inspection, ..Call::PLAIN };
     CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::request_get_status_some)
 }
 
@@ -136,7 +136,7 @@ fn start(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Start(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Start", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Start", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], role: Role::Start, ..Call::PLAIN };
     CALL.run(&[request], self::start)
 }
 
@@ -146,7 +146,7 @@ fn startall(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Startall(count: c_int, array_of_requests: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Startall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_Startall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array)], role: Role::Start, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests], self::startall)
 }
 
@@ -158,7 +158,7 @@ fn status_get_error(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_get_error(status: Word, err: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_get_error", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("err", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Status_get_error", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("err", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, err], self::status_get_error)
 }
 
@@ -170,7 +170,7 @@ fn status_get_source(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_get_source(status: Word, source: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_get_source", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Status_get_source", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, source], self::status_get_source)
 }
 
@@ -182,7 +182,7 @@ fn status_get_tag(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_get_tag(status: Word, tag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_get_tag", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Status_get_tag", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, tag], self::status_get_tag)
 }
 
@@ -192,7 +192,7 @@ fn status_set_cancelled(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_cancelled(status: Word, flag: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_cancelled", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_cancelled", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, flag as Word], self::status_set_cancelled)
 }
 
@@ -202,12 +202,12 @@ fn status_set_elements(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_elements(status: Word, datatype: Word, count: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_elements", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_elements", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count as Word], self::status_set_elements)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_elements_c(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_elements_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_elements_c", large: true, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::status_set_elements)
 }
 
@@ -217,7 +217,7 @@ fn status_set_elements_x(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_elements_x(status: Word, datatype: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_elements_x", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_elements_x", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, datatype, count], self::status_set_elements_x)
 }
 
@@ -227,7 +227,7 @@ fn status_set_error(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_error(status: Word, err: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_error", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("err", Class::Arg, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_error", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("err", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, err as Word], self::status_set_error)
 }
 
@@ -237,7 +237,7 @@ fn status_set_source(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_source(status: Word, source: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_source", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_source", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, source as Word], self::status_set_source)
 }
 
@@ -247,7 +247,7 @@ fn status_set_tag(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Status_set_tag(status: Word, tag: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Status_set_tag", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Status_set_tag", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[status, tag as Word], self::status_set_tag)
 }
 
@@ -258,7 +258,7 @@ fn test(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Test<const ABI: usize>(request: Word, flag: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Test", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Test", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[request, flag, status], self::test)
 }
 
@@ -270,7 +270,7 @@ fn test_cancelled(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Test_cancelled(status: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Test_cancelled", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Test_cancelled", large: false, blame: Blame::Nobody, params: &[Param::new("status", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[status, flag], self::test_cancelled)
 }
 
@@ -280,7 +280,7 @@ fn testall(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Testall(count: c_int, array_of_requests: Word, flag: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Testall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Testall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, flag, array_of_statuses], self::testall)
 }
 
@@ -290,7 +290,7 @@ fn testany(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Testany(count: c_int, array_of_requests: Word, index: Word, flag: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Testany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Testany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, index, flag, status], self::testany)
 }
 
@@ -300,7 +300,7 @@ fn testsome(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Testsome(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Testsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Testsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::testsome)
 }
 
@@ -311,7 +311,7 @@ fn wait(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Wait<const ABI: usize>(request: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Wait", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Wait", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: true }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[request, status], self::wait)
 }
 
@@ -322,7 +322,7 @@ fn waitall(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Waitall<const ABI: usize>(count: c_int, array_of_requests: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Waitall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Waitall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: true }, ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, array_of_statuses], self::waitall)
 }
 
@@ -332,7 +332,7 @@ fn waitany(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Waitany(count: c_int, array_of_requests: Word, index: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Waitany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Waitany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_requests, index, status], self::waitany)
 }
 
@@ -342,7 +342,7 @@ fn waitsome(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Waitsome(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Waitsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Waitsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
     CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::waitsome)
 }
 

@@ -10,7 +10,7 @@ fn t_category_changed(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_changed(update_number: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_changed", large: false, blame: Blame::Nobody, params: &[Param::new("update_number", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_changed", large: false, blame: Blame::Nobody, params: &[Param::new("update_number", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[update_number], self::t_category_changed)
 }
 
@@ -20,7 +20,7 @@ fn t_category_get_categories(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_categories", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_categories", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, len as Word, indices], self::t_category_get_categories)
 }
 
@@ -30,7 +30,7 @@ fn t_category_get_cvars(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_cvars", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_cvars", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, len as Word, indices], self::t_category_get_cvars)
 }
 
@@ -40,7 +40,7 @@ fn t_category_get_events(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_events(cat_index: c_int, len: c_int, indices: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_events", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_events", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, len as Word, indices], self::t_category_get_events)
 }
 
@@ -52,7 +52,7 @@ fn t_category_get_index(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_index(name: Word, cat_index: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("cat_index", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("cat_index", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[name, cat_index], self::t_category_get_index)
 }
 
@@ -68,7 +68,7 @@ fn t_category_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_info(cat_index: c_int, name: Word, name_len: Word, desc: Word, desc_len: Word, num_cvars: Word, num_pvars: Word, num_categories: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("num_cvars", Class::Arg, Shape::Int, Passing::Out), Param::new("num_pvars", Class::Arg, Shape::Int, Passing::Out), Param::new("num_categories", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("num_cvars", Class::Arg, Shape::Int, Passing::Out), Param::new("num_pvars", Class::Arg, Shape::Int, Passing::Out), Param::new("num_categories", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, name, name_len, desc, desc_len, num_cvars, num_pvars, num_categories], self::t_category_get_info)
 }
 
@@ -80,7 +80,7 @@ fn t_category_get_num(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_num(num_cat: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_cat", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_cat", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[num_cat], self::t_category_get_num)
 }
 
@@ -92,7 +92,7 @@ fn t_category_get_num_events(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_num_events(cat_index: c_int, num_events: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_num_events", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("num_events", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_num_events", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("num_events", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, num_events], self::t_category_get_num_events)
 }
 
@@ -102,7 +102,7 @@ fn t_category_get_pvars(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_category_get_pvars", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)] };
+    const CALL: &Call = &Call { name: "MPI_T_category_get_pvars", large: false, blame: Blame::Nobody, params: &[Param::new("cat_index", Class::Arg, Shape::Int, Passing::Value), Param::new("len", Class::Arg, Shape::Int, Passing::Value), Param::new("indices", Class::Arg, Shape::Int, Passing::Array)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cat_index as Word, len as Word, indices], self::t_category_get_pvars)
 }
 
@@ -114,7 +114,7 @@ fn t_cvar_get_index(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_get_index(name: Word, cvar_index: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[name, cvar_index], self::t_cvar_get_index)
 }
 
@@ -134,7 +134,7 @@ fn t_cvar_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_get_info(cvar_index: c_int, name: Word, name_len: Word, verbosity: Word, datatype: Word, enumtype: Word, desc: Word, desc_len: Word, bind: Word, scope: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out), Param::new("scope", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out), Param::new("scope", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cvar_index as Word, name, name_len, verbosity, datatype, enumtype, desc, desc_len, bind, scope], self::t_cvar_get_info)
 }
 
@@ -146,7 +146,7 @@ fn t_cvar_get_num(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_get_num(num_cvar: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_cvar", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_cvar", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[num_cvar], self::t_cvar_get_num)
 }
 
@@ -160,7 +160,7 @@ fn t_cvar_handle_alloc(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: Word, handle: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Out), Param::new("count", Class::Count, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("cvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Out), Param::new("count", Class::Count, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[cvar_index as Word, obj_handle, handle, count], self::t_cvar_handle_alloc)
 }
 
@@ -170,7 +170,7 @@ fn t_cvar_handle_free(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_handle_free(handle: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::InOut)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[handle], self::t_cvar_handle_free)
 }
 
@@ -180,7 +180,7 @@ fn t_cvar_read(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_read(handle: Word, buf: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_read", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_read", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[handle, buf], self::t_cvar_read)
 }
 
@@ -190,7 +190,7 @@ fn t_cvar_write(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_cvar_write(handle: Word, buf: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_cvar_write", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_cvar_write", large: false, blame: Blame::Nobody, params: &[Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[handle, buf], self::t_cvar_write)
 }
 
@@ -202,7 +202,7 @@ fn t_enum_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_enum_get_info(enumtype: Word, num: Word, name: Word, name_len: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_enum_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Value), Param::new("num", Class::Arg, Shape::Int, Passing::Out), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_T_enum_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Value), Param::new("num", Class::Arg, Shape::Int, Passing::Out), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[enumtype, num, name, name_len], self::t_enum_get_info)
 }
 
@@ -214,7 +214,7 @@ fn t_enum_get_item(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_enum_get_item(enumtype: Word, index: c_int, value: Word, name: Word, name_len: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_enum_get_item", large: false, blame: Blame::Nobody, params: &[Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Value), Param::new("index", Class::Arg, Shape::Int, Passing::Value), Param::new("value", Class::Arg, Shape::Int, Passing::Out), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_T_enum_get_item", large: false, blame: Blame::Nobody, params: &[Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Value), Param::new("index", Class::Arg, Shape::Int, Passing::Value), Param::new("value", Class::Arg, Shape::Int, Passing::Out), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[enumtype, index as Word, value, name, name_len], self::t_enum_get_item)
 }
 
@@ -226,7 +226,7 @@ fn t_event_callback_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_callback_get_info(event_registration: Word, cb_safety: c_int, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_callback_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_callback_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, cb_safety as Word, info_used], self::t_event_callback_get_info)
 }
 
@@ -237,7 +237,7 @@ fn t_event_callback_set_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_callback_set_info(event_registration: Word, cb_safety: c_int, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_callback_set_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_callback_set_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, cb_safety as Word, info], self::t_event_callback_set_info)
 }
 
@@ -247,7 +247,7 @@ fn t_event_copy(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_copy(event_instance: Word, buffer: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_copy", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_copy", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_instance, buffer], self::t_event_copy)
 }
 
@@ -259,7 +259,7 @@ fn t_event_get_index(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_get_index(name: Word, event_index: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_index", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_index", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[name, event_index], self::t_event_get_index)
 }
 
@@ -277,7 +277,7 @@ fn t_event_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_get_info(event_index: c_int, name: Word, name_len: Word, verbosity: Word, array_of_datatypes: Word, array_of_displacements: Word, num_elements: Word, enumtype: Word, info: Word, desc: Word, desc_len: Word, bind: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("num_elements", Class::Arg, Shape::Int, Passing::InOut), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_datatypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("array_of_displacements", Class::Arg, Shape::Wide, Passing::Array), Param::new("num_elements", Class::Arg, Shape::Int, Passing::InOut), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_index as Word, name, name_len, verbosity, array_of_datatypes, array_of_displacements, num_elements, enumtype, info, desc, desc_len, bind], self::t_event_get_info)
 }
 
@@ -289,7 +289,7 @@ fn t_event_get_num(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_get_num(num_events: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_events", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_events", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[num_events], self::t_event_get_num)
 }
 
@@ -301,7 +301,7 @@ fn t_event_get_source(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_get_source(event_instance: Word, source_index: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_get_source", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("source_index", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_get_source", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("source_index", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_instance, source_index], self::t_event_get_source)
 }
 
@@ -313,7 +313,7 @@ fn t_event_get_timestamp(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_get_timestamp(event_instance: Word, event_timestamp: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_get_timestamp", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_timestamp", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_get_timestamp", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_timestamp", Class::Arg, Shape::Wide, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_instance, event_timestamp], self::t_event_get_timestamp)
 }
 
@@ -326,7 +326,7 @@ fn t_event_handle_alloc(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_handle_alloc(event_index: c_int, obj_handle: Word, info: Word, event_registration: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("event_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("event_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_index as Word, obj_handle, info, event_registration], self::t_event_handle_alloc)
 }
 
@@ -336,7 +336,7 @@ fn t_event_handle_free(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_handle_free(event_registration: Word, user_data: Word, free_cb_function: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("user_data", Class::Arg, Shape::Wide, Passing::Value), Param::new("free_cb_function", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("user_data", Class::Arg, Shape::Wide, Passing::Value), Param::new("free_cb_function", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, user_data, free_cb_function], self::t_event_handle_free)
 }
 
@@ -348,7 +348,7 @@ fn t_event_handle_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_handle_get_info(event_registration: Word, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_handle_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_handle_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, info_used], self::t_event_handle_get_info)
 }
 
@@ -359,7 +359,7 @@ fn t_event_handle_set_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_handle_set_info(event_registration: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_handle_set_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_handle_set_info", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, info], self::t_event_handle_set_info)
 }
 
@@ -369,7 +369,7 @@ fn t_event_read(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_read(event_instance: Word, element_index: c_int, buffer: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_read", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("element_index", Class::Arg, Shape::Int, Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_read", large: false, blame: Blame::Nobody, params: &[Param::new("event_instance", Class::Arg, Shape::Wide, Passing::Value), Param::new("element_index", Class::Arg, Shape::Int, Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_instance, element_index as Word, buffer], self::t_event_read)
 }
 
@@ -380,7 +380,7 @@ fn t_event_register_callback(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_register_callback(event_registration: Word, cb_safety: c_int, info: Word, user_data: Word, event_cb_function: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_register_callback", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("user_data", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_cb_function", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_register_callback", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("cb_safety", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("user_data", Class::Arg, Shape::Wide, Passing::Value), Param::new("event_cb_function", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, cb_safety as Word, info, user_data, event_cb_function], self::t_event_register_callback)
 }
 
@@ -390,7 +390,7 @@ fn t_event_set_dropped_handler(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_event_set_dropped_handler(event_registration: Word, dropped_cb_function: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_event_set_dropped_handler", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("dropped_cb_function", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_event_set_dropped_handler", large: false, blame: Blame::Nobody, params: &[Param::new("event_registration", Class::Arg, Shape::Wide, Passing::Value), Param::new("dropped_cb_function", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[event_registration, dropped_cb_function], self::t_event_set_dropped_handler)
 }
 
@@ -400,7 +400,7 @@ fn t_finalize(_: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_finalize() -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_finalize", large: false, blame: Blame::Nobody, params: &[] };
+    const CALL: &Call = &Call { name: "MPI_T_finalize", large: false, blame: Blame::Nobody, params: &[], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[], self::t_finalize)
 }
 
@@ -412,7 +412,7 @@ fn t_init_thread(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_init_thread(required: c_int, provided: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_init_thread", large: false, blame: Blame::Nobody, params: &[Param::new("required", Class::Arg, Shape::Int, Passing::Value), Param::new("provided", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_init_thread", large: false, blame: Blame::Nobody, params: &[Param::new("required", Class::Arg, Shape::Int, Passing::Value), Param::new("provided", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[required as Word, provided], self::t_init_thread)
 }
 
@@ -424,7 +424,7 @@ fn t_pvar_get_index(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_get_index(name: Word, var_class: c_int, pvar_index: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("var_class", Class::Arg, Shape::Int, Passing::Value), Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_get_index", large: false, blame: Blame::Nobody, params: &[Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("var_class", Class::Arg, Shape::Int, Passing::Value), Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[name, var_class as Word, pvar_index], self::t_pvar_get_index)
 }
 
@@ -450,7 +450,7 @@ fn t_pvar_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_get_info(pvar_index: c_int, name: Word, name_len: Word, verbosity: Word, var_class: Word, datatype: Word, enumtype: Word, desc: Word, desc_len: Word, bind: Word, readonly: Word, continuous: Word, atomic: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("var_class", Class::Arg, Shape::Int, Passing::Out), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out), Param::new("readonly", Class::Arg, Shape::Int, Passing::Out), Param::new("continuous", Class::Arg, Shape::Int, Passing::Out), Param::new("atomic", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("verbosity", Class::Arg, Shape::Int, Passing::Out), Param::new("var_class", Class::Arg, Shape::Int, Passing::Out), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Out), Param::new("enumtype", Class::Arg, Shape::Wide, Passing::Out), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("bind", Class::Arg, Shape::Int, Passing::Out), Param::new("readonly", Class::Arg, Shape::Int, Passing::Out), Param::new("continuous", Class::Arg, Shape::Int, Passing::Out), Param::new("atomic", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pvar_index as Word, name, name_len, verbosity, var_class, datatype, enumtype, desc, desc_len, bind, readonly, continuous, atomic], self::t_pvar_get_info)
 }
 
@@ -462,7 +462,7 @@ fn t_pvar_get_num(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_get_num(num_pvar: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_pvar", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_pvar", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[num_pvar], self::t_pvar_get_num)
 }
 
@@ -476,7 +476,7 @@ fn t_pvar_handle_alloc(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_handle_alloc(pe_session: Word, pvar_index: c_int, obj_handle: Word, handle: Word, count: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Out), Param::new("count", Class::Count, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_handle_alloc", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("pvar_index", Class::Arg, Shape::Int, Passing::Value), Param::new("obj_handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Out), Param::new("count", Class::Count, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, pvar_index as Word, obj_handle, handle, count], self::t_pvar_handle_alloc)
 }
 
@@ -486,7 +486,7 @@ fn t_pvar_handle_free(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_handle_free(pe_session: Word, handle: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_handle_free", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::InOut)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle], self::t_pvar_handle_free)
 }
 
@@ -496,7 +496,7 @@ fn t_pvar_read(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_read(pe_session: Word, handle: Word, buf: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_read", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_read", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle, buf], self::t_pvar_read)
 }
 
@@ -506,7 +506,7 @@ fn t_pvar_readreset(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_readreset(pe_session: Word, handle: Word, buf: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_readreset", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_readreset", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle, buf], self::t_pvar_readreset)
 }
 
@@ -516,7 +516,7 @@ fn t_pvar_reset(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_reset(pe_session: Word, handle: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_reset", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_reset", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle], self::t_pvar_reset)
 }
 
@@ -528,7 +528,7 @@ fn t_pvar_session_create(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_session_create(pe_session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_session_create", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_session_create", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session], self::t_pvar_session_create)
 }
 
@@ -538,7 +538,7 @@ fn t_pvar_session_free(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_session_free(pe_session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_session_free", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_session_free", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::InOut)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session], self::t_pvar_session_free)
 }
 
@@ -548,7 +548,7 @@ fn t_pvar_start(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_start(pe_session: Word, handle: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_start", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_start", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle], self::t_pvar_start)
 }
 
@@ -558,7 +558,7 @@ fn t_pvar_stop(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_stop(pe_session: Word, handle: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_stop", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_stop", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle], self::t_pvar_stop)
 }
 
@@ -568,7 +568,7 @@ fn t_pvar_write(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_pvar_write(pe_session: Word, handle: Word, buf: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_pvar_write", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_T_pvar_write", large: false, blame: Blame::Nobody, params: &[Param::new("pe_session", Class::Arg, Shape::Wide, Passing::Value), Param::new("handle", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[pe_session, handle, buf], self::t_pvar_write)
 }
 
@@ -586,7 +586,7 @@ fn t_source_get_info(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_source_get_info(source_index: c_int, name: Word, name_len: Word, desc: Word, desc_len: Word, ordering: Word, ticks_per_second: Word, max_ticks: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_source_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("source_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("ordering", Class::Arg, Shape::Int, Passing::Out), Param::new("ticks_per_second", Class::Arg, Shape::Wide, Passing::Out), Param::new("max_ticks", Class::Arg, Shape::Wide, Passing::Out), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_source_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("source_index", Class::Arg, Shape::Int, Passing::Value), Param::new("name", Class::Arg, Shape::Wide, Passing::Value), Param::new("name_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("desc", Class::Arg, Shape::Wide, Passing::Value), Param::new("desc_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("ordering", Class::Arg, Shape::Int, Passing::Out), Param::new("ticks_per_second", Class::Arg, Shape::Wide, Passing::Out), Param::new("max_ticks", Class::Arg, Shape::Wide, Passing::Out), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[source_index as Word, name, name_len, desc, desc_len, ordering, ticks_per_second, max_ticks, info], self::t_source_get_info)
 }
 
@@ -598,7 +598,7 @@ fn t_source_get_num(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_source_get_num(num_sources: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_source_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_sources", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_source_get_num", large: false, blame: Blame::Nobody, params: &[Param::new("num_sources", Class::Arg, Shape::Int, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[num_sources], self::t_source_get_num)
 }
 
@@ -610,7 +610,7 @@ fn t_source_get_timestamp(args: &Args) -> Result<(), ToolError> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_T_source_get_timestamp(source_index: c_int, timestamp: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_T_source_get_timestamp", large: false, blame: Blame::Nobody, params: &[Param::new("source_index", Class::Arg, Shape::Int, Passing::Value), Param::new("timestamp", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_T_source_get_timestamp", large: false, blame: Blame::Nobody, params: &[Param::new("source_index", Class::Arg, Shape::Int, Passing::Value), Param::new("timestamp", Class::Arg, Shape::Wide, Passing::Out)], is_tool: true, ..Call::PLAIN };
     CALL.run_tool(&[source_index as Word, timestamp], self::t_source_get_timestamp)
 }
 

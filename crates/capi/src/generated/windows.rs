@@ -8,12 +8,12 @@ fn accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Accumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Accumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::accumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Accumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Accumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::accumulate)
 }
 
@@ -23,7 +23,7 @@ fn compare_and_swap(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Compare_and_swap(origin_addr: Word, compare_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Compare_and_swap", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("compare_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Compare_and_swap", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("compare_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, compare_addr, result_addr, datatype, target_rank as Word, target_disp, win], self::compare_and_swap)
 }
 
@@ -34,7 +34,7 @@ fn fetch_and_op(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Fetch_and_op<const ABI: usize>(origin_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Fetch_and_op", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Fetch_and_op", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, result_addr, datatype, target_rank as Word, target_disp, op, win], self::fetch_and_op)
 }
 
@@ -45,12 +45,12 @@ fn get(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::get)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Get_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::get)
 }
 
@@ -60,12 +60,12 @@ fn get_accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Get_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::get_accumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, result_addr: Word, result_count: Word, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Get_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::get_accumulate)
 }
 
@@ -76,12 +76,12 @@ fn put(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::put)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Put_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Put_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::put)
 }
 
@@ -93,12 +93,12 @@ fn raccumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Raccumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Raccumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Raccumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win, request], self::raccumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Raccumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Raccumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Raccumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::raccumulate)
 }
 
@@ -110,12 +110,12 @@ fn rget(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rget", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rget)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rget_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win, request], self::rget)
 }
 
@@ -127,12 +127,12 @@ fn rget_accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rget_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win, request], self::rget_accumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, result_addr: Word, result_count: Word, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rget_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::rget_accumulate)
 }
 
@@ -144,12 +144,12 @@ fn rput(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rput(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rput", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rput", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rput)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rput_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rput_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Rput_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win, request], self::rput)
 }
 
@@ -163,12 +163,12 @@ fn win_allocate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate(size: Word, disp_unit: c_int, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit as Word, info, comm, baseptr, win], self::win_allocate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_c(size: Word, disp_unit: Word, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit, info, comm, baseptr, win], self::win_allocate)
 }
 
@@ -182,12 +182,12 @@ fn win_allocate_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_shared(size: Word, disp_unit: c_int, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit as Word, info, comm, baseptr, win], self::win_allocate_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_shared_c(size: Word, disp_unit: Word, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit, info, comm, baseptr, win], self::win_allocate_shared)
 }
 
@@ -197,7 +197,7 @@ fn win_attach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_attach(win: Word, base: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_attach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_attach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, base, size], self::win_attach)
 }
 
@@ -207,7 +207,7 @@ fn win_complete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_complete(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_complete", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_complete", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_complete)
 }
 
@@ -219,12 +219,12 @@ fn win_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create(base: Word, size: Word, disp_unit: c_int, info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create", large: false, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_create", large: false, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[base, size, disp_unit as Word, info, comm, win], self::win_create)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_c(base: Word, size: Word, disp_unit: Word, info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_c", large: true, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_create_c", large: true, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[base, size, disp_unit, info, comm, win], self::win_create)
 }
 
@@ -236,7 +236,7 @@ fn win_create_dynamic(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_dynamic(info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_dynamic", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_create_dynamic", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[info, comm, win], self::win_create_dynamic)
 }
 
@@ -246,7 +246,7 @@ fn win_detach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_detach(win: Word, base: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_detach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_detach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, base], self::win_detach)
 }
 
@@ -256,7 +256,7 @@ fn win_fence(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_fence(assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_fence", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_fence", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[assert as Word, win], self::win_fence)
 }
 
@@ -267,7 +267,7 @@ fn win_flush(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush)
 }
 
@@ -277,7 +277,7 @@ fn win_flush_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_flush_all)
 }
 
@@ -288,7 +288,7 @@ fn win_flush_local(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_local<const ABI: usize>(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_local", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_local", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_local)
 }
 
@@ -298,7 +298,7 @@ fn win_flush_local_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_local_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_local_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_local_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_flush_local_all)
 }
 
@@ -308,7 +308,7 @@ fn win_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_free(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_free", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::InOut)] };
+    const CALL: &Call = &Call { name: "MPI_Win_free", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::InOut)], ..Call::PLAIN };
     CALL.run(&[win], self::win_free)
 }
 
@@ -320,7 +320,7 @@ fn win_get_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_get_group(win: Word, group: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_get_group", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_get_group", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, group], self::win_get_group)
 }
 
@@ -332,7 +332,7 @@ fn win_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_get_info(win: Word, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, info_used], self::win_get_info)
 }
 
@@ -342,7 +342,7 @@ fn win_lock(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_lock", large: false, blame: Blame::Argument(3), params: &[Param::new("lock_type", Class::Locktype, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_lock", large: false, blame: Blame::Argument(3), params: &[Param::new("lock_type", Class::Locktype, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[lock_type as Word, rank as Word, assert as Word, win], self::win_lock)
 }
 
@@ -352,7 +352,7 @@ fn win_lock_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_lock_all(assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_lock_all", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_lock_all", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[assert as Word, win], self::win_lock_all)
 }
 
@@ -362,7 +362,7 @@ fn win_post(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_post(group: Word, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_post", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_post", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[group, assert as Word, win], self::win_post)
 }
 
@@ -372,7 +372,7 @@ fn win_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_info(win: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win, info], self::win_set_info)
 }
 
@@ -388,12 +388,12 @@ fn win_shared_query(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_shared_query(win: Word, rank: c_int, size: Word, disp_unit: Word, baseptr: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_shared_query", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_shared_query", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, rank as Word, size, disp_unit, baseptr], self::win_shared_query)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_shared_query_c(win: Word, rank: c_int, size: Word, disp_unit: Word, baseptr: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_shared_query_c", large: true, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_shared_query_c", large: true, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, rank as Word, size, disp_unit, baseptr], self::win_shared_query)
 }
 
@@ -403,7 +403,7 @@ fn win_start(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_start(group: Word, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_start", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_start", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[group, assert as Word, win], self::win_start)
 }
 
@@ -413,7 +413,7 @@ fn win_sync(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_sync(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_sync)
 }
 
@@ -425,7 +425,7 @@ fn win_test(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_test(win: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_test", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)] };
+    const CALL: &Call = &Call { name: "MPI_Win_test", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
     CALL.run(&[win, flag], self::win_test)
 }
 
@@ -435,7 +435,7 @@ fn win_unlock(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_unlock(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_unlock", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_unlock", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[rank as Word, win], self::win_unlock)
 }
 
@@ -445,7 +445,7 @@ fn win_unlock_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_unlock_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_unlock_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_unlock_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_unlock_all)
 }
 
@@ -455,7 +455,7 @@ fn win_wait(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_wait(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_wait", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)] };
+    const CALL: &Call = &Call { name: "MPI_Win_wait", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
     CALL.run(&[win], self::win_wait)
 }
 

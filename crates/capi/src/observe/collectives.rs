@@ -4,11 +4,11 @@ use tutti_evidence::journal::{Collective, Event, Shares};
 
 use super::buffers::Items;
 use super::glossary::Glossary;
-use super::shape::{Role, Shape};
+use super::shape::Shape;
 use super::{Observer, Visit};
 use crate::communicators::Communicator;
 use crate::datatypes::Committed;
-use crate::entry::{Address, Args, Ptr};
+use crate::entry::{Address, Args, Pattern, Ptr, Role};
 use crate::handle::Handle;
 use crate::operations::Op;
 
@@ -53,27 +53,27 @@ impl Reader<'_> {
     }
 
     /// What the rank gives and takes. Arguments that mean nothing on it are not touched.
-    fn both(&mut self, operation: &str, is_root: bool) -> [Option<Shares>; 2] {
-        match operation.trim_end_matches(['v', 'w']) {
-            "bcast" | "reduce" | "allreduce" | "scan" | "exscan" => {
+    fn both(&mut self, pattern: Pattern, is_root: bool) -> [Option<Shares>; 2] {
+        match pattern {
+            Pattern::Uniform => {
                 let all = self.shares("count", "datatype");
                 [all.clone(), all]
             }
-            "reduce_scatter" | "reduce_scatter_block" => {
+            Pattern::ReduceScatter => {
                 let all = self.shares("recvcount", "datatype");
                 [all.clone(), self.own(&all)]
             }
-            "gather" => [self.side("send"), is_root.then(|| self.side("recv")).flatten()],
-            "scatter" => [is_root.then(|| self.side("send")).flatten(), self.side("recv")],
-            "allgather" => {
+            Pattern::Gather => [self.side("send"), is_root.then(|| self.side("recv")).flatten()],
+            Pattern::Scatter => [is_root.then(|| self.side("send")).flatten(), self.side("recv")],
+            Pattern::Allgather => {
                 let takes = self.side("recv");
                 [self.side("send").or_else(|| self.own(&takes)), takes]
             }
-            "alltoall" => {
+            Pattern::Alltoall => {
                 let takes = self.side("recv");
                 [self.side("send").or_else(|| takes.clone()), takes]
             }
-            _ => [None, None],
+            Pattern::Neighbor | Pattern::NoData => [None, None],
         }
     }
 }
@@ -81,7 +81,7 @@ impl Reader<'_> {
 impl Observer {
     pub(super) fn note_collective(&mut self, visit: &Visit, args: &Args, comm: &Communicator) -> Option<()> {
         let (journal, party, shape) = (self.journal.as_mut()?, visit.party.as_ref()?, &visit.shape);
-        let Role::Collective { operation, .. } = shape.role else { return None };
+        let Role::Collective { pattern, .. } = shape.role else { return None };
         let remote = comm.remote_group();
         // The two groups of an intercommunicator give different roots and counts.
         let root =
@@ -92,7 +92,7 @@ impl Observer {
         let shares = if remote.is_some() {
             [None, None]
         } else {
-            reader.both(operation, root == Some(comm.rank().0 as i32))
+            reader.both(pattern, root == Some(comm.rank().0 as i32))
         };
         let [gives, takes] = shares.map(|shares| shares.unwrap_or(Shares::Nothing));
         let call = Collective {
@@ -101,7 +101,7 @@ impl Observer {
             rank: comm.rank().0,
             members: (comm.size() + remote.map_or(0, |remote| remote.size())) as u32,
             site: visit.site,
-            may_synchronize: shape.made.is_none() && operation != "neighbor" && remote.is_none(),
+            may_synchronize: shape.made.is_none() && pattern != Pattern::Neighbor && remote.is_none(),
             root,
             operation: reduction.map(|name| self.glossary.text(name)),
             gives,

@@ -13,9 +13,6 @@ use crate::entry::{self, Args, Passing, kinds};
 use crate::handle::{FIRST_DYNAMIC, Handle, Object};
 
 const EVENTS_TO_A_PAGE: usize = 4096;
-/// What these give is not the caller's to free.
-const LENDERS: [&str; 4] =
-    ["MPI_Comm_get_parent", "MPI_Type_create_f90", "MPI_Type_get_value_index", "MPI_Type_match_size"];
 
 #[derive(Default)]
 pub struct Journal {
@@ -73,7 +70,7 @@ impl Journal {
             if let (entry::Shape::Handle(kind), Passing::Out) = (param.shape, param.passing)
                 && kind != Kind::Request
                 && visit.shape.is_flagged(args)
-                && !LENDERS.iter().any(|lender| call.name.starts_with(lender))
+                && !call.lends_handles
                 && let Some(id) = args.raw(index).pointee().and_then(|word| kind.id(word))
                 && id >= FIRST_DYNAMIC
             {

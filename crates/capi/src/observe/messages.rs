@@ -7,9 +7,9 @@ use tutti_engine::{Class, Engine, Mode, Phase, Rank, RequestId, Result, Tag};
 use tutti_evidence::journal::{Completion, Event};
 
 use super::buffers::Buffer;
-use super::shape::{Role, Shape, Side};
+use super::shape::{Shape, Side};
 use super::{Observer, Party, Visit};
-use crate::entry::{Args, Decode, Passing, Ptr, StatusPtr, Word};
+use crate::entry::{Args, Decode, Passing, Ptr, Role, StatusPtr, Word};
 use crate::generated::constants::{F_SOURCE, F_TAG};
 
 /// A send or a receive.

@@ -25,7 +25,7 @@ use tutti_os::sync::lock;
 use tutti_runtime::{Informant, Reporter};
 
 use crate::communicators::Communicator;
-use crate::entry::{Args, Duty};
+use crate::entry::{Args, Duty, Role};
 use crate::environment::lifetime;
 use crate::files::File;
 use crate::handle::{FIRST_DYNAMIC, Handle, Object};
@@ -36,7 +36,7 @@ use glossary::Glossary;
 use journal::Journal;
 use messages::{Awaiting, Messages};
 use profile::Profiler;
-use shape::{Role, Shape};
+use shape::Shape;
 
 pub(crate) static INFORMANT: Informant = Informant { communicators, begin, flush, before_abort };
 

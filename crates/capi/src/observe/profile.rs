@@ -8,8 +8,8 @@ use tutti_engine::Engine;
 use tutti_evidence::profile::{Attendance, Delay, Profile, Span, Total, Traffic};
 use tutti_evidence::{Glossary, PROFILE_EVENTS, PROFILE_HTML, PROFILE_TRACE};
 
-use super::shape::Role;
 use super::{THREAD, Visit};
+use crate::entry::{Pattern, Role};
 
 /// How many collective calls a job's ranks keep between them.
 const MOST_ATTENDANCES: usize = 1 << 19;
@@ -70,8 +70,8 @@ impl Profiler {
 
         let mut hasher = DefaultHasher::new();
         match (visit.shape.role, &visit.party) {
-            (Role::Collective { operation, synchronizing }, Some(party))
-                if visit.shape.made.is_none() && operation != "neighbor" =>
+            (Role::Collective { pattern, synchronizing }, Some(party))
+                if visit.shape.made.is_none() && pattern != Pattern::Neighbor =>
             {
                 (party.scope.context, visit.occasion).hash(&mut hasher);
                 self.attend(Attendance { key: hasher.finish(), site, start, time, synchronizing });

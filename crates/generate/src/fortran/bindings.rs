@@ -6,6 +6,7 @@ use super::names::{callback_symbols, spellings};
 use super::{Routine, SENTINELS, is_choice, is_default_integer, is_logical};
 use crate::constants::Abi;
 use crate::functions::{Direction, Family, Parameter};
+use crate::roles::Role;
 use crate::{NOTICE, camel_case};
 
 pub fn bindings(routines: &[Routine]) -> Result<String> {
@@ -34,7 +35,12 @@ pub fn bindings(routines: &[Routine]) -> Result<String> {
             _ if !routine.has_ierror() => ".returning(Returns::Value)",
             _ => "",
         };
-        emit!(out, "    Binding::new(\"P{}\", &[{steps}]){ending},", routine.name);
+        let role = match routine.function.role {
+            Some(Role::Start) => ".starting_requests()",
+            _ if routine.function.is("persistent") => ".persistent()",
+            _ => "",
+        };
+        emit!(out, "    Binding::new(\"P{}\", &[{steps}]){ending}{role},", routine.name);
     }
     emit!(out, "];\n\npub unsafe extern \"C-unwind\" fn serve(selector: Selector, frame: Frame) -> i64 {{");
     emit!(out, "    match selector.routine() {{");
@@ -53,7 +59,7 @@ fn step(routine: &Routine, parameter: &Parameter) -> Result<String> {
     let Parameter { name, direction, kind, family, length, .. } = parameter;
     let place =
         |name: &str| routine.position(name).with_context(|| format!("there is no parameter `{name}`"));
-    let width = if kind == "attribute32" || routine.name == "MPI_Keyval_create" { "Narrow" } else { "Full" };
+    let width = if kind == "attribute32" || routine.function.is("narrow-state") { "Narrow" } else { "Full" };
     let writes = matches!(direction, Direction::Out | Direction::InOut);
     // The functions that MPI 3.0 removed have a default `INTEGER` where C has an address.
     let is_narrowed = routine.function.is("removed") && !is_default_integer(parameter, false);
@@ -88,7 +94,7 @@ fn step(routine: &Routine, parameter: &Parameter) -> Result<String> {
         (_, "callback", _) => format!("Procedure(Width::{width})"),
         (_, "pointer", _) => if name == "buffer_addr" { "Detached" } else { "Pass" }.into(),
         // The vendors keep the address of a generalized request's state, and programs change the state through it.
-        (Family::Pointer, ..) if routine.name == "MPI_Grequest_start" => "Pass".into(),
+        (Family::Pointer, ..) if routine.function.is("state-by-address") => "Pass".into(),
         (Family::Pointer, ..) if name == "extra_state" => if width == "Full" { "Wide" } else { "Int" }.into(),
         (Family::Pointer, ..) => format!("Attribute{}(Width::{width})", if writes { "Out" } else { "" }),
         (Family::Text, ..) if writes => {
@@ -96,7 +102,7 @@ fn step(routine: &Routine, parameter: &Parameter) -> Result<String> {
             format!("TextOut({room:?})")
         }
         // Leading blanks count in an object's name and in an error's text.
-        (Family::Text, ..) if routine.name.ends_with("_set_name") || name == "string" => "Label".into(),
+        (Family::Text, ..) if routine.function.is("keeps-blanks") || name == "string" => "Label".into(),
         (Family::Text, ..) => "Text".into(),
         (Family::Texts, _, Some(_)) => "ArgumentLists".into(),
         (Family::Texts, ..) => if name == "argv" { "Arguments" } else { "Commands" }.into(),
@@ -107,9 +113,8 @@ fn step(routine: &Routine, parameter: &Parameter) -> Result<String> {
 /// What to do with a buffer that is an array section with gaps.
 fn strided(routine: &Routine, buffer: &Parameter) -> String {
     let items: Vec<_> = buffer.details.iter().filter_map(|name| routine.position(name)).collect();
-    let only_named = routine.name == "MPI_Get_address" || routine.name == "MPI_Free_mem";
     match items[..] {
-        _ if only_named => "First".into(),
+        _ if routine.function.is("address-only") => "First".into(),
         _ if buffer.direction == Direction::Mut || routine.position("partitions").is_some() => {
             "Refuse".into()
         }

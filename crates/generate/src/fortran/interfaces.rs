@@ -118,7 +118,7 @@ fn declaration(routine: &Routine, parameter: &Parameter, f08: bool, pointer: &st
 fn outlasts_call(routine: &Routine) -> bool {
     routine.position("request").is_some()
         || ["windows", "buffers"].contains(&routine.chapter)
-        || ["_begin", "_end", "_address"].iter().any(|ending| routine.function.name.ends_with(ending))
+        || routine.function.is("asynchronous")
 }
 
 /// What may be a sentinel has no intent unless it is input. Nor has any output of the `mpi` module, since older
@@ -129,8 +129,8 @@ fn intent(routine: &Routine, parameter: &Parameter, f08: bool) -> &'static str {
         || parameter.kind == "weight"
         || parameter.name == "array_of_errcodes";
     match parameter.direction {
-        _ if routine.name == "MPI_Get_address" && is_choice(parameter) => "",
-        _ if routine.name == "MPI_Cancel" => ", intent(in)",
+        _ if routine.function.is("no-intent") && is_choice(parameter) => "",
+        _ if routine.function.is("intent-in") => ", intent(in)",
         Direction::In | Direction::Ref => ", intent(in)",
         _ if !f08 || may_be_sentinel => "",
         Direction::Out => ", intent(out)",

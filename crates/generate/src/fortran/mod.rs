@@ -45,8 +45,7 @@ impl Routine<'_> {
 
     /// Whether the `mpi_f08` module has it, which came after the first attribute functions were deprecated.
     fn is_in_f08(&self) -> bool {
-        !self.function.is("removed")
-            && !["MPI_Attr_", "MPI_Keyval_"].iter().any(|it| self.name.starts_with(it))
+        !self.function.is("removed") && !self.function.is("no-f08")
     }
 
     /// Whether the `mpi` module has a second form of it, which returns a `TYPE(C_PTR)`.
