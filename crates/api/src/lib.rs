@@ -22,7 +22,7 @@
 //! | topologies | [`Cart`], [`Graph`] |
 //! | one-sided access | [`Window`] |
 //! | parallel files | [`File`] |
-//! | a test on several ranks | [`macro@test`] |
+//! | a test on several ranks | [`macro@test`], which needs the default feature `launcher` |
 //!
 #![doc = include_str!("refused.md")]
 
@@ -34,6 +34,7 @@ mod messages;
 mod nonblocking;
 pub mod op;
 mod process;
+#[cfg(feature = "launcher")]
 #[doc(hidden)]
 pub mod testing;
 mod topology;
@@ -64,7 +65,10 @@ pub use tutti_macros::Data;
 /// `ranks` is a number, or a list with a job for each. The test fails if any rank panics or returns an error, or if
 /// a job takes over 60 s. `mpirun = "--timeout 300 --mca btl tcp,self"` gives the launcher options.
 ///
+#[cfg(feature = "launcher")]
 pub use tutti_macros::test;
+#[cfg(not(feature = "launcher"))]
+pub use tutti_macros::test_without_launcher as test;
 pub use tutti_rma::Lock;
 pub use window::{Epoch, Window};
 

@@ -122,3 +122,16 @@ fn what_must_not_compile_fails_for_the_right_reason() {
     let outcome = rustdoc.arg(library).arg("-L").arg(built("deps")).limit(300).run();
     outcome.success().stdout_has(&format!("ok. {count} passed"));
 }
+
+#[test]
+fn only_the_launcher_feature_brings_in_the_launcher_and_the_dwarf_reader() {
+    let heavy = ["tutti-mpi-launch", "tutti-mpi-diagnosis", "addr2line", "gimli", "object"];
+    for (features, expected) in [("", &heavy[..]), ("--no-default-features", &[])] {
+        let tree = Run::new(env!("CARGO")).words("tree --package tutti-mpi --edges no-dev --prefix none");
+        let outcome = tree.words(features).current_dir(repository()).limit(900).run();
+        outcome.success();
+        let is_listed =
+            |name: &&str| outcome.stdout.lines().any(|line| line.starts_with(&format!("{name} v")));
+        assert_eq!(heavy.into_iter().filter(is_listed).collect::<Vec<_>>(), expected, "{}", outcome.stdout);
+    }
+}
