@@ -29,6 +29,7 @@ template <> struct Wrapped<Comm, MPI_Comm> {
         if (handle != MPI_COMM_NULL) PMPI_Topo_test(handle, &topology);
         if (topology == MPI_CART) return std::unique_ptr<Comm>(new Cartcomm(handle));
         if (topology == MPI_GRAPH) return std::unique_ptr<Comm>(new Graphcomm(handle));
+        if (topology == MPI_DIST_GRAPH) return std::unique_ptr<Comm>(new Distgraphcomm(handle));
         return std::unique_ptr<Comm>(new Intracomm(handle));
     }
 };

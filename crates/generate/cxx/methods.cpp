@@ -28,6 +28,7 @@ void Status::Set_source(int source) { handle.MPI_SOURCE = source; }
 void Status::Set_tag(int tag) { handle.MPI_TAG = tag; }
 
 Cartcomm &Cartcomm::Clone() const { return *new Cartcomm(Dup()); }
+Distgraphcomm &Distgraphcomm::Clone() const { return *new Distgraphcomm(Dup()); }
 Graphcomm &Graphcomm::Clone() const { return *new Graphcomm(Dup()); }
 Intercomm &Intercomm::Clone() const { return *new Intercomm(Dup()); }
 Intracomm &Intracomm::Clone() const { return *new Intracomm(Dup()); }
@@ -80,6 +81,23 @@ Cartcomm Cartcomm::Sub(const bool remain_dims[]) const {
 }
 
 void Graphcomm::Get_dims(int nnodes[], int nedges[]) const { check(MPI_Graphdims_get(handle, nnodes, nedges)); }
+
+Distgraphcomm Intracomm::Dist_graph_create(int n, const int sources[], const int degrees[], const int destinations[],
+                                           const Info &info, bool reorder) const {
+    return Dist_graph_create(n, sources, degrees, destinations, MPI_UNWEIGHTED, info, reorder);
+}
+
+Distgraphcomm Intracomm::Dist_graph_create_adjacent(int indegree, const int sources[], int outdegree,
+                                                    const int destinations[], const Info &info, bool reorder) const {
+    return Dist_graph_create_adjacent(indegree, sources, MPI_UNWEIGHTED, outdegree, destinations, MPI_UNWEIGHTED, info,
+                                      reorder);
+}
+
+void Distgraphcomm::Get_dist_neighbors_count(int &indegree, int &outdegree, bool &weighted) const {
+    int flag = 0;
+    check(MPI_Dist_graph_neighbors_count(handle, &indegree, &outdegree, &flag));
+    weighted = flag;
+}
 
 bool Win::Get_attr(const Win &win, int keyval, void *value) const { return win.Get_attr(keyval, value); }
 

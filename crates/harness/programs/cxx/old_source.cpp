@@ -1,4 +1,5 @@
-// What one vendor's header accepts and the other's does not, together, as C++98. It spawns itself.
+// What one vendor's header accepts and the other's does not, and what only the standard has, as C++98.
+// It spawns itself.
 extern "C" {
 #include "check.h"
 }
@@ -35,6 +36,13 @@ int main(int argc, char **argv) {
     MPI_Wait(request, MPI_STATUS_IGNORE);
     MPI_Status in_c = status;
     CHECK(in_c.MPI_TAG == 2 && request == MPI::REQUEST_NULL && MPI::SEEK_CUR == MPI_SEEK_CUR && SEEK_CUR == 1);
+
+    int own = 0, sources, destinations;
+    bool is_weighted = true;
+    MPI::Distgraphcomm loop = comm.Dist_graph_create_adjacent(1, &own, 1, &own, MPI::INFO_NULL, false);
+    loop.Get_dist_neighbors_count(sources, destinations, is_weighted);
+    CHECK(sources == 1 && destinations == 1 && !is_weighted && loop.Get_topology() == MPI::DIST_GRAPH);
+    loop.Free();
 
     MPI::Intercomm other = MPI::Comm::Get_parent();
     const bool is_parent = other == MPI::COMM_NULL;
