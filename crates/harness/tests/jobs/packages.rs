@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tutti_harness::{
-    Abi, Peer, Program, Rig, Run, Scratch, any_abi, has_abi, has_peer, has_programs, programs_folder,
+    Abi, PASSED, Peer, Program, Rig, Run, Scratch, any_abi, has_abi, has_peer, has_programs, programs_folder,
     repository, skip, tree,
 };
 
@@ -77,6 +77,11 @@ fn the_wheel_serves_c_programs_vendors_binaries_and_mpi4py() {
     }
     run("pip").args(["install", "--no-index"]).arg(pack("wheel", &scratch)).run().success();
     builds_and_runs(". bin/activate", "", &scratch);
+    if has_programs("C++", &["c++"]) {
+        let compiler = run("mpicxx").arg("-I").arg(programs_folder());
+        compiler.arg(programs_folder().join("cxx/old_source.cpp")).current_dir(&scratch).run().success();
+        run("mpirun").words("-n 1 ./a.out").current_dir(&scratch).run().success().stdout_is(PASSED);
+    }
 
     let report = "from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1), MPI.Get_library_version()[:5])";
     run("python").args(["-c", report]).run().success().stdout_is("1 Tutti\n");

@@ -38,9 +38,9 @@ fn every_kind_of_call_is_checked_exactly_on_every_transport() {
 
 #[test]
 fn correct_programs_pass_with_it_on_some_ranks() {
-    for (source, argument) in [("p2p/basics.c", None), ("collectives/forms.c", Some("1"))] {
+    for source in ["p2p/basics.c", "collectives/forms.c", "windows/modes.c"] {
         let job = mpirun().env("ASAN_OPTIONS", "detect_leaks=0").limit(180);
-        let job = job.ranks(2).arg(sanitized(source, &[])).args(argument).arg(":");
-        job.ranks(1).arg(compile(source, any_abi())).args(argument).run().success().stdout_has(PASSED);
+        let job = job.ranks(2).arg(sanitized(source, &[])).arg(":");
+        job.ranks(1).arg(compile(source, any_abi())).run().success().stdout_has(PASSED);
     }
 }
