@@ -77,7 +77,8 @@ impl Channel {
         Self { label: self.label().into(), ..channel }
     }
 
-    /// Makes this channel's messages reach a peer that is computing, whose service thread is woken for them.
+    /// Makes this channel's messages reach a peer that is computing, whose service thread is woken for them. They
+    /// must be sent with [`Channel::send_async`], since the other calls' short paths do not ask.
     pub fn urgent(self) -> Self {
         Self { urgency: Urgency::Always, ..self }
     }
@@ -177,8 +178,7 @@ impl Channel {
         shard.send_inline(self.peers.get(dest)?, &envelope, self.barrier.load(Relaxed), buf)
     }
 
-    /// Does a standard send if that takes only a few instructions. Returns whether it did. It is not for a channel that
-    /// is [urgent](Self::urgent).
+    /// Does a standard send if that takes only a few instructions. Returns whether it did.
     #[inline(always)]
     pub fn send_at_once(&self, buf: &Buf, dest: Rank, tag: Tag) -> bool {
         let sent = self.shard.if_owner(
@@ -191,7 +191,7 @@ impl Channel {
     /// Starts a send. It needs no request if it is complete at once.
     #[inline(always)]
     fn start_send(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<Option<RequestId>> {
-        if mode == Mode::Standard && self.urgency == Urgency::Never && self.send_at_once(buf, dest, tag) {
+        if mode == Mode::Standard && self.send_at_once(buf, dest, tag) {
             return Ok(None);
         }
         self.start_send_in_full(buf, dest, tag, mode)
@@ -227,7 +227,7 @@ impl Channel {
         }
     }
 
-    /// `MPI_Isend` and `MPI_Issend`. It is not for a channel that is [urgent](Self::urgent).
+    /// `MPI_Isend` and `MPI_Issend`.
     #[inline(always)]
     pub fn isend(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<RequestId> {
         let mut shard = self.shard.lock();
@@ -344,7 +344,11 @@ impl Channel {
     /// Starts a standard send, as a future.
     #[inline]
     pub fn send_async(&self, buf: &Buf, dest: Rank, tag: Tag) -> Pending<'_> {
-        match self.start_send(buf, dest, tag, Mode::Standard).transpose() {
+        let started = match self.urgency {
+            Urgency::Never => self.start_send(buf, dest, tag, Mode::Standard),
+            _ => self.start_send_in_full(buf, dest, tag, Mode::Standard),
+        };
+        match started.transpose() {
             None => Pending::done(&self.engine),
             Some(request) => Pending::new(&self.engine, request),
         }

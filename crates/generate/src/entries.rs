@@ -266,6 +266,9 @@ fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
         None if hot => ("<const ABI: usize>", "c_int", "run_inline(Abi::ALL[ABI], "),
         None => ("", "c_int", "run("),
     };
+    // A function that is passed by name is called through a shim, which the compiler would not inline twice.
+    let body =
+        if generic.is_empty() { body.to_string() } else { format!("#[inline(always)] |args| {body}(args)") };
     format!(
         "{head}{generic}({declared}) -> {returned} {{\n    \
          const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}], {roles}..Call::PLAIN }};\n    \
