@@ -174,7 +174,8 @@ impl Channel {
         if tag > Tag::MAX {
             return None;
         }
-        let envelope = Envelope { context: self.context, source: self.rank, tag };
+        let Context([low, high]) = self.context;
+        let envelope = Envelope { context: Context([low, high]), source: self.rank, tag };
         shard.send_inline(self.peers.get(dest)?, &envelope, self.barrier.load(Relaxed), buf)
     }
 

@@ -122,7 +122,9 @@ impl Envelope {
 
     #[inline(always)]
     pub(crate) fn header(&self, kind: u8, barrier: u8) -> Header {
-        Header { context: self.context.0, source: self.source.0, tag: self.tag.0, kind, barrier }
+        // Copied whole, the context would go through the stack on the path of a short send.
+        let [low, high] = self.context.0;
+        Header { context: [low, high], source: self.source.0, tag: self.tag.0, kind, barrier }
     }
 
     #[inline(always)]

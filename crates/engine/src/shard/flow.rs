@@ -97,7 +97,10 @@ impl State {
         let peer = self.peers.at(to);
         peer.throttled = on;
         peer.update_direct();
-        let released = self.sends.iter().filter(|(_, send)| !on && send.held_back && send.message.to == to);
+        if on {
+            return;
+        }
+        let released = self.sends.iter().filter(|(_, send)| send.held_back && send.message.to == to);
         for id in released.map(|(id, _)| id).collect::<Vec<_>>() {
             let send = &mut self.sends[id];
             // With no memory for a copy, the send goes on waiting for its receive.

@@ -367,7 +367,7 @@ impl Shard {
         if self.state.posted.may_hold(context) || self.state.unexpected.may_hold(context) {
             return None;
         }
-        self.wires.sm.as_mut()?.pair(from).filter(|pair| pair.received() as u8 != u8::MAX)
+        self.wires.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
     }
 
     /// The shortest path of a receive: takes a message with `envelope` that lies whole in the next cell from `from`.

@@ -192,10 +192,10 @@ impl Pair {
         self.reader.peek().is_some()
     }
 
-    /// The number of the last frame taken from the peer.
+    /// The number of the next frame from the peer.
     #[inline(always)]
-    pub fn received(&self) -> u64 {
-        self.reader.consumed()
+    pub fn due(&self) -> u64 {
+        self.reader.due()
     }
 
     /// Takes the next frame if it has `header`, and its payload lies in its cell and fits in `room` bytes at `start`.
@@ -292,7 +292,7 @@ impl Pair {
         if self.writer.known_consumed() != self.writer.written() {
             self.writer.consumed();
         }
-        let traffic = self.writer.known_consumed() + self.reader.consumed();
+        let traffic = self.writer.known_consumed() + self.reader.due();
         std::mem::replace(&mut self.traffic, traffic) == traffic
     }
 

@@ -69,8 +69,8 @@ pub struct Control {
 #[derive(Default)]
 #[repr(C)]
 struct Progress {
-    /// It is 0 until the first frame is consumed.
-    consumed: AtomicU64,
+    /// The frame that the reader is to take next. It is 0 until the first has been taken.
+    due: AtomicU64,
     writer_blocked: AtomicU32,
 }
 
@@ -80,8 +80,8 @@ struct Cursor {
     at: NonNull<Cell>,
     first: NonNull<Cell>,
     end: NonNull<Cell>,
-    /// The number of the last frame that has passed.
-    count: u64,
+    /// The number of the frame that is due.
+    due: u64,
 }
 
 // SAFETY: the cursor points to shared memory that any thread may use, by the ring's protocol.
@@ -94,8 +94,8 @@ impl Cursor {
         let end = unsafe { first.add(cells.len()) };
         // Stamps wrap just after the first lap, so that every test of a few hundred frames covers that. Any sooner, and
         // a cell that was never written would pass for the frame whose stamp is 0.
-        let count = u64::from(u32::MAX) - cells.len() as u64;
-        Self { control: NonNull::from(control), at: first, first, end, count }
+        let due = (1 << 32) - cells.len() as u64;
+        Self { control: NonNull::from(control), at: first, first, end, due }
     }
 
     #[inline(always)]
@@ -112,7 +112,7 @@ impl Cursor {
 
     #[inline(always)]
     fn advance(&mut self) {
-        self.count += 1;
+        self.due += 1;
         // SAFETY: the result is at most `end`.
         let next = unsafe { self.at.add(1) };
         self.at = if next == self.end { self.first } else { next };
@@ -122,7 +122,7 @@ impl Cursor {
 /// The writing end.
 pub struct Writer {
     cursor: Cursor,
-    /// The count at which the ring is full, as far as this end knows.
+    /// The number of the first frame that has no room, as far as this end knows.
     limit: u64,
     capacity: u64,
 }
@@ -134,35 +134,35 @@ impl Writer {
     /// The ring must have cells, outlive the result, and have no other writer.
     pub unsafe fn new(control: &Control, cells: &[Cell]) -> Self {
         let (cursor, capacity) = (Cursor::new(control, cells), cells.len() as u64);
-        Self { limit: cursor.count + capacity, cursor, capacity }
+        Self { limit: cursor.due + capacity, cursor, capacity }
     }
 
     /// The number of the last frame written.
     #[inline]
     pub fn written(&self) -> u64 {
-        self.cursor.count
+        self.cursor.due - 1
     }
 
     /// The number of the last frame that the reader is done with.
     #[inline]
     pub fn consumed(&mut self) -> u64 {
-        self.limit = self.limit.max(self.cursor.control().progress.consumed.load(Acquire) + self.capacity);
+        self.limit = self.limit.max(self.cursor.control().progress.due.load(Acquire) + self.capacity);
         self.known_consumed()
     }
 
     /// What [`Writer::consumed`] last said.
     #[inline]
     pub fn known_consumed(&self) -> u64 {
-        self.limit - self.capacity
+        self.limit - self.capacity - 1
     }
 
     /// Whether a cell is free.
     #[inline(always)]
     pub fn has_room(&mut self) -> bool {
-        if self.cursor.count == self.limit {
+        if self.cursor.due == self.limit {
             self.consumed();
         }
-        self.cursor.count != self.limit
+        self.cursor.due != self.limit
     }
 
     /// Lets `fill` write the next frame, and publishes it. Returns whether the reader will see it unasked.
@@ -174,7 +174,7 @@ impl Writer {
     pub unsafe fn push(&mut self, fill: impl FnOnce(*mut Body)) -> bool {
         let cell = self.cursor.cell();
         cell.body.with_mut(fill);
-        cell.stamp.store((self.cursor.count + 1) as u32, Release);
+        cell.stamp.store(self.cursor.due as u32, Release);
         self.cursor.advance();
         fence::light();
         self.cursor.control().attended.load(Relaxed) != 0
@@ -200,17 +200,17 @@ impl Reader {
         Self { cursor: Cursor::new(control, cells) }
     }
 
-    /// The number of the last frame consumed.
+    /// The number of the next frame.
     #[inline(always)]
-    pub fn consumed(&self) -> u64 {
-        self.cursor.count
+    pub fn due(&self) -> u64 {
+        self.cursor.due
     }
 
     /// The next frame, if it has arrived.
     #[inline(always)]
     pub fn peek(&self) -> Option<&Body> {
         let cell = self.cursor.cell();
-        let arrived = cell.stamp.load(Acquire) == (self.cursor.count + 1) as u32;
+        let arrived = cell.stamp.load(Acquire) == self.cursor.due as u32;
         // SAFETY: the stamp hands the body over, and `consume`, which hands it back, ends this borrow.
         arrived.then(|| cell.body.with(|body| unsafe { &*body }))
     }
@@ -220,7 +220,7 @@ impl Reader {
     #[must_use = "a blocked writer must be woken"]
     pub fn consume(&mut self) -> bool {
         self.cursor.advance();
-        self.cursor.control().progress.consumed.store(self.cursor.count, Release);
+        self.cursor.control().progress.due.store(self.cursor.due, Release);
         fence::light();
         self.is_writer_blocked()
     }
