@@ -36,7 +36,7 @@ impl Abi {
     pub fn load(self, objects: &[(Kind, &[Word])]) {
         CURRENT.store(self as u8, Relaxed);
         handle::load(self, objects);
-        crate::observe::INFORMANT.appoint();
+        crate::observe::INTERFACE_HOOKS.install();
         tutti_runtime::after_stop(crate::environment::drop_leftovers);
         tutti_fortran::serve(crate::generated::fortran::serve);
         std::panic::set_hook(Box::new(crate::errors::report_panic));

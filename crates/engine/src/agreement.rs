@@ -1,12 +1,12 @@
 //! Agreement among the members of a communicator that are alive, whoever dies meanwhile, and shrinking.
 //!
-//! Each member sends its ballot to the *chair*, the first member that it does not know to be dead. The chair hears
-//! from every later member or of its death, merges the ballots, and sends all of them the result. If the chair dies,
-//! everyone turns to the next. A member that has the result already sends that in place of a ballot, even if it has
-//! returned to the program, and the new chair adopts it. So all survivors get the same result, provided that news of
-//! a death is never wrong.
+//! Each member sends its ballot to the *coordinator*, the first member that it does not know to be dead. The
+//! coordinator hears from every later member or of its death, merges the ballots, and sends all of them the result. If
+//! the coordinator dies, everyone turns to the next. A member that has the result already sends that in place of a
+//! ballot, even if it has returned to the program, and the new coordinator adopts it. So all survivors get the same
+//! result, provided that news of a death is never wrong.
 //!
-//! Cost: two rounds, and `2(p - 1)` messages at the chair.
+//! Cost: two rounds, and `2(p - 1)` messages at the coordinator.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::AtomicUsize;
@@ -89,7 +89,7 @@ struct Part {
     channel: Channel,
     number: u64,
     ballot: Ballot,
-    chair: usize,
+    coordinator: usize,
 }
 
 impl Part {
@@ -122,14 +122,14 @@ impl Part {
     /// Goes on until there is a result, and gives that.
     async fn play(mut self) -> Result<Ballot> {
         let (me, size) = (self.channel.rank().index(), self.channel.peers().size());
-        while self.chair < me {
-            self.tell(self.chair).await?;
-            if let Some(result) = self.listen(self.chair).await? {
+        while self.coordinator < me {
+            self.tell(self.coordinator).await?;
+            if let Some(result) = self.listen(self.coordinator).await? {
                 self.ballot = result;
                 return Ok(self.file());
             }
-            self.ballot.hear(self.chair, None);
-            self.chair += 1;
+            self.ballot.hear(self.coordinator, None);
+            self.coordinator += 1;
         }
         for member in me + 1..size {
             let said = self.listen(member).await?;
@@ -142,13 +142,14 @@ impl Part {
         Ok(self.file())
     }
 
-    /// Keeps this part in case the chair dies, and gives the result.
+    /// Keeps this part in case the coordinator dies, and gives the result.
     fn file(self) -> Ballot {
         let (engine, result) = (Arc::clone(self.channel.engine()), self.ballot.clone());
         if let Some(failures) = engine.failures.get() {
-            let chair_has_died = || engine.dead().contains(&self.channel.peers().members()[self.chair]);
+            let coordinator_has_died =
+                || engine.dead().contains(&self.channel.peers().members()[self.coordinator]);
             let mut archive = lock(&failures.archive.0);
-            let is_overtaken = chair_has_died();
+            let is_overtaken = coordinator_has_died();
             let parts = archive.entry(self.channel.context()).or_default();
             parts.retain(|part| part.number >= result.0[Ballot::SETTLED]);
             parts.push(self);
@@ -166,18 +167,19 @@ impl Part {
 pub(crate) struct Archive(Mutex<HashMap<Context, Vec<Part>>>);
 
 impl Archive {
-    /// Takes each result whose chair has died to the next chair.
+    /// Takes each result whose coordinator has died to the next coordinator.
     pub fn reopen(&self, engine: &Engine) {
         let (dead, mut orphans) = (engine.dead(), Vec::new());
         for parts in lock(&self.0).values_mut() {
             orphans.extend(
-                parts.extract_if(.., |part| dead.contains(&part.channel.peers().members()[part.chair])),
+                parts.extract_if(.., |part| dead.contains(&part.channel.peers().members()[part.coordinator])),
             );
         }
         for part in orphans {
             let channel = part.channel.clone();
-            let job =
-                async move { Part { chair: part.chair + 1, ..part }.play().await.map(|_| Status::EMPTY) };
+            let job = async move {
+                Part { coordinator: part.coordinator + 1, ..part }.play().await.map(|_| Status::EMPTY)
+            };
             let started = channel.spawn(Runner::Anyone, Box::pin(job)).and_then(|task| engine.free(task));
             started.expect("there is room for one more request");
         }
@@ -205,7 +207,7 @@ impl Comm {
         first(self.group()) <= first(self.peers())
     }
 
-    fn assembly(&self) -> &Channel {
+    fn agreement_channel(&self) -> &Channel {
         self.agreements.channel.get_or_init(|| {
             let all = if self.leads() {
                 self.group().union(self.peers())
@@ -220,7 +222,7 @@ impl Comm {
 
     /// Starts an agreement, which takes its place in the communicator's order now.
     fn vote(self: &Arc<Self>, flag: u32) -> impl Future<Output = Result<Finding>> + Send + use<> {
-        let (comm, channel) = (Arc::clone(self), self.assembly().clone());
+        let (comm, channel) = (Arc::clone(self), self.agreement_channel().clone());
         let (number, settled) = {
             let (started, undecided) = &mut *lock(&self.agreements.numbers);
             undecided.insert(*started);
@@ -238,7 +240,7 @@ impl Comm {
             ranks.for_each(|rank| ballot.put(set, rank.index(), is_in));
         }
         async move {
-            let result = Part { channel, number, ballot, chair: 0 }.play().await?;
+            let result = Part { channel, number, ballot, coordinator: 0 }.play().await?;
             lock(&comm.agreements.numbers).1.remove(&number);
             let members = || all.members().iter().copied().enumerate();
             let dead = || members().filter(|&(member, _)| !result.has(Set::Alive, member));

@@ -35,7 +35,7 @@ pub struct Channel {
     pub(crate) shard_number: usize,
     engine: Arc<Engine>,
     /// Where failures are tolerated, it keeps the shard's record of who the peers are.
-    enrolment: Option<Arc<()>>,
+    scope: Option<Arc<()>>,
 }
 
 impl Clone for Channel {
@@ -54,13 +54,13 @@ impl Channel {
         let shard_number = shard % engine.shards.len();
         let shard = Arc::clone(&engine.shards[shard_number]);
         Self {
-            enrolment: engine.tolerates_failures().then(|| shard.lock().state.enrol(context, &peers)),
+            scope: engine.tolerates_failures().then(|| shard.lock().state.register_scope(context, &peers)),
             shard,
             peers,
             context,
             rank,
             urgency: Urgency::Never,
-            direct_spins: engine.pace.direct_spins,
+            direct_spins: engine.policy.direct_spins,
             label: AtomicU32::new(0),
             barrier: AtomicU8::new(0),
             shard_number,
@@ -71,13 +71,13 @@ impl Channel {
     /// A channel to the same peers, whose messages never meet this one's.
     pub fn with_context(&self, context: Context) -> Self {
         let channel = Self::new(&self.engine, self.shard_number, context, self.rank, self.peers.clone());
-        if self.enrolment.is_some() {
-            self.shard.lock().state.troubles.adopt(context, self.context);
+        if self.scope.is_some() {
+            self.shard.lock().state.faults.adopt(context, self.context);
         }
         Self { label: self.label().into(), ..channel }
     }
 
-    /// Makes this channel's messages reach a peer that is computing, whose service thread is woken for them. They
+    /// Makes this channel's messages reach a peer that is computing, whose progress thread is woken for them. They
     /// must be sent with [`Channel::send_async`], since the other calls' short paths do not ask.
     pub fn urgent(self) -> Self {
         Self { urgency: Urgency::Always, ..self }
@@ -288,7 +288,7 @@ impl Channel {
     fn recv_in_full(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
         let from = self.peers.get(source).filter(|_| tag <= Tag::MAX || tag == Tag::ANY);
         let pattern = Envelope { context: self.context, source, tag };
-        let direct = from.and_then(|from| match self.engine.pace.crowded {
+        let direct = from.and_then(|from| match self.engine.policy.crowded {
             true => self.recv_after_yielding(from, &pattern, buf),
             false => self.recv_from_network(from, &pattern, buf),
         });
@@ -310,14 +310,15 @@ impl Channel {
             return None;
         }
         self.engine.running_tasks(|| {
-            self.shard.if_owner(|shard| shard.catch(from, pattern, buf, self.direct_spins / 2))
+            self.shard.if_owner(|shard| shard.direct_receive(from, pattern, buf, self.direct_spins / 2))
         })
     }
 
     /// In a crowd, lets the sender run and then reads its ring, which spares the message a trip through the queues.
     #[inline(always)]
     fn recv_after_yielding(&self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
-        self.engine.linger(|| self.shard.lock().has_only_to_await(from, self.context).then_some(Lag::Here));
+        self.engine
+            .wait_briefly(|| self.shard.lock().has_only_to_await(from, self.context).then_some(Lag::Here));
         self.shard.lock().receive_direct(from, pattern, buf, 0)
     }
 
@@ -328,14 +329,14 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn post(&self, buf: &Buf, source: Rank, tag: Tag, attentive: bool) -> Result<RequestId> {
+    fn post(&self, buf: &Buf, source: Rank, tag: Tag, will_wait: bool) -> Result<RequestId> {
         let pattern = self.pattern(source, tag)?;
         let mut shard = self.shard.lock();
         let request = shard.state.requests.make(Phase::Active, self.label())?;
         match pattern {
-            Some(pattern) => shard.post(pattern, Receive { buf: buf.clone(), request }, attentive),
+            Some(pattern) => shard.post(pattern, Receive { buf: buf.clone(), request }, will_wait),
             None => {
-                let outcome = shard.state.troubles.require_open(self.context).map(|()| Status::NULL);
+                let outcome = shard.state.faults.require_open(self.context).map(|()| Status::NULL);
                 shard.state.requests.complete(request, outcome.into());
             }
         }

@@ -62,7 +62,7 @@ impl Comm {
 
     fn over(user: Channel, local: Option<Group>, one_job: bool, original: Option<&Collectives>) -> Arc<Self> {
         if user.engine().tolerates_failures() {
-            user.shard.lock().state.troubles.found(user.context(), local.as_ref().unwrap_or(user.peers()));
+            user.shard.lock().state.faults.found(user.context(), local.as_ref().unwrap_or(user.peers()));
         }
         Arc::new(Self {
             agreements: Agreements::default(),

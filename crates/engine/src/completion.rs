@@ -85,9 +85,9 @@ impl Engine {
         let mut shard = self.shard_of(request)?.lock();
         let requests = &mut shard.state.requests;
         requests.free(request)?;
-        let litter = std::mem::take(&mut requests.litter);
+        let garbage = std::mem::take(&mut requests.garbage);
         drop(shard);
-        drop(litter);
+        drop(garbage);
         Ok(())
     }
 

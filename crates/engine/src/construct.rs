@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::{Buf, Channel, Comm, Context, Engine, Group, Parley, Rank, Result, Tag, error};
+use crate::{Buf, Channel, Comm, Context, Engine, Group, LeaderLink, Rank, Result, Tag, error};
 
 /// How many communicators this process has made with constructors that only their members call.
 pub(crate) type Foundings = AtomicU64;
@@ -45,7 +45,7 @@ impl Bridge {
     }
 }
 
-impl Parley for Bridge {
+impl LeaderLink for Bridge {
     async fn swap(&self, ours: &[u8]) -> Result<Vec<u8>> {
         let mut len = (ours.len() as u64).to_le_bytes();
         self.swap_into(&len.clone(), &mut len).await?;

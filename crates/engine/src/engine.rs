@@ -12,8 +12,8 @@ use tutti_transport::{Directory, PeerId};
 use crate::request::stale;
 use crate::shard::Shard;
 use crate::task::Tasks;
-use crate::wait::Pace;
-use crate::{RequestId, Result, Runner, Wires};
+use crate::wait::WaitPolicy;
+use crate::{Endpoints, RequestId, Result, Runner};
 
 /// Ends the job with a message.
 pub(crate) type Fatal = Arc<dyn Fn(&str) -> Infallible + Send + Sync>;
@@ -27,7 +27,7 @@ pub struct Setup {
     /// The doorbell that the transports ring.
     pub bell: Bell,
     /// The transports of each shard. All ranks of a job have the same number of shards.
-    pub wires: Vec<Wires>,
+    pub endpoints: Vec<Endpoints>,
     /// Whether the ranks on this node outnumber the cores that they may use.
     pub crowded: bool,
     /// Ends the job with a message, when a peer cannot be reached or an error has nobody to go to.
@@ -73,16 +73,16 @@ pub struct Engine {
     pub(crate) shards: Box<[Arc<BiasedLock<Shard>>]>,
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) bell: Bell,
-    pub(crate) pace: Pace,
-    pub(crate) vigil: Arc<crate::Vigil>,
+    pub(crate) policy: WaitPolicy,
+    pub(crate) long_waits: Arc<crate::LongWaits>,
     /// Whether several of the user's threads may be inside at once.
     pub(crate) threaded: AtomicBool,
     pub(crate) clears_scratch: AtomicBool,
     pub(crate) closed: AtomicBool,
-    /// Whether the service thread looks in by itself, for operations that are in flight.
+    /// Whether the progress thread looks in by itself, for operations that are in flight.
     pub(crate) timer_runs: AtomicBool,
     pub(crate) fatal: Fatal,
-    pub(crate) consul: std::sync::OnceLock<Box<dyn crate::Consul>>,
+    pub(crate) address_exchange: std::sync::OnceLock<Box<dyn crate::AddressExchange>>,
     /// Set if the job goes on when peers die.
     pub(crate) failures: std::sync::OnceLock<crate::failures::Failures>,
     registry: Arc<Registry>,
@@ -106,21 +106,21 @@ impl Engine {
     }
 
     fn build(setup: Setup, threaded: bool, lock: fn(Shard) -> BiasedLock<Shard>) -> Arc<Self> {
-        let Setup { registry, directory, bell, wires, crowded, fatal } = setup;
-        let shard = |(number, wires)| {
-            Shard::new(number, wires, &registry, Arc::clone(&directory), Arc::clone(&fatal))
+        let Setup { registry, directory, bell, endpoints, crowded, fatal } = setup;
+        let shard = |(number, endpoints)| {
+            Shard::new(number, endpoints, &registry, Arc::clone(&directory), Arc::clone(&fatal))
         };
         Arc::new(Self {
-            shards: wires.into_iter().enumerate().map(shard).map(lock).map(Arc::new).collect(),
+            shards: endpoints.into_iter().enumerate().map(shard).map(lock).map(Arc::new).collect(),
             tasks: Arc::new(Tasks::new(bell.clone())),
-            pace: Pace::new(&registry, crowded),
-            vigil: Arc::default(),
+            policy: WaitPolicy::new(&registry, crowded),
+            long_waits: Arc::default(),
             threaded: threaded.into(),
             clears_scratch: false.into(),
             closed: false.into(),
             timer_runs: false.into(),
             fatal,
-            consul: Default::default(),
+            address_exchange: Default::default(),
             failures: Default::default(),
             bell,
             registry,
@@ -163,7 +163,7 @@ impl Engine {
 
     /// Whether the ranks on this node outnumber their cores. Ranks on other nodes may answer otherwise.
     pub fn is_crowded(&self) -> bool {
-        self.pace.crowded
+        self.policy.crowded
     }
 
     #[inline(always)]
@@ -183,15 +183,15 @@ impl Engine {
         let progress = |shard: &Arc<BiasedLock<Shard>>| {
             shard
                 .try_lock()
-                .is_some_and(|mut shard| shard.attentively(waiting && !self.pace.crowded, Shard::progress))
+                .is_some_and(|mut shard| shard.with_waiter(waiting && !self.policy.crowded, Shard::progress))
         };
         self.shards[shards].iter().fold(false, |any, shard| progress(shard) | any)
             | self.tasks.run(self, Runner::Caller)
     }
 
     /// Interrupts the peers that hold this rank up while they compute. Returns whether any still might.
-    pub(crate) fn prod(&self) -> bool {
-        self.shards.iter().fold(false, |any, shard| shard.lock().prod() | any)
+    pub(crate) fn wake_peers(&self) -> bool {
+        self.shards.iter().fold(false, |any, shard| shard.lock().wake_peers() | any)
     }
 
     /// Waits until no peer needs anything more from this rank for what it has sent or matched. Those that `is_left`
@@ -201,7 +201,7 @@ impl Engine {
             self.shards.iter().fold(true, |all, shard| is_done(&mut shard.lock()) & all).then_some(())
         };
         // A network's acknowledgement is no frame.
-        let _prospect = self.prospect();
+        let _busy = self.suppress_deadlock_verdict();
         self.wait_until(|| all(|shard| shard.is_drained()));
         self.shards.iter().for_each(|shard| shard.lock().begin_leaving(&is_left));
         self.wait_until(|| all(|shard| shard.is_drained() && shard.has_left()));

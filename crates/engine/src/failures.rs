@@ -1,6 +1,6 @@
 //! Going on when peers die: the news of a failure, and the calls of User-Level Failure Mitigation that are local.
 //!
-//! `shard/trouble` ends the operations that a failure dooms, and `agreement` has the collective calls.
+//! `shard/faults` ends the operations that a failure dooms, and `agreement` has the collective calls.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,23 +37,23 @@ impl Engine {
     /// [report](Self::report_failure) of its death, still ends the job.
     pub fn tolerate_failures(self: &Arc<Self>, patience: Duration) -> Result<()> {
         for mut shard in self.shards.iter().map(|shard| shard.lock()) {
-            shard.state.troubles.patience = Some(patience);
+            shard.state.faults.patience = Some(patience);
             shard.state.requests.tolerates_failures = true;
         }
         let engine = Arc::clone(self);
-        let undertaker = async move {
+        let handler = async move {
             let start = || Failures { dead: Signal::new(&engine, Vec::new()), archive: Archive::default() };
-            let (failures, mut buried) = (engine.failures.get_or_init(start), 0);
+            let (failures, mut handled) = (engine.failures.get_or_init(start), 0);
             loop {
-                let peer = failures.dead.until(|dead| dead.get(buried).copied()).await;
-                engine.shards.iter().for_each(|shard| shard.lock().bury(peer));
+                let peer = failures.dead.until(|dead| dead.get(handled).copied()).await;
+                engine.shards.iter().for_each(|shard| shard.lock().handle_death(peer));
                 failures.archive.reopen(&engine);
                 engine.bell.ring();
-                buried += 1;
+                handled += 1;
             }
         };
         let request = self.open_request(0)?;
-        self.serve_as(request, "the news of failures", Box::pin(undertaker));
+        self.serve_as(request, "the news of failures", Box::pin(handler));
         self.free(request)
     }
 
@@ -88,7 +88,7 @@ impl Channel {
     /// Fails if this channel's communicator is known to be revoked.
     #[inline(never)]
     pub fn require_open(&self) -> Result<()> {
-        self.shard.lock().state.troubles.require_open(self.context())
+        self.shard.lock().state.faults.require_open(self.context())
     }
 }
 
@@ -100,7 +100,7 @@ impl Comm {
         self.shard.lock().revoke(self.context(), members.members().iter().copied());
         self.engine().bell().ring();
         std::future::poll_fn(|context| {
-            if self.shard.lock().is_proclaiming() {
+            if self.shard.lock().has_unsent_revoke() {
                 context.waker().wake_by_ref();
                 return std::task::Poll::Pending;
             }

@@ -75,14 +75,14 @@ impl Channel {
         let name =
             |id| MessageId { number: Some(id << SHARD_BITS | self.shard_number as u32), label: self.label() };
         let mut shard = self.shard.lock();
-        shard.state.troubles.require_open(pattern.context)?;
+        shard.state.faults.require_open(pattern.context)?;
         match shard.find(&pattern) {
             Some((_, left)) if barrier == Some(left) => Ok(Sight::AfterBarrier),
             Some((id, _)) => Ok(Sight::Message(name(id), shard.probe(id, reserve))),
-            None if shard.state.troubles.any => shard
+            None if shard.state.faults.any => shard
                 .state
-                .troubles
-                .judge_receive(&pattern)
+                .faults
+                .check_receive(&pattern)
                 .map(|()| Sight::Nothing)
                 .map_err(crate::failures::for_good),
             None => Ok(Sight::Nothing),

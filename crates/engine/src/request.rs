@@ -197,7 +197,7 @@ pub(crate) struct Requests {
     shard: u32,
     /// Parts of requests that are gone, kept until they can be dropped with no lock held.
     #[allow(clippy::vec_box, reason = "they are boxed already")]
-    pub litter: Vec<Box<Extra>>,
+    pub garbage: Vec<Box<Extra>>,
     /// Whether the program goes on when a peer dies.
     pub tolerates_failures: bool,
     fatal: Fatal,
@@ -210,8 +210,8 @@ pub(crate) fn stale(id: RequestId) -> Error {
 
 impl Requests {
     pub fn new(shard: usize, fatal: Fatal) -> Self {
-        let (table, litter) = (Vec::new(), Vec::new());
-        Self { table, vacant: NONE, shard: shard as u32, litter, tolerates_failures: false, fatal }
+        let (table, garbage) = (Vec::new(), Vec::new());
+        Self { table, vacant: NONE, shard: shard as u32, garbage, tolerates_failures: false, fatal }
     }
 
     pub fn len(&self) -> usize {
@@ -333,7 +333,7 @@ impl Requests {
     }
 
     pub fn remove(&mut self, id: RequestId) {
-        self.litter.extend(self.table[id.index()].extra.take());
+        self.garbage.extend(self.table[id.index()].extra.take());
         self.at(id).outcome.error = None;
         self.vacate(id);
     }

@@ -10,7 +10,7 @@ pub static SETTINGS: &[&Spec] = &[
     YIELD_WHEN_IDLE.spec(),
     SPIN_TIME.spec(),
     YIELD_TIME.spec(),
-    PROD_TIME.spec(),
+    WAKE_PEER_TIME.spec(),
 ];
 
 pub(crate) static UNEXPECTED_BUDGET: Setting<usize> = Setting::size(
@@ -51,9 +51,9 @@ pub(crate) static YIELD_TIME: Setting<i64> =
     Setting::integer("mpi_wait_yield_us", 4000, "How long a waiting rank yields before it sleeps.")
         .range(0, 3_600_000_000);
 
-pub(crate) static PROD_TIME: Setting<i64> = Setting::integer(
+pub(crate) static WAKE_PEER_TIME: Setting<i64> = Setting::integer(
     "mpi_wait_prod_us",
     50,
-    "How long a rank waits for a peer that is computing before it wakes that peer's service thread.",
+    "How long a rank waits for a peer that is computing before it wakes that peer's progress thread.",
 )
 .range(1, 3_600_000_000);

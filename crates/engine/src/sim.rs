@@ -6,10 +6,10 @@ use std::task::{Context, Poll, Waker};
 use tutti_os::secret::Secret;
 use tutti_params::Registry;
 use tutti_transport::loopback::Loopback;
-use tutti_transport::memory::{Dice, Fabric};
+use tutti_transport::memory::{Fabric, Rng};
 use tutti_transport::{Directory, Identity, Limits, Member, PeerId};
 
-use crate::{Comm, Engine, Setup, Wires};
+use crate::{Comm, Endpoints, Engine, Setup};
 
 /// A job to simulate.
 pub struct Simulation {
@@ -49,7 +49,7 @@ impl Simulation {
             registry: Arc::clone(&self.registry),
             directory: Arc::new(Directory::new(member)),
             bell: fabric.bell(me),
-            wires: vec![Wires { own, sm: None, networks }],
+            endpoints: vec![Endpoints { own, sm: None, networks }],
             crowded: self.crowded,
             fatal: Arc::new(|message| panic!("{message}")),
         });
@@ -70,17 +70,17 @@ impl Simulation {
         // This is dropped before the ranks, so that after a panic none waits for its operations to end.
         let engines = Closing(engines);
         let mut results: Vec<Option<T>> = (0..size).map(|_| None).collect();
-        let (mut order, mut dice, mut idle_rounds) = ((0..size).collect::<Vec<_>>(), Dice(self.seed), 0);
+        let (mut order, mut rng, mut idle_rounds) = ((0..size).collect::<Vec<_>>(), Rng(self.seed), 0);
         let (mut round, mut news) = (0, Vec::new());
         let is_doomed = |me: usize| self.deaths.iter().any(|death| death.0 == me);
         while (0..size).any(|me| results[me].is_none() && !is_doomed(me)) {
             for &(dead, _) in self.deaths.iter().filter(|death| death.1 == round) {
                 order.retain(|&me| me != dead);
-                news.extend(order.iter().map(|&me| (round + dice.below(6), me, PeerId(dead as u32))));
+                news.extend(order.iter().map(|&me| (round + rng.below(6), me, PeerId(dead as u32))));
             }
             news.extract_if(.., |it| it.0 == round)
                 .for_each(|(_, me, dead)| engines.0[me].report_failure(dead));
-            (1..order.len()).for_each(|last| order.swap(last, dice.below(last + 1)));
+            (1..order.len()).for_each(|last| order.swap(last, rng.below(last + 1)));
             let is_news_due = !news.is_empty() || self.deaths.iter().any(|death| death.1 > round);
             (round, idle_rounds) = (round + 1, if is_news_due { 0 } else { idle_rounds + 1 });
             for &me in &order {

@@ -1,9 +1,9 @@
 //! Tasks: futures that the engine polls as it makes progress, each behind a request. No lock is held meanwhile.
 //!
-//! **A task that is ready always has a thread that will run it.** A thread that polls tasks holds a [`Polling`] while it
-//! does. Whoever wakes a task while there is none, or drops the last one while a task is ready, hands the task to the
-//! service thread. So it does not matter which path completed the request that a task waits for. Only tasks that call
-//! the user's functions are left until the next MPI call. [`Engine::assert_progress`] checks this.
+//! **A task that is ready always has a thread that will run it.** A thread that polls tasks holds a [`Polling`] while
+//! it does. Whoever wakes a task while there is none, or drops the last one while a task is ready, hands the task to
+//! the progress thread. So it does not matter which path completed the request that a task waits for. Only tasks that
+//! call the user's functions are left until the next MPI call. [`Engine::assert_progress`] checks this.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -25,12 +25,12 @@ pub type Job = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
 pub enum Runner {
     /// Only the user's, in an MPI call. A task that calls the user's functions needs this.
     Caller,
-    /// The service thread too, while the user computes.
+    /// The progress thread too, while the user computes.
     Anyone,
 }
 
 struct Task {
-    /// With it, what keeps the service thread watching until it is done.
+    /// With it, what keeps the progress thread watching until it is done.
     job: Mutex<Option<(Job, Option<InFlight>)>>,
     request: RequestId,
     runner: Runner,
@@ -76,12 +76,12 @@ impl Task {
 struct Ready {
     /// By runner.
     queues: [VecDeque<Arc<Task>>; 2],
-    /// Whether the service thread has been summoned for them, and will keep trying until someone polls.
+    /// Whether the progress thread has been woken for them, and will keep trying until someone polls.
     is_handed_over: bool,
 }
 
 impl Ready {
-    fn has_any_for_service(&self) -> bool {
+    fn has_any_for_progress_thread(&self) -> bool {
         !self.queues[Runner::Anyone as usize].is_empty()
     }
 }
@@ -138,16 +138,16 @@ impl Tasks {
     }
 
     fn hand_over(&self, ready: &mut Ready) {
-        if ready.has_any_for_service() {
+        if ready.has_any_for_progress_thread() {
             ready.is_handed_over = true;
-            self.bell.summon();
+            self.bell.request_progress();
         }
     }
 
-    /// For the service thread: whether tasks still depend on it. If not, it is released from those handed to it.
-    pub fn need_service(&self) -> bool {
+    /// For the progress thread: whether tasks still depend on it. If not, it is released from those handed to it.
+    pub fn need_progress_thread(&self) -> bool {
         let mut ready = lock(&self.ready);
-        ready.is_handed_over &= ready.has_any_for_service();
+        ready.is_handed_over &= ready.has_any_for_progress_thread();
         ready.is_handed_over && self.counts.load(Acquire) < POLLER
     }
 
@@ -159,7 +159,7 @@ impl Tasks {
 
     #[inline(never)]
     fn run_ready(&self, engine: &Engine, thread: Runner) -> bool {
-        /// So many tasks that these wake get their turn too, which spares the service thread.
+        /// So many tasks that these wake get their turn too, which spares the progress thread.
         const FOLLOWERS: usize = 2;
         let next = || {
             let mut ready = lock(&self.ready);
@@ -210,7 +210,7 @@ impl Engine {
     }
 
     /// Does `work`, which may well wake a task, and runs that task here. That is quicker than leaving it to the
-    /// service thread.
+    /// progress thread.
     #[inline]
     pub(crate) fn running_tasks<R>(&self, work: impl FnOnce() -> R) -> R {
         let _polling = self.tasks.begin_polling();
@@ -223,7 +223,7 @@ impl Engine {
     pub fn assert_progress(&self) {
         let ready = lock(&self.tasks.ready);
         let is_covered = ready.is_handed_over || self.tasks.counts.load(Acquire) >= POLLER;
-        let is_stranded = ready.has_any_for_service() && !is_covered;
+        let is_stranded = ready.has_any_for_progress_thread() && !is_covered;
         drop(ready);
         assert!(!is_stranded, "a task is ready, and no thread will run it");
     }

@@ -1,4 +1,4 @@
-//! Waiting, in three gears: spin while every rank has a core, then yield, then sleep on the doorbell.
+//! Waiting, in three stages: spin while every rank has a core, then yield, then sleep on the doorbell.
 
 use std::ops::Range;
 use std::pin::pin;
@@ -9,24 +9,24 @@ use std::time::{Duration, Instant};
 use tutti_os::doorbell::Ticket;
 use tutti_params::Registry;
 
+use crate::long_waits::LONG_WAIT;
 use crate::task::Polling;
-use crate::vigil::LINGER;
 use crate::{Awaited, Engine, settings};
 
 /// How many polls a spinning thread makes between looks at the clock.
 const SPINS: u32 = 32;
 /// A yield that takes this long gave the core to someone who computes, and the next one would too.
 const SLOW_YIELD: Duration = Duration::from_millis(1);
-/// The longest time for which slow yields make a rank sleep instead.
-const LONGEST_SHUN: Duration = Duration::from_millis(250);
-/// A sleeper looks around this often, for what rings no bell: the budget's patience, and peers to prod.
+/// After a slow yield, a rank sleeps instead of yielding for up to this long.
+const MAX_YIELD_BACKOFF: Duration = Duration::from_millis(250);
+/// A sleeping thread wakes this often, for what rings no bell: the budget's patience, and peers to wake.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A thread that keeps finding work looks around after this many turns, since what it waits for may be held up.
 const BUSY_TURNS: u32 = 64;
 
-/// How many turns a rank [lingers](Engine::linger) by spinning, and how many by yielding.
-const LINGERING: (u32, u32) = (192, 6);
+/// How many times a [brief wait](Engine::wait_briefly) spins, and how many times it yields.
+const BRIEF_WAIT: (u32, u32) = (192, 6);
 
 /// Where the ranks that are waited for run.
 pub(crate) enum Lag {
@@ -35,21 +35,21 @@ pub(crate) enum Lag {
     Elsewhere,
 }
 /// The longest sleep of a thread that [watches](Engine::watch).
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_POLLING_SLEEP: Duration = Duration::from_millis(1);
 
-/// When to change gear.
-pub(crate) struct Pace {
+/// When to change stage.
+pub(crate) struct WaitPolicy {
     pub crowded: bool,
     /// How many turns a receive spins on its sender's ring alone.
     pub direct_spins: u32,
     spin: Duration,
     yield_until: Duration,
-    first_prod: Duration,
+    first_wakeup: Duration,
     patience: Duration,
     epoch: Instant,
-    /// Until when, in microseconds from `epoch`, yielding is shunned, and for how long it last was.
-    shunned_until: AtomicU64,
-    shunned_for: AtomicU64,
+    /// Until when, in microseconds from `epoch`, the rank sleeps instead of yielding, and how long that lasted before.
+    backoff_until: AtomicU64,
+    backoff_length: AtomicU64,
     /// For callers that poll: how many polls in a row found nothing, and when that was first noticed.
     idle_polls: AtomicU32,
     /// How many polls have found something. It wraps.
@@ -59,7 +59,7 @@ pub(crate) struct Pace {
     idle_until: AtomicU64,
 }
 
-impl Pace {
+impl WaitPolicy {
     pub fn new(registry: &Registry, crowded: bool) -> Self {
         let micros = |setting| Duration::from_micros(registry.get::<i64>(setting) as u64);
         let crowded = crowded || registry.get(&settings::YIELD_WHEN_IDLE);
@@ -69,11 +69,11 @@ impl Pace {
             direct_spins: if spin.is_zero() { 0 } else { 256 },
             spin,
             yield_until: spin + micros(&settings::YIELD_TIME),
-            first_prod: micros(&settings::PROD_TIME),
+            first_wakeup: micros(&settings::WAKE_PEER_TIME),
             patience: micros(&settings::BUDGET_PATIENCE) * 1000,
             epoch: Instant::now(),
-            shunned_until: AtomicU64::new(0),
-            shunned_for: AtomicU64::new(0),
+            backoff_until: AtomicU64::new(0),
+            backoff_length: AtomicU64::new(0),
             idle_polls: AtomicU32::new(0),
             busy_polls: AtomicU32::new(0),
             idle_since: AtomicU64::new(0),
@@ -85,21 +85,22 @@ impl Pace {
         (time - self.epoch).as_micros() as u64
     }
 
-    fn shuns_yielding(&self, now: Instant) -> bool {
-        self.micros(now) < self.shunned_until.load(Relaxed)
+    fn is_backing_off(&self, now: Instant) -> bool {
+        self.micros(now) < self.backoff_until.load(Relaxed)
     }
 
-    /// Yields, and if that was slow, shuns yielding: briefly at first, and for longer if it is soon slow again.
+    /// Yields. If that was slow, the rank stops yielding: briefly at first, and for longer if it is soon slow again.
     /// A thread that wakes from sleep gets a core at once, but one that yielded waits out a whole time slice.
     fn yield_now(&self, before: Instant) {
         std::thread::yield_now();
         let after = Instant::now();
         if after - before >= SLOW_YIELD {
-            let (took, last) = ((after - before).as_micros() as u64, self.shunned_for.load(Relaxed));
-            let again = self.micros(before) < self.shunned_until.load(Relaxed) + 4 * took;
-            let span = if again { 4 * last.max(took) } else { took }.min(LONGEST_SHUN.as_micros() as u64);
-            self.shunned_for.store(span, Relaxed);
-            self.shunned_until.store(self.micros(after) + span, Relaxed);
+            let (took, last) = ((after - before).as_micros() as u64, self.backoff_length.load(Relaxed));
+            let again = self.micros(before) < self.backoff_until.load(Relaxed) + 4 * took;
+            let span =
+                if again { 4 * last.max(took) } else { took }.min(MAX_YIELD_BACKOFF.as_micros() as u64);
+            self.backoff_length.store(span, Relaxed);
+            self.backoff_until.store(self.micros(after) + span, Relaxed);
         }
     }
 }
@@ -107,19 +108,19 @@ impl Pace {
 /// One thread's wait.
 pub(crate) struct Waiter<'a> {
     engine: &'a Engine,
-    /// The shards to poll all the time. The others are polled only between gears' turns.
+    /// The shards to poll all the time. The others are polled only when those have nothing.
     home: Range<usize>,
     idle_since: Option<Instant>,
-    next_prod: Duration,
-    /// Whether a peer may yet need a prod.
+    next_wakeup: Duration,
+    /// Whether a peer may yet need to be woken.
     held_up: bool,
     /// Whether peers have been told that this rank waits.
     counted: bool,
-    /// Whether the engine's vigil has been told too.
-    lingered: bool,
+    /// Whether it is recorded among the engine's long waits too.
+    is_long: bool,
     awaited: Awaited,
     /// Whether what is awaited rings no bell.
-    naps: bool,
+    polls_memory: bool,
     ticket: Option<Ticket>,
     /// How many turns have found work. It wraps.
     busy_turns: u32,
@@ -133,12 +134,12 @@ impl<'a> Waiter<'a> {
             engine,
             home,
             idle_since: None,
-            next_prod: Duration::ZERO,
+            next_wakeup: Duration::ZERO,
             held_up: true,
             counted: false,
-            lingered: false,
+            is_long: false,
             awaited,
-            naps: false,
+            polls_memory: false,
             ticket: None,
             busy_turns: 0,
             polling: None,
@@ -154,11 +155,12 @@ impl<'a> Waiter<'a> {
         }
         if let Some(ticket) = self.ticket.take() {
             let idle = self.idle_since.map_or(Duration::ZERO, |since| since.elapsed());
-            let limit = if self.held_up { self.next_prod.saturating_sub(idle) } else { LONGEST_SLEEP };
-            let longest = if self.naps { LONGEST_NAP.min(idle / 32) } else { LONGEST_SLEEP };
+            let limit = if self.held_up { self.next_wakeup.saturating_sub(idle) } else { LONGEST_SLEEP };
+            let longest =
+                if self.polls_memory { LONGEST_POLLING_SLEEP.min(idle / 32) } else { LONGEST_SLEEP };
             engine.bell.sleep(ticket, limit.min(longest));
         }
-        let spinning = !engine.pace.spin.is_zero() && (!self.counted || self.idle_since.is_none());
+        let spinning = !engine.policy.spin.is_zero() && (!self.counted || self.idle_since.is_none());
         for _ in 0..if spinning { SPINS } else { 1 } {
             if engine.progress_in(self.home.clone(), true) {
                 return self.note_work();
@@ -178,36 +180,36 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    /// Takes one turn in the gear that the time idle calls for. Returns whether anything happened.
+    /// Spins, yields or prepares to sleep, by how long the wait has been idle. Returns whether anything happened.
     fn idle(&mut self) -> bool {
-        let (engine, pace, now) = (self.engine, &self.engine.pace, Instant::now());
+        let (engine, policy, now) = (self.engine, &self.engine.policy, Instant::now());
         if self.idle_since.is_none() {
-            (self.next_prod, self.held_up) = (pace.first_prod, true);
+            (self.next_wakeup, self.held_up) = (policy.first_wakeup, true);
         }
         let idle = now - *self.idle_since.get_or_insert(now);
         if self.home.len() < engine.shards.len() && idle > Duration::ZERO && engine.progress() {
             return true;
         }
-        if idle >= LINGER {
+        if idle >= LONG_WAIT {
             self.count_in();
-            self.lingered = true;
-            engine.vigil.look(self.key(), self.awaited, now - idle);
+            self.is_long = true;
+            engine.long_waits.look(self.key(), self.awaited, now - idle);
         }
-        if idle >= self.next_prod {
-            engine.review_doubts();
-            self.held_up = engine.prod();
-            self.next_prod = idle + idle.clamp(pace.first_prod, LONGEST_SLEEP.max(pace.first_prod));
+        if idle >= self.next_wakeup {
+            engine.check_suspects();
+            self.held_up = engine.wake_peers();
+            self.next_wakeup = idle + idle.clamp(policy.first_wakeup, LONGEST_SLEEP.max(policy.first_wakeup));
         }
         // Threads may outnumber the cores even where ranks do not.
-        if idle < pace.spin && !engine.threaded.load(Relaxed) {
+        if idle < policy.spin && !engine.threaded.load(Relaxed) {
             return false;
         }
         self.count_in();
-        if idle < pace.yield_until && !pace.shuns_yielding(now) {
-            pace.yield_now(now);
+        if idle < policy.yield_until && !policy.is_backing_off(now) {
+            policy.yield_now(now);
             return engine.progress_in(self.home.clone(), true);
         }
-        (idle >= pace.patience && engine.grow_budgets()) || self.prepare_to_sleep()
+        (idle >= policy.patience && engine.grow_budgets()) || self.prepare_to_sleep()
     }
 
     fn count_in(&mut self) {
@@ -240,8 +242,8 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if self.counted {
             self.engine.bell.end_waiting();
-            if self.lingered {
-                self.engine.vigil.leave(self.key());
+            if self.is_long {
+                self.engine.long_waits.leave(self.key());
             }
         }
     }
@@ -259,7 +261,7 @@ impl Engine {
     /// the time waited.
     pub fn watch<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         let mut waiter = Waiter::new(self, 0..self.shards.len(), Awaited::Anything);
-        waiter.naps = true;
+        waiter.polls_memory = true;
         loop {
             match ready() {
                 Some(value) => return value,
@@ -289,12 +291,13 @@ impl Engine {
         }
     }
 
-    /// Waits for a moment, making no progress, until nobody lags. Returns whether that came about.
+    /// Waits for a moment, making no progress, until `lag` says that no rank is missing. Returns whether that came
+    /// about.
     ///
     /// Even in a crowd it spins for ranks on other CPUs: a yield could only run one that waits for the same.
     #[inline(always)]
-    pub(crate) fn linger(&self, mut lag: impl FnMut() -> Option<Lag>) -> bool {
-        let (mut spins, mut yields) = LINGERING;
+    pub(crate) fn wait_briefly(&self, mut lag: impl FnMut() -> Option<Lag>) -> bool {
+        let (mut spins, mut yields) = BRIEF_WAIT;
         loop {
             match lag() {
                 None => return true,
@@ -302,7 +305,7 @@ impl Engine {
                     spins -= 1;
                     std::hint::spin_loop();
                 }
-                Some(_) if self.pace.crowded && yields > 0 && self.try_to_yield() => yields -= 1,
+                Some(_) if self.policy.crowded && yields > 0 && self.try_to_yield() => yields -= 1,
                 Some(_) => return false,
             }
         }
@@ -310,11 +313,11 @@ impl Engine {
 
     #[inline(never)]
     fn try_to_yield(&self) -> bool {
-        let (pace, now) = (&self.pace, Instant::now());
-        let may = !pace.shuns_yielding(now) && pace.yield_until > pace.spin;
+        let (policy, now) = (&self.policy, Instant::now());
+        let may = !policy.is_backing_off(now) && policy.yield_until > policy.spin;
         if may {
             self.bell.begin_waiting();
-            pace.yield_now(now);
+            policy.yield_now(now);
             self.bell.end_waiting();
         }
         may
@@ -336,53 +339,53 @@ impl Engine {
         const LOOK_AROUND: u32 = 256;
         /// A yield costs as much as this many polls, and the program may be working between them.
         const CROWDED_TURN: u32 = 32;
-        let pace = &self.pace;
+        let policy = &self.policy;
         if self.progress() {
-            let polls = pace.busy_polls.load(Relaxed).wrapping_add(1);
-            pace.busy_polls.store(polls, Relaxed);
+            let polls = policy.busy_polls.load(Relaxed).wrapping_add(1);
+            policy.busy_polls.store(polls, Relaxed);
             if polls.is_multiple_of(BUSY_TURNS) {
                 self.look_around();
             }
-            return pace.idle_polls.store(0, Relaxed);
+            return policy.idle_polls.store(0, Relaxed);
         }
-        let polls = pace.idle_polls.load(Relaxed).wrapping_add(1);
-        pace.idle_polls.store(polls, Relaxed);
+        let polls = policy.idle_polls.load(Relaxed).wrapping_add(1);
+        policy.idle_polls.store(polls, Relaxed);
         if polls.is_multiple_of(LOOK_AROUND) {
-            let now = pace.micros(Instant::now());
+            let now = policy.micros(Instant::now());
             if polls == LOOK_AROUND {
-                pace.idle_since.store(now, Relaxed);
+                policy.idle_since.store(now, Relaxed);
             }
-            pace.idle_until.store(now, Relaxed);
-            self.review_doubts();
-            self.prod();
+            policy.idle_until.store(now, Relaxed);
+            self.check_suspects();
+            self.wake_peers();
         }
-        if polls.is_multiple_of(if pace.crowded { CROWDED_TURN } else { LOOK_AROUND }) {
+        if polls.is_multiple_of(if policy.crowded { CROWDED_TURN } else { LOOK_AROUND }) {
             std::thread::yield_now();
         }
     }
 
-    /// Does for a thread that is never idle what an idle one does: polls the other shards, and interrupts the peers that
-    /// hold this rank up. It leaves alone a shard that another thread is in, since that thread does the same.
+    /// Does for a thread that is never idle what an idle one does: polls the other shards, and interrupts the peers
+    /// that hold this rank up. It leaves alone a shard that another thread is in, since that thread does the same.
     #[cold]
     fn look_around(&self) {
         self.progress();
         for mut shard in self.shards.iter().filter_map(|shard| shard.try_lock()) {
-            shard.review_doubts();
-            shard.prod_stalled();
+            shard.check_suspects();
+            shard.wake_stalled_peers();
         }
     }
 
-    fn review_doubts(&self) {
+    fn check_suspects(&self) {
         if self.tolerates_failures() {
-            self.shards.iter().for_each(|shard| shard.lock().review_doubts());
+            self.shards.iter().for_each(|shard| shard.lock().check_suspects());
         }
     }
 
     /// For how long the program has called [`Engine::poll`] in vain, if it still does.
     pub fn time_polling(&self) -> Option<Duration> {
         const RECENT: u64 = 500_000;
-        let (now, last) = (self.pace.micros(Instant::now()), self.pace.idle_until.load(Relaxed));
-        let time = Duration::from_micros(now.saturating_sub(self.pace.idle_since.load(Relaxed)));
+        let (now, last) = (self.policy.micros(Instant::now()), self.policy.idle_until.load(Relaxed));
+        let time = Duration::from_micros(now.saturating_sub(self.policy.idle_since.load(Relaxed)));
         (last != 0 && now < last + RECENT).then_some(time)
     }
 

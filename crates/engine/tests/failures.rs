@@ -3,17 +3,17 @@
 use tutti_datatype::Builtin;
 use tutti_mpi_engine::sim::Simulation;
 use tutti_mpi_engine::{Buf, Class, PeerId, Rank, Tag};
-use tutti_transport::memory::Dice;
+use tutti_transport::memory::Rng;
 
 const SIZE: usize = 6;
 
-/// Up to three deaths close together, most of them of the first ranks, which chair agreements.
+/// Up to three deaths close together, most of them of the first ranks, which coordinator agreements.
 fn with_deaths(seed: u64) -> Simulation {
-    let (mut dice, mut ranks) = (Dice(seed), (0..SIZE).collect::<Vec<_>>());
-    let first = dice.below(12);
+    let (mut rng, mut ranks) = (Rng(seed), (0..SIZE).collect::<Vec<_>>());
+    let first = rng.below(12);
     let mut death = || {
-        let among = if dice.below(4) == 0 { ranks.len() } else { 1 };
-        (ranks.remove(dice.below(among)), first + dice.below(8))
+        let among = if rng.below(4) == 0 { ranks.len() } else { 1 };
+        (ranks.remove(rng.below(among)), first + rng.below(8))
     };
     Simulation { deaths: (0..=seed % 3).map(|_| death()).collect(), ..Simulation::new(SIZE, seed) }
 }

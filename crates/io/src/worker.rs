@@ -27,7 +27,7 @@ impl Worker {
         };
         let Some((jobs, _)) = self.0.get_or_init(start) else { return work() };
         let result = Arc::new(Signal::new(engine, None));
-        let (slot, _prospect) = (Arc::clone(&result), engine.prospect());
+        let (slot, _busy) = (Arc::clone(&result), engine.suppress_deadlock_verdict());
         let job = move || {
             let value = work();
             slot.update(|slot| *slot = Some(value));

@@ -15,12 +15,12 @@ use crate::sync::{Apart, AtomicU32, Futex, fence};
 pub struct Doorbell {
     asleep: AtomicU32,
     rings: Futex,
-    summoned: Futex,
+    progress_requested: Futex,
     waiters: Apart<AtomicU32>,
     operations: Apart<AtomicU32>,
 }
 
-/// The bits of `summoned`: there is work for the service thread now, or it should only set its timer.
+/// The bits of `progress_requested`: there is work for the progress thread now, or it should only set its timer.
 const WORK: u32 = 1;
 const TIMER: u32 = 2;
 
@@ -59,7 +59,7 @@ impl Doorbell {
         self.asleep.load(Relaxed) != 0
     }
 
-    /// Counts a thread that has begun a long wait in MPI, and so does the service thread's work itself.
+    /// Counts a thread that has begun a long wait in MPI, and so does the progress thread's work itself.
     pub fn begin_waiting(&self) {
         self.waiters.fetch_add(1, Relaxed);
     }
@@ -84,32 +84,32 @@ impl Doorbell {
         self.operations.fetch_sub(1, Relaxed);
     }
 
-    /// Whether any such operation is under way, so that any frame may be worth a summons.
+    /// Whether any such operation is under way, so that any frame may be worth waking the progress thread.
     pub fn has_operations(&self) -> bool {
         self.operations.load(SeqCst) != 0
     }
 
-    fn wake_service(&self, reason: u32) {
-        if self.summoned.fetch_or(reason, SeqCst) == 0 {
-            self.summoned.wake_all();
+    fn wake_progress_thread(&self, reason: u32) {
+        if self.progress_requested.fetch_or(reason, SeqCst) == 0 {
+            self.progress_requested.wake_all();
         }
     }
 
-    /// Wakes the rank's service thread, and has it make progress.
-    pub fn summon(&self) {
-        self.wake_service(WORK);
+    /// Wakes the rank's progress thread, and has it make progress.
+    pub fn request_progress(&self) {
+        self.wake_progress_thread(WORK);
     }
 
-    /// Wakes the rank's service thread, only so that it chooses anew how long to sleep.
-    pub fn reset_service_timer(&self) {
-        self.wake_service(TIMER);
+    /// Wakes the rank's progress thread, only so that it chooses anew how long to sleep.
+    pub fn reset_progress_timer(&self) {
+        self.wake_progress_thread(TIMER);
     }
 
-    /// Sleeps for at most `limit`, and returns whether someone has called [`Doorbell::summon`]. It may return early.
-    /// For the service thread alone.
-    pub fn await_summons(&self, limit: Option<Duration>) -> bool {
-        self.summoned.wait(0, limit);
-        self.summoned.swap(0, SeqCst) & WORK != 0
+    /// Sleeps for at most `limit`, and returns whether someone has called [`Doorbell::request_progress`]. It may return
+    /// early. For the progress thread alone.
+    pub fn await_progress_request(&self, limit: Option<Duration>) -> bool {
+        self.progress_requested.wait(0, limit);
+        self.progress_requested.swap(0, SeqCst) & WORK != 0
     }
 }
 

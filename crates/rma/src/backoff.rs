@@ -12,7 +12,7 @@ const SPINS: u32 = 512;
 const YIELDING: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
-/// The pauses of one wait: it spins, then yields, then naps for a small share of the time that it has waited.
+/// The pauses of one wait: it spins, then yields, then sleeps for a small share of the time that it has waited.
 pub struct Backoff {
     spins_left: u32,
     since: Option<Instant>,
@@ -59,7 +59,7 @@ pub(crate) async fn watch(engine: &Engine, ready: impl Fn() -> bool) {
             }
         }
         if !backoff.is_spinning() {
-            engine.vigil().stir();
+            engine.long_waits().note_progress();
         }
         Poll::Ready(())
     })

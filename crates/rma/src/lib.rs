@@ -2,7 +2,7 @@
 //!
 //! There are two ways to another rank's memory. If it lies in the node's [`Segment`], the origin does the work
 //! itself, with loads, stores and CPU atomics. Otherwise [`Remote`] asks a task on the target to do the same work,
-//! and the target's service thread runs that task while the user computes. A [`Window`] chooses the way for each
+//! and the target's progress thread runs that task while the user computes. A [`Window`] chooses the way for each
 //! target, and adds MPI's epochs. OpenSHMEM is built on the same two pieces.
 
 mod access;

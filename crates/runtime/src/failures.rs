@@ -16,7 +16,7 @@ pub fn are_tolerated(registry: &Registry, job: &dyn Job) -> bool {
 
 /// The launcher's news of other ranks, which may come before there is an engine to take it.
 #[derive(Default)]
-pub struct Tidings(Mutex<Heard>);
+pub struct FailureNews(Mutex<Heard>);
 
 #[derive(Default)]
 struct Heard {
@@ -26,7 +26,7 @@ struct Heard {
     has_one_left: bool,
 }
 
-impl Tidings {
+impl FailureNews {
     fn update(&self, change: impl FnOnce(&mut Heard)) {
         let heard = &mut *lock(&self.0);
         change(heard);

@@ -12,11 +12,11 @@ use tutti_pmi::native::{Event, Events};
 use tutti_transport::sm::{MAX_SHARDS, MEMORY_LABEL};
 use tutti_transport::{Directory, Identity, Member};
 
-use crate::failures::Tidings;
-use crate::lookout::Lookout;
-use crate::service::Service;
+use crate::crash_watch::CrashWatch;
+use crate::failures::FailureNews;
+use crate::progress_thread::ProgressThread;
+use crate::responder::Responder;
 use crate::transports::Transports;
-use crate::witness::Witness;
 use crate::{ThreadLevel, stdio};
 
 /// Under this key rank 0 says how many shards the job's ranks have.
@@ -28,11 +28,11 @@ pub struct Instance {
     job: Arc<dyn Job>,
     own: Arc<Comm>,
     reactor: Arc<Reactor>,
-    pub(crate) tidings: Arc<Tidings>,
-    pub(crate) lookout: Lookout,
+    pub(crate) failure_news: Arc<FailureNews>,
+    pub(crate) crash_watch: CrashWatch,
     pub(crate) transports: Transports,
     pub(crate) ports: crate::dynamic::Ports,
-    service: Mutex<Option<Service>>,
+    progress_thread: Mutex<Option<ProgressThread>>,
 }
 
 pub(crate) fn failure(cause: impl std::fmt::Display) -> Error {
@@ -68,15 +68,15 @@ pub(crate) fn lose_peer(message: &str) -> ! {
 fn listen_to_launcher(
     job: &dyn Job,
     reactor: &Reactor,
-    witness: Arc<Witness>,
-    tidings: Arc<Tidings>,
+    responder: Arc<Responder>,
+    failure_news: Arc<FailureNews>,
 ) -> Result<()> {
     let Some(events) = job.events().map_err(failure)? else { return Ok(()) };
     let handle = move |event: Event<'_>| match event {
-        Event::Query { question, answer } => *answer = witness.answer(question).unwrap_or_default(),
+        Event::Query { question, answer } => *answer = responder.answer(question).unwrap_or_default(),
         Event::Ending { signal } => stdio::flush_before(signal),
-        Event::Failed { job, rank } => tidings.hear_of_death(Identity { job, rank }),
-        Event::Left => tidings.hear_of_departure(),
+        Event::Failed { job, rank } => failure_news.hear_of_death(Identity { job, rank }),
+        Event::Left => failure_news.hear_of_departure(),
         // SAFETY: `_exit` has no preconditions.
         Event::LauncherGone => unsafe { libc::_exit(1) },
     };
@@ -116,9 +116,9 @@ impl Instance {
             }),
         }));
         let reactor = Reactor::start().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
-        let (witness, tidings) = (Arc::new(Witness::default()), Arc::new(Tidings::default()));
-        listen_to_launcher(&*job, &reactor, Arc::clone(&witness), Arc::clone(&tidings))?;
-        Lookout::listen(&*job, &reactor);
+        let (responder, failure_news) = (Arc::new(Responder::default()), Arc::new(FailureNews::default()));
+        listen_to_launcher(&*job, &reactor, Arc::clone(&responder), Arc::clone(&failure_news))?;
+        CrashWatch::listen(&*job, &reactor);
         let transports = Transports::open(&registry, &directory, &reactor, &job).map_err(failure)?;
 
         let mut shards = if threads == ThreadLevel::Multiple { MAX_SHARDS } else { 1 };
@@ -135,7 +135,7 @@ impl Instance {
         let setup = Setup {
             crowded: is_crowded(&*job, directory.ranks_on_node()),
             bell: transports.bell(),
-            wires: transports.wires(shards).map_err(failure)?,
+            endpoints: transports.endpoints(shards).map_err(failure)?,
             fatal: Arc::new(|message| lose_peer(message)),
             registry,
             directory,
@@ -147,26 +147,26 @@ impl Instance {
             // holder who asks for more.
             unsafe { Engine::for_one_thread(setup) }
         };
-        tidings.deliver_to(&engine, &*job)?;
-        witness.attend(&engine, &job);
-        let service =
-            Service::start(&engine).map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
+        failure_news.deliver_to(&engine, &*job)?;
+        responder.attend(&engine, &job);
+        let progress_thread = ProgressThread::start(&engine)
+            .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         Ok(Self {
-            lookout: Lookout::begin(&*job, &engine)?,
+            crash_watch: CrashWatch::begin(&*job, &engine)?,
             own: Comm::own(&engine),
             engine,
             job,
             reactor,
-            tidings,
+            failure_news,
             transports,
             ports: Default::default(),
-            service: Mutex::new(Some(service)),
+            progress_thread: Mutex::new(Some(progress_thread)),
         })
     }
 
     /// Ends the threads, and lets go of everything.
     pub(crate) fn stop(&self) {
-        lock(&self.service).take();
+        lock(&self.progress_thread).take();
         self.reactor.stop();
         self.engine.close_networks();
         self.engine.close();

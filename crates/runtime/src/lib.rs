@@ -1,4 +1,4 @@
-//! The one instance of Tutti in a process: start-up, the service thread, and the end.
+//! The one instance of Tutti in a process: start-up, the progress thread, and the end.
 //!
 //! MPI's world model, each session and OpenSHMEM each hold a [`Runtime`]. The first starts the instance. It lasts
 //! until the process ends, because joining a job is collective and a later session must not need that again.
@@ -6,25 +6,25 @@
 mod catalogue;
 mod clock;
 mod copies;
+mod crash_watch;
 mod dynamic;
 mod failures;
 mod instance;
 mod lifetime;
-mod lookout;
-mod service;
+mod progress_thread;
+mod responder;
 mod session;
 mod stdio;
 mod ties;
 mod transports;
-mod witness;
 mod world;
 
 pub use catalogue::{Frameworks, initial_errhandler, registry, settings};
 pub use dynamic::Program;
 pub use instance::Instance;
 pub use lifetime::{Runtime, ThreadLevel, abort, after_stop, before_exit, fail_alone, instance, stay_loaded};
+pub use responder::{InterfaceHooks, Reporter};
 pub use session::Session;
 pub use ties::{Tie, Ties, disconnect};
 pub use transports::foresee_fabric;
-pub use witness::{Informant, Reporter};
 pub use world::World;

@@ -47,8 +47,10 @@ impl Membership {
         job.set_active(true).map_err(failure)?;
         let instance = kept.clone().map_or_else(|| Instance::start(job, threads).map(Arc::new), Ok)?;
         *kept = Some(Arc::clone(&instance));
-        instance.engine().appoint(Box::new(crate::dynamic::Cards::new(Arc::downgrade(&instance))));
-        instance.lookout.set_active(true);
+        instance
+            .engine()
+            .set_address_exchange(Box::new(crate::dynamic::AddressBook::new(Arc::downgrade(&instance))));
+        instance.crash_watch.set_active(true);
         Ok(Self { instance, _frameworks: frameworks })
     }
 }
@@ -58,7 +60,7 @@ impl Drop for Membership {
         self.instance.engine().take_leave(|_| true);
         lock(&self.instance.ports).clear();
         stdio::flush();
-        self.instance.lookout.set_active(false);
+        self.instance.crash_watch.set_active(false);
         // A launcher that is gone has no use for the news.
         let _ = self.instance.job().set_active(false);
     }
@@ -101,7 +103,7 @@ impl Drop for Runtime {
             return;
         }
         let engine = self.engine();
-        engine.take_leave(|peer| engine.directory().is_stranger(peer));
+        engine.take_leave(|peer| engine.directory().is_in_other_job(peer));
         // SAFETY: nothing uses the reference after this.
         unsafe { ManuallyDrop::drop(&mut self.0) };
     }
@@ -138,7 +140,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     stdio::flush_before_exit();
     let job = if tutti_os::fork::in_child() { None } else { lock(&JOB).clone() };
     if let Some(job) = job {
-        crate::Informant::warn_of_abort();
+        crate::InterfaceHooks::warn_of_abort();
         job.abort(code, &format!("tutti: rank {} on {}: {message}", job.info().rank, job.info().host));
     }
     eprintln!("tutti: {message}");

@@ -95,6 +95,6 @@ pub fn disconnect(comm: &Comm, tie: Option<&Arc<Tie>>) -> Result<()> {
         tie.ties.forget(tie.context);
     }
     let is_member = |peer| [comm.group(), comm.peers()].iter().any(|group| group.rank_of(peer).is_some());
-    comm.engine().take_leave(|peer| comm.engine().directory().is_stranger(peer) && is_member(peer));
+    comm.engine().take_leave(|peer| comm.engine().directory().is_in_other_job(peer) && is_member(peer));
     Ok(())
 }

@@ -5,7 +5,7 @@ mod fabric;
 use std::sync::{Arc, Mutex};
 
 pub use fabric::foresee::foresee_fabric;
-use tutti_engine::Wires;
+use tutti_engine::Endpoints;
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
@@ -13,7 +13,7 @@ use tutti_params::{Registry, Selection};
 use tutti_pmi::Job;
 use tutti_transport::loopback::Loopback;
 use tutti_transport::sm::Node;
-use tutti_transport::tcp::Exchange;
+use tutti_transport::tcp::ConnectionManager;
 use tutti_transport::{BTL, Directory, Error, Result, Transport};
 
 use crate::Instance;
@@ -28,7 +28,7 @@ pub struct Transports {
     chosen: Selection,
     node: Arc<Node>,
     reactor: Arc<Reactor>,
-    tcp: Mutex<Option<Arc<Exchange>>>,
+    tcp: Mutex<Option<Arc<ConnectionManager>>>,
     fabric: Option<fabric::Attempt>,
 }
 
@@ -37,7 +37,7 @@ fn boxed(ends: Vec<impl Transport + 'static>) -> Ends {
 }
 
 impl Transports {
-    /// Opens them and publishes their addresses. A fence must come before [`Transports::wires`].
+    /// Opens them and publishes their addresses. A fence must come before [`Transports::endpoints`].
     pub fn open(
         registry: &Arc<Registry>,
         directory: &Arc<Directory>,
@@ -69,9 +69,10 @@ impl Transports {
         fabric.as_ref().map(fabric::Attempt::probe).transpose()?;
         let mut tcp = None;
         if is_wanted("tcp") {
-            let exchange = tcp.insert(Exchange::open(registry, directory, reactor, &job.info().host)?);
-            exchange.refused_congestion().inspect(|refusal| job.notice(refusal));
-            job.put(Exchange::KEY, &exchange.address()).map_err(|cause| Error(cause.0))?;
+            let manager =
+                tcp.insert(ConnectionManager::open(registry, directory, reactor, &job.info().host)?);
+            manager.refused_congestion().inspect(|refusal| job.notice(refusal));
+            job.put(ConnectionManager::KEY, &manager.address()).map_err(|cause| Error(cause.0))?;
         }
         Ok(Self {
             directory: Arc::clone(directory),
@@ -89,13 +90,13 @@ impl Transports {
     }
 
     /// Their ends in each of `shards` shards. Call it once.
-    pub fn wires(&self, shards: usize) -> Result<Vec<Wires>> {
+    pub fn endpoints(&self, shards: usize) -> Result<Vec<Endpoints>> {
         let tcp =
             lock(&self.tcp).as_ref().map(|tcp| tcp.serve(shards, &self.bell()).map(boxed)).transpose()?;
         let conclude = |attempt: &fabric::Attempt| attempt.conclude(shards, &self.bell(), &self.reactor);
         let ofi = self.fabric.as_ref().map_or(Ok(None), conclude)?.map(boxed);
         let mut networks: Vec<_> = ofi.into_iter().chain(tcp).map(Vec::into_iter).collect();
-        let wire = |sm| Wires {
+        let wire = |sm| Endpoints {
             own: Loopback::new(self.directory.me(), self.bell()),
             sm: self.chosen.contains("sm").then_some(sm),
             networks: networks.iter_mut().filter_map(Iterator::next).collect(),
@@ -105,22 +106,22 @@ impl Transports {
 }
 
 impl Instance {
-    /// What a process of another job needs in its [`Card`](tutti_transport::Card) for this one, to reach it over
-    /// the network. TCP is started now if it was not running, so both sides must call this before they talk.
-    /// It is for a thread that may make MPI calls, and gives nothing if the setting `btl` leaves TCP out.
+    /// What a process of another job needs in its [`PeerAddress`](tutti_transport::PeerAddress) for this one, to reach
+    /// it over the network. TCP is started now if it was not running, so both sides must call this before they talk. It
+    /// is for a thread that may make MPI calls, and gives nothing if the setting `btl` leaves TCP out.
     pub fn addresses(&self) -> tutti_engine::Result<Vec<(String, Vec<u8>)>> {
         let (engine, mut tcp) = (self.engine(), lock(&self.transports.tcp));
         if tcp.is_none() && self.transports.chosen.contains("tcp") {
-            let exchange = Exchange::open(
+            let manager = ConnectionManager::open(
                 engine.registry(),
                 engine.directory(),
                 self.reactor(),
                 &self.job().info().host,
             )
             .map_err(failure)?;
-            engine.add_network(|shards| exchange.serve(shards, engine.bell()).map(boxed)).map_err(failure)?;
-            *tcp = Some(exchange);
+            engine.add_network(|shards| manager.serve(shards, engine.bell()).map(boxed)).map_err(failure)?;
+            *tcp = Some(manager);
         }
-        Ok(tcp.iter().map(|exchange| (Exchange::KEY.to_owned(), exchange.address())).collect())
+        Ok(tcp.iter().map(|manager| (ConnectionManager::KEY.to_owned(), manager.address())).collect())
     }
 }

@@ -64,7 +64,7 @@ pub struct Member {
 
 /// What it takes to reach a process of another job.
 #[derive(Clone, Debug)]
-pub struct Card {
+pub struct PeerAddress {
     /// Who it is.
     pub identity: Identity,
     /// Whether it may be on this node. The handshake decides.
@@ -74,8 +74,8 @@ pub struct Card {
 }
 
 #[derive(Default)]
-struct Strangers {
-    cards: Vec<Card>,
+struct OtherJobs {
+    addresses: Vec<PeerAddress>,
     ids: HashMap<Identity, PeerId>,
     secrets: HashMap<[u8; 16], Secret>,
 }
@@ -83,13 +83,13 @@ struct Strangers {
 /// The peer table.
 pub struct Directory {
     member: Member,
-    strangers: Mutex<Strangers>,
+    other_jobs: Mutex<OtherJobs>,
 }
 
 impl Directory {
     /// A table that holds `member`'s job.
     pub fn new(member: Member) -> Self {
-        Self { member, strangers: Mutex::default() }
+        Self { member, other_jobs: Mutex::default() }
     }
 
     /// This process.
@@ -113,30 +113,32 @@ impl Directory {
         self.member.nodes.iter().filter(|&&node| Some(node) == here).count()
     }
 
-    fn stranger<R>(&self, peer: PeerId, read: impl FnOnce(&Card) -> R) -> Option<R> {
+    fn in_other_job<R>(&self, peer: PeerId, read: impl FnOnce(&PeerAddress) -> R) -> Option<R> {
         let index = peer.index().checked_sub(self.job_size())?;
-        Some(read(&lock(&self.strangers).cards[index]))
+        Some(read(&lock(&self.other_jobs).addresses[index]))
     }
 
     /// Whether `peer` belongs to another job.
-    pub fn is_stranger(&self, peer: PeerId) -> bool {
+    pub fn is_in_other_job(&self, peer: PeerId) -> bool {
         peer.index() >= self.job_size()
     }
 
     /// The processes of other jobs that this one has heard of.
-    pub fn strangers(&self) -> impl Iterator<Item = PeerId> + use<> {
-        (self.job_size()..self.job_size() + lock(&self.strangers).cards.len())
+    pub fn other_jobs(&self) -> impl Iterator<Item = PeerId> + use<> {
+        (self.job_size()..self.job_size() + lock(&self.other_jobs).addresses.len())
             .map(|index| PeerId(index as u32))
     }
 
     /// Whether `peer` is said to be on this node.
     pub fn is_nearby(&self, peer: PeerId) -> bool {
-        self.stranger(peer, |card| card.nearby).unwrap_or_else(|| self.node(peer) == self.node(self.me()))
+        self.in_other_job(peer, |address| address.nearby)
+            .unwrap_or_else(|| self.node(peer) == self.node(self.me()))
     }
 
     /// The name of `peer` that others understand.
     pub fn identity(&self, peer: PeerId) -> Identity {
-        self.stranger(peer, |card| card.identity).unwrap_or(Identity { rank: peer.0, ..self.member.identity })
+        self.in_other_job(peer, |address| address.identity)
+            .unwrap_or(Identity { rank: peer.0, ..self.member.identity })
     }
 
     /// This process's number for `identity`, which it is given now if it had none.
@@ -144,18 +146,18 @@ impl Directory {
         if identity.job == self.member.identity.job && (identity.rank as usize) < self.job_size() {
             return PeerId(identity.rank);
         }
-        let Strangers { cards, ids, .. } = &mut *lock(&self.strangers);
+        let OtherJobs { addresses, ids, .. } = &mut *lock(&self.other_jobs);
         *ids.entry(identity).or_insert_with(|| {
-            cards.push(Card { identity, nearby: true, addresses: Vec::new() });
-            PeerId((self.job_size() + cards.len() - 1) as u32)
+            addresses.push(PeerAddress { identity, nearby: true, addresses: Vec::new() });
+            PeerId((self.job_size() + addresses.len() - 1) as u32)
         })
     }
 
     /// Learns how to reach a process of another job.
-    pub fn introduce(&self, card: Card) -> PeerId {
-        let peer = self.intern(card.identity);
+    pub fn introduce(&self, address: PeerAddress) -> PeerId {
+        let peer = self.intern(address.identity);
         if let Some(index) = peer.index().checked_sub(self.job_size()) {
-            lock(&self.strangers).cards[index] = card;
+            lock(&self.other_jobs).addresses[index] = address;
         }
         peer
     }
@@ -163,20 +165,21 @@ impl Directory {
     /// Sets the secret that connections with `job` prove, in place of this job's own.
     pub fn trust(&self, job: [u8; 16], secret: Secret) {
         if job != self.member.identity.job {
-            lock(&self.strangers).secrets.insert(job, secret);
+            lock(&self.other_jobs).secrets.insert(job, secret);
         }
     }
 
     /// The secret that connections with `job` prove.
     pub fn secret(&self, job: [u8; 16]) -> Secret {
-        lock(&self.strangers).secrets.get(&job).unwrap_or(&self.member.secret).clone()
+        lock(&self.other_jobs).secrets.get(&job).unwrap_or(&self.member.secret).clone()
     }
 
     /// What `peer` published under `key`.
     pub fn address(&self, peer: PeerId, key: &str) -> Result<Vec<u8>> {
-        let find =
-            |card: &Card| card.addresses.iter().find(|(name, _)| name == key).map(|(_, value)| value.clone());
-        match self.stranger(peer, find) {
+        let find = |address: &PeerAddress| {
+            address.addresses.iter().find(|(name, _)| name == key).map(|(_, value)| value.clone())
+        };
+        match self.in_other_job(peer, find) {
             Some(found) => {
                 found.ok_or_else(|| Error(format!("{} has no {key} address", self.describe(peer))))
             }
@@ -186,7 +189,7 @@ impl Directory {
 
     /// `peer` in words, for messages.
     pub fn describe(&self, peer: PeerId) -> String {
-        self.stranger(peer, |card| format!("rank {} of another job", card.identity.rank))
+        self.in_other_job(peer, |address| format!("rank {} of another job", address.identity.rank))
             .unwrap_or_else(|| format!("rank {}", peer.0))
     }
 }

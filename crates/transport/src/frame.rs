@@ -25,7 +25,7 @@ pub enum Urgency {
     /// It can wait for the receiver's next MPI call.
     #[default]
     Never,
-    /// It offers a long message, which can move only if a receive is posted.
+    /// It is the RTS of a long message, which can move only if a receive is posted.
     IfExpected,
     /// Someone waits for the receiver to act on it.
     Always,

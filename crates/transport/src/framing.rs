@@ -123,7 +123,7 @@ impl Decoder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::Dice;
+    use crate::memory::Rng;
 
     /// Takes frames of an odd kind in parts.
     #[derive(Default)]
@@ -146,12 +146,12 @@ mod tests {
         }
     }
 
-    fn stream(dice: &mut Dice) -> (Vec<(Header, Vec<u8>)>, Vec<u8>) {
+    fn stream(rng: &mut Rng) -> (Vec<(Header, Vec<u8>)>, Vec<u8>) {
         let frame = |tag: u32| {
-            let (kind, barrier) = (dice.below(256) as u8, dice.below(256) as u8);
-            let header = Header { context: [dice.0, !dice.0], source: !tag, tag, kind, barrier };
-            let longest = 1 << dice.below(13);
-            (header, (0..dice.below(longest)).map(|i| (i as u32 ^ tag) as u8).collect::<Vec<_>>())
+            let (kind, barrier) = (rng.below(256) as u8, rng.below(256) as u8);
+            let header = Header { context: [rng.0, !rng.0], source: !tag, tag, kind, barrier };
+            let longest = 1 << rng.below(13);
+            (header, (0..rng.below(longest)).map(|i| (i as u32 ^ tag) as u8).collect::<Vec<_>>())
         };
         let frames: Vec<_> = (0..12).map(frame).collect();
         let encoded: Vec<_> = frames
@@ -161,11 +161,11 @@ mod tests {
         (frames, [&encoded.concat()[..], &FAREWELL].concat())
     }
 
-    fn decode(mut bytes: &[u8], dice: &mut Dice) -> Result<(Frames, Decoder), Malformed> {
+    fn decode(mut bytes: &[u8], rng: &mut Rng) -> Result<(Frames, Decoder), Malformed> {
         let (mut frames, mut decoder) = (Frames::default(), Decoder::default());
         while !bytes.is_empty() {
-            let longest = bytes.len().min(1 << dice.below(12));
-            decoder.feed(bytes.split_off(..=dice.below(longest)).unwrap(), PeerId(0), &mut frames)?;
+            let longest = bytes.len().min(1 << rng.below(12));
+            decoder.feed(bytes.split_off(..=rng.below(longest)).unwrap(), PeerId(0), &mut frames)?;
             assert!(decoder.kept.len() < PREFIX + LONGEST);
         }
         Ok((frames, decoder))
@@ -174,9 +174,9 @@ mod tests {
     #[test]
     fn frames_survive_any_cutting_of_the_stream() {
         for seed in 0..300 {
-            let dice = &mut Dice(seed);
-            let (sent, bytes) = stream(dice);
-            let (frames, decoder) = decode(&bytes, dice).unwrap();
+            let rng = &mut Rng(seed);
+            let (sent, bytes) = stream(rng);
+            let (frames, decoder) = decode(&bytes, rng).unwrap();
             assert!(frames.0 == sent && decoder.has_left, "seed {seed}");
         }
     }
@@ -184,21 +184,21 @@ mod tests {
     #[test]
     fn fuzzed_streams_are_refused_or_stay_within_limits() {
         let is_refused = |&seed: &u64| {
-            let dice = &mut Dice(seed);
-            let mut bytes = stream(dice).1;
+            let rng = &mut Rng(seed);
+            let mut bytes = stream(rng).1;
             for _ in 0..20 {
-                let at = dice.below(bytes.len());
-                bytes[at] = dice.below(256) as u8;
+                let at = rng.below(bytes.len());
+                bytes[at] = rng.below(256) as u8;
             }
-            decode(&bytes, dice).is_err()
+            decode(&bytes, rng).is_err()
         };
         assert!((0..1000).filter(is_refused).count() > 50);
-        assert!(decode(&prefix(&Header::default(), LONGEST + 1), &mut Dice(0)).is_err());
+        assert!(decode(&prefix(&Header::default(), LONGEST + 1), &mut Rng(0)).is_err());
     }
 
     #[test]
     fn fuzzed_streams_take_little_memory() {
-        let samples = (0..4).map(|seed| stream(&mut Dice(seed)).1);
-        tutti_fuzz::Fuzzer::new(samples).run(|bytes| decode(bytes, &mut Dice(bytes.len() as u64)).is_ok());
+        let samples = (0..4).map(|seed| stream(&mut Rng(seed)).1);
+        tutti_fuzz::Fuzzer::new(samples).run(|bytes| decode(bytes, &mut Rng(bytes.len() as u64)).is_ok());
     }
 }

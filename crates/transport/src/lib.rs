@@ -9,11 +9,11 @@ mod framing;
 pub mod loopback;
 pub mod memory;
 pub mod ofi;
-mod sentry;
 pub mod sm;
 pub mod tcp;
+mod watcher;
 
-pub use directory::{Card, Directory, Identity, Member, PeerId};
+pub use directory::{Directory, Identity, Member, PeerAddress, PeerId};
 pub use frame::{Header, Payload, Urgency};
 use tutti_params::{Component, Framework, Spec};
 
@@ -107,13 +107,13 @@ pub trait Sink {
         false
     }
 
-    /// Where the rest of a frame whose first part was taken may be written, until [`Sink::landed`].
-    fn landing(&mut self, _from: PeerId, _part: &Part) -> Option<*mut u8> {
+    /// Where the rest of a frame whose first part was taken may be written, until [`Sink::written_in_place`].
+    fn destination(&mut self, _from: PeerId, _part: &Part) -> Option<*mut u8> {
         None
     }
 
-    /// Handles `len` bytes that were written to the [`Sink::landing`] of `part`.
-    fn landed(&mut self, _from: PeerId, _part: &Part, _len: usize) {}
+    /// Handles `len` bytes that were written to the [`Sink::destination`] of `part`.
+    fn written_in_place(&mut self, _from: PeerId, _part: &Part, _len: usize) {}
 
     /// Hears that nothing more will come from `peer`, and that frames for it are dropped. An error ends the job.
     fn lose(&mut self, _peer: PeerId, why: Error) -> Result<()> {
@@ -153,8 +153,8 @@ pub trait Transport: Send {
     /// Sees to it that the rank's doorbell rings when `poll` next has work. One more `poll` follows.
     fn prepare_to_sleep(&mut self) {}
 
-    /// Summons the service thread of peers that are holding this rank up. Returns whether any still is.
-    fn prod(&mut self) -> bool {
+    /// Wakes the progress thread of peers that are holding this rank up. Returns whether any still is.
+    fn wake_peers(&mut self) -> bool {
         false
     }
 

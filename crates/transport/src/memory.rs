@@ -13,9 +13,9 @@ const WINDOW: usize = 8;
 
 /// A small generator, so that a seed fixes the whole schedule.
 #[derive(Clone, Debug)]
-pub struct Dice(pub u64);
+pub struct Rng(pub u64);
 
-impl Dice {
+impl Rng {
     /// A number below `bound`.
     pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
@@ -49,7 +49,7 @@ impl Fabric {
 
     /// The transport of `rank`.
     pub fn endpoint(self: &Arc<Self>, rank: PeerId) -> Endpoint {
-        Endpoint { fabric: Arc::clone(self), me: rank, dice: Dice(self.seed ^ u64::from(rank.0) << 32) }
+        Endpoint { fabric: Arc::clone(self), me: rank, rng: Rng(self.seed ^ u64::from(rank.0) << 32) }
     }
 }
 
@@ -57,7 +57,7 @@ impl Fabric {
 pub struct Endpoint {
     fabric: Arc<Fabric>,
     me: PeerId,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Transport for Endpoint {
@@ -95,10 +95,10 @@ impl Transport for Endpoint {
             return Ok(false);
         }
         let mut senders: Vec<PeerId> = inbox.keys().copied().collect();
-        for _ in 0..=self.dice.below(senders.len()) {
-            let from = senders.swap_remove(self.dice.below(senders.len()));
+        for _ in 0..=self.rng.below(senders.len()) {
+            let from = senders.swap_remove(self.rng.below(senders.len()));
             let queue = inbox.get_mut(&from).expect("a sender is listed once");
-            for (header, payload) in queue.drain(..=self.dice.below(queue.len())) {
+            for (header, payload) in queue.drain(..=self.rng.below(queue.len())) {
                 sink.deliver(from, &header, &payload);
             }
             if queue.is_empty() {

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tutti_mpi_transport::sm::board::Board;
 use tutti_mpi_transport::sm::claim::{Claims, End};
+use tutti_mpi_transport::sm::ready_mask::ReadyMask;
 use tutti_mpi_transport::sm::ring::{Cell, Control, Reader, Writer};
 use tutti_os::doorbell::Doorbell;
 use tutti_os::fence::{Reach, heavy};
@@ -15,7 +15,7 @@ use tutti_os::fence::{Reach, heavy};
 struct Shared {
     control: Control,
     cells: Vec<Cell>,
-    board: Board,
+    ready_mask: ReadyMask,
     reader_bell: Doorbell,
     writer_bell: Doorbell,
 }
@@ -27,7 +27,7 @@ fn ring(cells: usize) -> (Arc<Shared>, Writer, Reader) {
     let shared = Arc::new(Shared {
         control: Control::default(),
         cells: (0..cells).map(|_| Cell::default()).collect(),
-        board: Board::default(),
+        ready_mask: ReadyMask::default(),
         reader_bell: Doorbell::default(),
         writer_bell: Doorbell::default(),
     });
@@ -58,7 +58,7 @@ fn frames_arrive_whole_and_in_order_across_a_wrap() {
                 while !writer.has_room() {
                     loom::thread::yield_now();
                 }
-                let _attended = push(&mut writer, tag);
+                let _polled = push(&mut writer, tag);
             }
         });
         for expected in 1..=3 {
@@ -73,24 +73,24 @@ fn frames_arrive_whole_and_in_order_across_a_wrap() {
 }
 
 #[test]
-fn a_reader_that_stops_attending_and_sleeps_misses_no_frame() {
+fn a_reader_that_stops_polling_and_sleeps_misses_no_frame() {
     model(|| {
         let (shared, mut writer, reader) = ring(2);
-        reader.set_attended(true);
+        reader.set_polled(true);
         let theirs = Arc::clone(&shared);
         let sender = loom::thread::spawn(move || {
             if !push(&mut writer, 7) {
-                theirs.board.announce(0, &theirs.reader_bell);
+                theirs.ready_mask.announce(0, &theirs.reader_bell);
             }
         });
         let ticket = shared.reader_bell.prepare_to_sleep();
-        reader.set_attended(false);
+        reader.set_polled(false);
         assert!(heavy(Reach::Machine));
         if reader.peek().is_none() {
-            if shared.board.is_blank() {
+            if shared.ready_mask.is_clear() {
                 shared.reader_bell.sleep(ticket, Duration::MAX);
             }
-            assert_eq!(shared.board.take().collect::<Vec<_>>(), [0]);
+            assert_eq!(shared.ready_mask.take().collect::<Vec<_>>(), [0]);
         }
         assert_eq!(reader.peek().map(|body| body.tag), Some(7));
         sender.join().unwrap();
@@ -101,7 +101,7 @@ fn a_reader_that_stops_attending_and_sleeps_misses_no_frame() {
 fn a_writer_that_sleeps_on_a_full_ring_is_woken() {
     model(|| {
         let (shared, mut writer, mut reader) = ring(1);
-        let _attended = push(&mut writer, 1);
+        let _polled = push(&mut writer, 1);
         let theirs = Arc::clone(&shared);
         let receiver = loom::thread::spawn(move || {
             assert!(reader.peek().is_some());
@@ -115,18 +115,18 @@ fn a_writer_that_sleeps_on_a_full_ring_is_woken() {
         if !writer.has_room() {
             shared.writer_bell.sleep(ticket, Duration::MAX);
         }
-        let _attended = push(&mut writer, 2);
+        let _polled = push(&mut writer, 2);
         receiver.join().unwrap();
     });
 }
 
 #[test]
-fn a_summons_is_never_lost() {
+fn a_progress_request_is_never_lost() {
     model(|| {
         let bell = Arc::new(Doorbell::default());
         let theirs = Arc::clone(&bell);
-        let peer = loom::thread::spawn(move || theirs.summon());
-        while !bell.await_summons(None) {}
+        let peer = loom::thread::spawn(move || theirs.request_progress());
+        while !bell.await_progress_request(None) {}
         peer.join().unwrap();
     });
 }

@@ -22,7 +22,7 @@ use tutti_evidence::journal::Scope;
 use tutti_evidence::status::Label;
 use tutti_evidence::{CHECK, PROFILE, PULL_INTERVAL, Report};
 use tutti_os::sync::lock;
-use tutti_runtime::{Informant, Reporter};
+use tutti_runtime::{InterfaceHooks, Reporter};
 
 use crate::communicators::Communicator;
 use crate::entry::{Args, Duty, Role};
@@ -38,7 +38,8 @@ use messages::{Awaiting, Messages};
 use profile::Profiler;
 use shape::Shape;
 
-pub(crate) static INFORMANT: Informant = Informant { communicators, begin, flush, before_abort };
+pub(crate) static INTERFACE_HOOKS: InterfaceHooks =
+    InterfaceHooks { communicators, begin, flush, before_abort };
 
 static OBSERVER: Mutex<Option<Observer>> = Mutex::new(None);
 

@@ -17,7 +17,7 @@ use super::Item;
 
 /// What `mpirun` holds open for each rank on its host.
 const DESCRIPTORS_PER_RANK: u64 = 5;
-/// The user's thread, the service thread and the I/O thread.
+/// The user's thread, the progress thread and the I/O thread.
 const THREADS_PER_RANK: u64 = 3;
 /// Fabric drivers pin their own buffers, and each long message.
 const LEAST_LOCKED: u64 = 256 << 20;

@@ -1,7 +1,8 @@
-//! Sending the same data to all ranks of a node, through the sender's bulletin: it is copied in once, and each
-//! reader copies it out with no system call. Nobody waits for a sheet. If none is free, the piece follows as a message.
+//! Sending the same data to all ranks of a node, through the sender's collective area: it is copied in once, and each
+//! reader copies it out with no system call. Nobody waits for a broadcast buffer. If none is free, the piece follows as
+//! a message.
 
-use tutti_transport::sm::bulletin::{SHEET, SHEETS};
+use tutti_transport::sm::coll_area::{BCAST_BUFFER, BCAST_BUFFERS};
 
 use super::blocks::span;
 use super::rounds::write_for_peers;
@@ -10,35 +11,36 @@ use crate::{Buf, Result, error};
 
 /// Anything shorter is as quickly copied for each reader.
 const SHORTEST: usize = 4 << 10;
-/// A notice has the number of the sheet, and then the length of the piece.
+/// A notice has the number of the broadcast buffer, and then the length of the piece.
 const NOTICE: usize = 5;
-/// In place of a sheet's number: the piece follows.
+/// In place of a broadcast buffer's number: the piece follows.
 const FOLLOWS: u8 = u8::MAX;
 
 /// Whether this is the best way to give `len` bytes to all of `team`.
 #[inline(always)]
 pub fn suits(team: &Team<'_>, len: usize) -> bool {
     team.near
-        && (SHORTEST..=SHEETS * SHEET).contains(&len)
+        && (SHORTEST..=BCAST_BUFFERS * BCAST_BUFFER).contains(&len)
         && (3..=4 * team.tuning().flat_limit).contains(&team.size)
 }
 
 fn pieces(buf: &Buf) -> impl Iterator<Item = Buf> {
-    (0..buf.size().div_ceil(SHEET)).map(|number| span(buf, number * SHEET..(number + 1) * SHEET))
+    (0..buf.size().div_ceil(BCAST_BUFFER))
+        .map(|number| span(buf, number * BCAST_BUFFER..(number + 1) * BCAST_BUFFER))
 }
 
 /// Sends `buf` to every other member, each of which must [`receive`] it.
 pub fn send(team: &Team<'_>, batch: &mut Batch<'_>, buf: &Buf) -> Result<()> {
     let readers = (1..team.size).map(|distance| team.peer(team.after(distance)));
-    let bulletin = team.shard().lock().bulletin_for(readers);
+    let coll_area = team.shard().lock().coll_area_for(readers);
     for piece in pieces(buf) {
         let notice = team.call.scratch(NOTICE)?;
-        let posted = bulletin.as_ref().and_then(|bulletin| {
-            let pen = bulletin.pen()?;
-            let number = bulletin.claim(team.size as u32 - 1)?;
-            // SAFETY: the sheet is this rank's to write until it sends the notices, and holds a piece.
-            let sheet = unsafe { Buf::bytes(bulletin.sheet(number)?, piece.size()) };
-            write_for_peers(pen, bulletin.ink, &piece, &sheet);
+        let posted = coll_area.as_ref().and_then(|coll_area| {
+            let store_tuner = coll_area.store_tuner()?;
+            let number = coll_area.claim(team.size as u32 - 1)?;
+            // SAFETY: the broadcast buffer is this rank's to write until it sends the notices, and holds a piece.
+            let bcast_buffer = unsafe { Buf::bytes(coll_area.bcast_buffer(number)?, piece.size()) };
+            write_for_peers(store_tuner, coll_area.store_options, &piece, &bcast_buffer);
             Some(number as u8)
         });
         notice.write(0, &[posted.unwrap_or(FOLLOWS)]);
@@ -76,13 +78,14 @@ pub async fn receive(team: &Team<'_>, buf: &Buf, from: usize) -> Result<()> {
     Ok(())
 }
 
-/// Copies a piece from its sheet. There is none if the notice was really the data of a much shorter operation.
+/// Copies a piece from its broadcast buffer. There is none if the notice was really the data of a much shorter
+/// operation.
 fn read(team: &Team<'_>, piece: &Buf, from: usize, number: usize, len: usize) -> Option<()> {
-    let bulletin = team.shard().lock().bulletin_of(team.peer(from))?;
-    let start = bulletin.sheet(number).filter(|_| len <= SHEET)?;
-    // SAFETY: the bytes lie on the sheet, which its owner leaves alone until every reader has released it.
+    let coll_area = team.shard().lock().coll_area_of(team.peer(from))?;
+    let start = coll_area.bcast_buffer(number).filter(|_| len <= BCAST_BUFFER)?;
+    // SAFETY: the bytes lie in the broadcast buffer, which its owner leaves alone until every reader has released it.
     piece.copy_from(&unsafe { Buf::bytes(start, len) });
-    bulletin.release(number);
+    coll_area.release(number);
     team.require_full(len, piece);
     if len > piece.size() {
         team.call.fail(error!(Truncate, "{len} bytes came, but there is room for only {}", piece.size()));

@@ -1,4 +1,4 @@
-//! Rounds in which all ranks of a node write on their slates and read each other's, with no message.
+//! Rounds in which all ranks of a node write in their collective buffers and read each other's, with no message.
 //!
 //! They serve blocking operations in which every rank waits for every other. A rank that has to wait for long asks the
 //! laggard for a message and receives that, so sleeping, progress and diagnosis are those of any receive.
@@ -9,39 +9,39 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use tutti_transport::sm::bulletin::Mapped;
-use tutti_transport::sm::pen::{Ink, Pen};
-pub use tutti_transport::sm::slate::SIDE;
-use tutti_transport::sm::slate::{MOST_MEMBERS, ROUND_ZERO, Slate, TINY};
+use tutti_transport::sm::coll_area::Mapped;
+pub use tutti_transport::sm::coll_buffer::SIDE;
+use tutti_transport::sm::coll_buffer::{CollBuffer, MOST_MEMBERS, ROUND_ZERO, TINY};
+use tutti_transport::sm::store_tuner::{StoreOptions, StoreTuner};
 
 use super::team::Team;
 use crate::wait::Lag;
 use crate::{Buf, Error, Result, error};
 
-/// A communicator takes slates at this operation, so that one that is hardly used leaves them to others.
+/// A communicator takes collective buffers at this operation, so that one that is hardly used leaves them to others.
 const FIRST_TRY: u32 = 4;
 /// If a rank had none left, they all try again after this many.
 const RETRY: u32 = 1024;
-/// In place of a slate's number.
-const NO_SLATE: u8 = u8::MAX;
-/// With a slate's number: its owner wants every block to stay on its writer's slate.
+/// In place of a collective buffer's number.
+const NO_BUFFER: u8 = u8::MAX;
+/// With a collective buffer's number: its owner wants every block to stay in its writer's collective buffer.
 const STAYS: u8 = 0x40;
 
 /// The kinds of block. In a round, every rank writes the same kinds.
 const FOR_ONE: usize = 0;
 const FOR_ALL: usize = 1;
 
-/// One member's slate.
+/// One member's collective buffer.
 struct Held {
-    /// It borrows from `bulletin`.
-    slate: Slate<'static>,
+    /// It borrows from `coll_area`.
+    coll_buffer: CollBuffer<'static>,
     number: usize,
-    bulletin: Mapped,
+    coll_area: Mapped,
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        self.bulletin.slates.release(self.number, 1);
+        self.coll_area.coll_buffers.release(self.number, 1);
     }
 }
 
@@ -49,20 +49,21 @@ impl Drop for Held {
 #[derive(Default)]
 pub struct Rounds {
     members: OnceLock<Box<[Held]>>,
-    /// The operations that went without slates, and then the last round.
+    /// The operations that went without collective buffers, and then the last round.
     count: AtomicU32,
     /// Whether a round was left unfinished, after which the sides are no longer safe to write.
     abandoned: AtomicBool,
-    /// Whether blocks change places, and for each side, the kinds of block that next lie on their readers' slates.
+    /// Whether blocks change places, and for each side, the kinds of block that next lie in their readers' collective
+    /// buffers.
     turns: AtomicBool,
     turned: [AtomicU8; 2],
     /// The length of the last round on each side. One of the same length finds its blocks where it read the last.
     lens: [AtomicUsize; 2],
     /// For each kind of block.
-    pens: [Pen; 2],
+    store_tuners: [StoreTuner; 2],
 }
 
-/// The slates of a team, for one operation.
+/// The collective buffers of a team, for one operation.
 pub struct Table<'a> {
     pub team: &'a Team<'a>,
     rounds: &'a Rounds,
@@ -70,7 +71,8 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// The team's slates, if it can use them. All members must ask at the same operations, and get the same answer.
+    /// The team's collective buffers, if it can use them. All members must ask at the same operations, and get the same
+    /// answer.
     #[inline(always)]
     pub fn of(team: &'a Team<'a>) -> Option<Self> {
         let rounds = team.rounds()?;
@@ -90,7 +92,7 @@ impl<'a> Table<'a> {
 }
 
 impl Rounds {
-    /// Makes this rank do without its slate, so that no other rank gets through another round either.
+    /// Makes this rank do without its collective buffer, so that no other rank gets through another round either.
     pub fn abandon(&self) {
         self.abandoned.store(true, Relaxed);
     }
@@ -104,10 +106,10 @@ impl Rounds {
             return None;
         }
         let others = || (1..team.size).map(|distance| team.after(distance));
-        let own = team.shard().lock().bulletin_for(others().map(|member| team.peer(member)));
-        let claimed = own.as_ref().and_then(|own| own.slates.claim(team.size as u32));
-        let mut numbers = vec![NO_SLATE; team.size];
-        numbers[team.me] = claimed.map_or(NO_SLATE, |number| number as u8);
+        let own = team.shard().lock().coll_area_for(others().map(|member| team.peer(member)));
+        let claimed = own.as_ref().and_then(|own| own.coll_buffers.claim(team.size as u32));
+        let mut numbers = vec![NO_BUFFER; team.size];
+        numbers[team.me] = claimed.map_or(NO_BUFFER, |number| number as u8);
         if !own.as_ref().is_some_and(Mapped::replies_in_place) {
             numbers[team.me] |= STAYS;
         }
@@ -118,22 +120,23 @@ impl Rounds {
         let heard: usize = others().map(|member| team.receive_now(&all.part(member, 1), member)).sum();
         team.channel().engine().block_on(batch.finish());
 
-        // After a failure others may have come to another conclusion, so the slate is never given back.
+        // After a failure others may have come to another conclusion, so the collective buffer is never given back.
         let (own, claimed) = own.zip(claimed).filter(|_| heard == team.size - 1)?;
-        if numbers.contains(&NO_SLATE) {
-            own.slates.release(claimed, team.size as u32);
+        if numbers.contains(&NO_BUFFER) {
+            own.coll_buffers.release(claimed, team.size as u32);
             return None;
         }
         self.turns.store(numbers.iter().all(|number| number & STAYS == 0), Relaxed);
         numbers.iter_mut().for_each(|number| *number &= !STAYS);
         let mut own = Some(own);
         let hold = |(member, &number): (usize, &u8)| {
-            let bulletin = own.take_if(|_| member == team.me);
-            let bulletin = bulletin.or_else(|| team.shard().lock().bulletin_of(team.peer(member)))?;
-            let slate = bulletin.slates.get(number.into())?;
-            // SAFETY: the slate lies in the mapping that is kept beside it, and is lent out for no longer.
-            let slate = unsafe { std::mem::transmute::<Slate<'_>, Slate<'static>>(slate) };
-            Some(Held { slate, number: number.into(), bulletin })
+            let coll_area = own.take_if(|_| member == team.me);
+            let coll_area = coll_area.or_else(|| team.shard().lock().coll_area_of(team.peer(member)))?;
+            let coll_buffer = coll_area.coll_buffers.get(number.into())?;
+            // SAFETY: the collective buffer lies in the mapping that is kept beside it, and is lent out for no longer.
+            let coll_buffer =
+                unsafe { std::mem::transmute::<CollBuffer<'_>, CollBuffer<'static>>(coll_buffer) };
+            Some(Held { coll_buffer, number: number.into(), coll_area })
         };
         let members = numbers.iter().enumerate().map(hold).collect::<Option<_>>()?;
         self.count.store(ROUND_ZERO, Relaxed);
@@ -152,28 +155,30 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// `len` bytes from `offset` on a member's slate. They are good until this rank's next round is met.
+    /// `len` bytes from `offset` in a member's collective buffer. They are good until this rank's next round is met.
     #[inline(always)]
     fn part(&self, member: usize, offset: usize, len: usize) -> Buf {
         assert!(offset + len <= self.len);
-        let start = self.table.members[member].slate.start(self.number, self.len);
-        // SAFETY: the range lies on the slate, and its one writer writes it only before it posts this round.
+        let start = self.table.members[member].coll_buffer.start(self.number, self.len);
+        // SAFETY: the range lies in the collective buffer, and its one writer writes it only before it posts this
+        // round.
         unsafe { Buf::bytes(start.add(offset), len) }
     }
 
-    /// The first `len` bytes of the block that `from` has for `to` alone, if a slate has a `slot` for each member.
+    /// The first `len` bytes of the block that `from` has for `to` alone, if a collective buffer has a `slot` for each
+    /// member.
     #[inline(always)]
     pub fn between(&self, from: usize, to: usize, slot: usize, len: usize) -> Buf {
-        let (slate, place) = if self.turned >> FOR_ONE & 1 != 0 { (to, from) } else { (from, to) };
-        self.part(slate, place * slot, len)
+        let (coll_buffer, place) = if self.turned >> FOR_ONE & 1 != 0 { (to, from) } else { (from, to) };
+        self.part(coll_buffer, place * slot, len)
     }
 
     /// Likewise, of the block that `from` has for all. The slot is 0 if the round has no other blocks.
     #[inline(always)]
     pub fn common(&self, from: usize, slot: usize, len: usize) -> Buf {
-        let slate =
+        let coll_buffer =
             if self.turned >> FOR_ALL & 1 != 0 && self.table.team.size == 2 { 1 - from } else { from };
-        self.part(slate, slate * slot, len)
+        self.part(coll_buffer, coll_buffer * slot, len)
     }
 
     /// Writes this rank's block for `to`.
@@ -196,10 +201,10 @@ impl Round<'_> {
             (kind == FOR_ONE || team.size == 2)
                 && rounds.lens[self.number as usize % 2].load(Relaxed) == self.len
         };
-        if !Pen::is_for(data.size()) || is_cached() {
+        if !StoreTuner::is_for(data.size()) || is_cached() {
             room.copy_from(data);
         } else {
-            write_for_peers(&rounds.pens[kind], members[team.me].bulletin.ink, data, room);
+            write_for_peers(&rounds.store_tuners[kind], members[team.me].coll_area.store_options, data, room);
         }
     }
 
@@ -208,8 +213,8 @@ impl Round<'_> {
     pub fn meet(&self, length: usize) -> Result<()> {
         let Table { team, members, rounds } = *self.table;
         let engine = team.channel().engine();
-        let cpu = if engine.pace.crowded { tutti_os::cpus::current() } else { 0 };
-        let subscribers = members[team.me].slate.post(self.number, length, cpu);
+        let cpu = if engine.policy.crowded { tutti_os::cpus::current() } else { 0 };
+        let subscribers = members[team.me].coll_buffer.post(self.number, length, cpu);
         if subscribers != 0 {
             self.tell(subscribers);
         }
@@ -218,26 +223,28 @@ impl Round<'_> {
         let mut missing = members;
         let lag = || {
             while let [first, rest @ ..] = missing
-                && (is_own(first) || first.slate.has(self.number))
+                && (is_own(first) || first.coll_buffer.has(self.number))
             {
                 missing = rest;
             }
             let is_here = |held: &Held| {
-                !is_own(held) && held.slate.cpu(self.number) == cpu && !held.slate.has(self.number)
+                !is_own(held)
+                    && held.coll_buffer.cpu(self.number) == cpu
+                    && !held.coll_buffer.has(self.number)
             };
             match missing {
                 [] => None,
-                _ if engine.pace.crowded && missing.iter().any(is_here) => Some(Lag::Here),
+                _ if engine.policy.crowded && missing.iter().any(is_here) => Some(Lag::Here),
                 _ => Some(Lag::Elsewhere),
             }
         };
-        if !engine.linger(lag) {
+        if !engine.wait_briefly(lag) {
             self.await_messages()?;
         }
         // All are done with the other side, and nobody looks at it before posting there.
-        members[team.me].slate.prepare(self.number.wrapping_add(1));
+        members[team.me].coll_buffer.prepare(self.number.wrapping_add(1));
         let others = members.iter().filter(|held| !is_own(held));
-        match others.map(|held| held.slate.length(self.number)).find(|&theirs| theirs != length) {
+        match others.map(|held| held.coll_buffer.length(self.number)).find(|&theirs| theirs != length) {
             Some(theirs) => return Err(mismatch(theirs, length)),
             // Only now is it known that all ranks count this round alike.
             None if self.len > TINY && rounds.turns.load(Relaxed) => {
@@ -262,11 +269,11 @@ impl Round<'_> {
     #[inline(never)]
     fn await_messages(&self) -> Result<()> {
         let Table { team, members, rounds } = *self.table;
-        for (member, Held { slate, .. }) in members.iter().enumerate() {
-            if slate.subscribe(self.number, team.me) {
+        for (member, Held { coll_buffer, .. }) in members.iter().enumerate() {
+            if coll_buffer.subscribe(self.number, team.me) {
                 team.receive_now(&Buf::EMPTY, member);
             }
-            if !slate.has(self.number) {
+            if !coll_buffer.has(self.number) {
                 rounds.abandon();
                 return Err(error!(Other, "rank {member} is in a different collective operation"));
             }
@@ -276,11 +283,11 @@ impl Round<'_> {
 }
 
 /// Copies `data` to `room`, which is in one piece, and which other cores will read.
-pub fn write_for_peers(pen: &Pen, ink: Ink, data: &Buf, room: &Buf) {
+pub fn write_for_peers(store_tuner: &StoreTuner, store_options: StoreOptions, data: &Buf, room: &Buf) {
     let len = data.size().min(room.size());
     match data.address().zip(room.address()) {
         // SAFETY: the makers of the two buffers vouch for the shorter one's length.
-        Some((from, to)) => unsafe { pen.write(ink, from, to, len) },
+        Some((from, to)) => unsafe { store_tuner.write(store_options, from, to, len) },
         None => room.copy_from(data),
     }
 }

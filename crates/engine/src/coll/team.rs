@@ -95,7 +95,7 @@ impl<'a> Team<'a> {
 
     /// Fails if the communicator is revoked or has lost a member, where no message would find that out.
     pub fn require_whole(&self) {
-        let verdict = self.shard().lock().state.troubles.require_whole(self.channel.context());
+        let verdict = self.shard().lock().state.faults.require_whole(self.channel.context());
         verdict.unwrap_or_else(|error| self.call.fail(error));
     }
 

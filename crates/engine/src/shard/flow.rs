@@ -1,16 +1,17 @@
-//! Flow control. A receiver keeps unexpected data up to a budget. Past it, senders only offer their messages, so
+//! Flow control. A receiver keeps unexpected data up to a budget. Past it, senders use rendezvous for all, so
 //! that a blocking send waits for its receive.
 //!
 //! The program may need more buffering than that, so the budget grows when the receiver seems stuck. A thread that
 //! blocks with nothing to do says so after one *patience*. A rank that polls, or has other traffic, may yet be about to
-//! receive. For it the budget first grows after [`BUSY_PATIENCES`] of them in MPI with no message taken off the backlog.
+//! receive. For it the budget first grows after [`BUSY_PATIENCES`] of them in MPI with no message taken off the
+//! backlog.
 
 use std::time::{Duration, Instant};
 
 use tutti_params::Registry;
 use tutti_transport::PeerId;
 
-use super::frames::Note;
+use super::frames::Control;
 use super::{Shard, State};
 use crate::{Scratch, Status, settings};
 
@@ -21,7 +22,7 @@ pub struct Budget {
     limit: usize,
     /// The limit before any growth.
     configured: usize,
-    /// The peers that have been asked for offers.
+    /// The peers that have been asked to use rendezvous.
     throttled: Vec<PeerId>,
     /// This rank is never held back: it could not receive meanwhile.
     me: PeerId,
@@ -70,7 +71,7 @@ impl State {
             && !self.budget.throttled.contains(&from)
         {
             self.budget.throttled.push(from);
-            self.peers.note(from, Note::Throttle { on: true });
+            self.peers.queue_control(from, Control::Throttle { on: true });
         }
     }
 
@@ -88,7 +89,7 @@ impl State {
     fn resume(&mut self) {
         while let Some(peer) = self.budget.throttled.pop() {
             self.budget.last_review = None;
-            self.peers.note(peer, Note::Throttle { on: false });
+            self.peers.queue_control(peer, Control::Throttle { on: false });
         }
     }
 

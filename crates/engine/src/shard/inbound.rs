@@ -7,7 +7,7 @@ use tutti_transport::sm::Pair;
 use tutti_transport::sm::ring::INLINE;
 use tutti_transport::{Header, Payload, PeerId, Sink};
 
-use super::frames::{DATA, MESSAGE, MORE, Note};
+use super::frames::{Control, DATA, MESSAGE, MORE};
 use super::peer::Incoming;
 use super::{Shard, State};
 use crate::matching::Unexpected;
@@ -29,7 +29,7 @@ pub struct Receiving {
     envelope: Envelope,
     len: usize,
     /// The bytes that are not accounted for yet.
-    owed: usize,
+    outstanding: usize,
 }
 
 enum Body {
@@ -37,7 +37,7 @@ enum Body {
     /// As much as has arrived.
     Long(Vec<u8>),
     /// It is still with the sender.
-    Offered {
+    AtSender {
         address: u64,
     },
     /// The sender died before all of it had come.
@@ -135,7 +135,7 @@ impl Sink for State {
     }
 
     fn lose(&mut self, peer: PeerId, why: tutti_transport::Error) -> tutti_transport::Result<()> {
-        self.troubles.doubt(peer, why.0)
+        self.faults.suspect(peer, why.0)
     }
 
     fn part_with(&mut self, peer: PeerId) {
@@ -183,14 +183,18 @@ impl State {
         match header.kind {
             MORE => self.take_more(from, payload),
             DATA => self.fill(header.tag, header.context[0] as usize, payload),
-            kind => self.take_note(from, header, Note::decode(kind, payload).expect("a frame is malformed")),
+            kind => self.handle_control(
+                from,
+                header,
+                Control::decode(kind, payload).expect("a frame is malformed"),
+            ),
         }
     }
 
-    fn take_note(&mut self, from: PeerId, header: &Header, note: Note) {
+    fn handle_control(&mut self, from: PeerId, header: &Header, control: Control) {
         let envelope = Envelope::of(header);
-        match note {
-            Note::Start { len, send } => match self.posted.find(&envelope) {
+        match control {
+            Control::Eager { len, send } => match self.posted.find(&envelope) {
                 Some(id) => {
                     let receive = self.unpost(id);
                     self.accept_eager(from, envelope, len, send, &[], receive);
@@ -201,20 +205,20 @@ impl State {
                     self.peers.at(from).incoming = Incoming::Unexpected(id);
                 }
             },
-            Note::Offer { len, send, address } => match self.posted.find(&envelope) {
+            Control::Rts { len, send, address } => match self.posted.find(&envelope) {
                 Some(id) => {
                     let receive = self.unpost(id);
-                    self.accept_offer(from, envelope, len, send, address, receive);
+                    self.accept_rts(from, envelope, len, send, address, receive);
                 }
                 None => {
-                    _ = self.keep(envelope, Arrival::new(from, header, len, send, Body::Offered { address }))
+                    _ = self.keep(envelope, Arrival::new(from, header, len, send, Body::AtSender { address }))
                 }
             },
-            Note::Clear { send, receive, offset, len } => {
+            Control::Cts { send, receive, offset, len } => {
                 self.stream(from, send, receive, offset..offset + len)
             }
-            Note::Help { send, receive, slot, serial, address, len } => {
-                self.copies.invited(super::direct::Share {
+            Control::ShareCopy { send, receive, slot, serial, address, len } => {
+                self.copies.invited(super::rendezvous::Share {
                     peer: from,
                     send,
                     receive,
@@ -224,12 +228,12 @@ impl State {
                     len,
                 });
             }
-            Note::Pushed { receive, bytes } => self.credit(receive, bytes),
-            Note::Taken { send, bytes } => self.pay(send, bytes),
-            Note::Cancel { send } => self.withdraw(from, send),
-            Note::Cancelled { send } => self.end_send(send, Status::CANCELLED),
-            Note::Throttle { on } => self.set_throttled(from, on),
-            Note::Revoke { context } => _ = self.revoke(context, from),
+            Control::SenderFin { receive, bytes } => self.account_received(receive, bytes),
+            Control::Fin { send, bytes } => self.account_sent(send, bytes),
+            Control::Cancel { send } => self.withdraw(from, send),
+            Control::Cancelled { send } => self.end_send(send, Status::CANCELLED),
+            Control::Throttle { on } => self.set_throttled(from, on),
+            Control::Revoke { context } => _ = self.revoke(context, from),
         }
     }
 
@@ -255,13 +259,13 @@ impl State {
         } else {
             buf.write_uncached(offset, bytes)
         }
-        self.credit(receive, bytes.len());
+        self.account_received(receive, bytes.len());
     }
 
     /// Accounts for part of a receive, and completes it if that was the last.
-    pub(super) fn credit(&mut self, receive: u32, bytes: usize) {
-        self.receives[receive].owed -= bytes;
-        if self.receives[receive].owed == 0 {
+    pub(super) fn account_received(&mut self, receive: u32, bytes: usize) {
+        self.receives[receive].outstanding -= bytes;
+        if self.receives[receive].outstanding == 0 {
             let Receiving { buf, request, envelope, len, .. } = self.receives.remove(receive);
             self.requests.complete(request, outcome(&envelope, len, &buf));
         }
@@ -276,7 +280,7 @@ impl State {
     ) -> u32 {
         self.requests.resume(request);
         self.requests.at(request).activity = Activity::Committed;
-        self.receives.insert(Receiving { buf, request, from, envelope, len, owed: len })
+        self.receives.insert(Receiving { buf, request, from, envelope, len, outstanding: len })
     }
 
     /// Matches an eager message, of which `so_far` has arrived.
@@ -290,7 +294,7 @@ impl State {
         receive: Receive,
     ) {
         if send != NONE {
-            self.peers.note(from, Note::Taken { send, bytes: 1 });
+            self.peers.queue_control(from, Control::Fin { send, bytes: 1 });
         }
         if so_far.len() == len {
             receive.buf.write(0, so_far);
@@ -302,7 +306,7 @@ impl State {
     }
 
     /// Matches a message that is still with its sender.
-    fn accept_offer(
+    fn accept_rts(
         &mut self,
         from: PeerId,
         envelope: Envelope,
@@ -314,8 +318,8 @@ impl State {
         let wanted = len.min(receive.buf.size());
         let receive = self.begin_receiving(from, envelope, len, receive);
         if wanted < len.max(1) {
-            self.peers.note(from, Note::Taken { send, bytes: len.max(1) - wanted });
-            self.credit(receive, len - wanted);
+            self.peers.queue_control(from, Control::Fin { send, bytes: len.max(1) - wanted });
+            self.account_received(receive, len - wanted);
         }
         if wanted > 0 {
             self.copies.matched(from, send, receive, address, wanted);
@@ -337,7 +341,7 @@ impl State {
             let is_whole = match &arrival.body {
                 Body::Short(_) => true,
                 Body::Long(data) => data.len() == arrival.len,
-                Body::Offered { .. } | Body::Lost(_) => false,
+                Body::AtSender { .. } | Body::Lost(_) => false,
             };
             if !is_whole {
                 let cost = arrival.cost();
@@ -354,7 +358,7 @@ impl State {
             self.unexpected.reserve(id);
             let cost = self.unexpected.remove(id).1.cost();
             self.refund(cost);
-            self.peers.note(from, Note::Cancelled { send });
+            self.peers.queue_control(from, Control::Cancelled { send });
         }
     }
 }
@@ -367,7 +371,7 @@ impl Shard {
         if self.state.posted.may_hold(context) || self.state.unexpected.may_hold(context) {
             return None;
         }
-        self.wires.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
+        self.endpoints.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
     }
 
     /// The shortest path of a receive: takes a message with `envelope` that lies whole in the next cell from `from`.
@@ -405,37 +409,39 @@ impl Shard {
 
     /// Whether there is no work but what may come through shared memory.
     fn is_idle(&self) -> bool {
-        self.state.peers.busy.is_empty() && !self.state.copies.has_work() && self.wires.networks.is_empty()
+        self.state.peers.busy.is_empty()
+            && !self.state.copies.has_work()
+            && self.endpoints.networks.is_empty()
     }
 
     /// Whether a receive in `context` could take the next frame from `from`, and nothing has come from anyone.
     pub fn has_only_to_await(&mut self, from: PeerId, context: Context) -> bool {
         self.shortcut(from, context).is_some()
             && self.is_idle()
-            && self.wires.sm.as_ref().is_some_and(|sm| sm.is_quiet())
+            && self.endpoints.sm.as_ref().is_some_and(|sm| sm.is_quiet())
     }
 
     #[inline(never)]
     fn await_frame(&mut self, from: PeerId, spins: u32) -> Option<&mut Pair> {
         let idle = self.is_idle();
-        let sm = self.wires.sm.as_mut().filter(|_| idle)?;
+        let sm = self.endpoints.sm.as_mut().filter(|_| idle)?;
         sm.await_frame(from, spins).then(|| sm.pair(from))?
     }
 
-    /// Starts a receive, for which the caller will wait at once if it is `attentive`.
+    /// Starts a receive, for which the caller will wait at once if it is `will_wait`.
     #[inline(always)]
-    pub fn post(&mut self, pattern: Envelope, receive: Receive, attentive: bool) {
-        if self.state.unexpected.may_hold(pattern.context) && self.state.troubles.any {
-            return self.post_warily(pattern, receive, attentive);
+    pub fn post(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
+        if self.state.unexpected.may_hold(pattern.context) && self.state.faults.any {
+            return self.post_checked(pattern, receive, will_wait);
         }
-        self.post_plainly(pattern, receive, attentive);
+        self.post_unchecked(pattern, receive, will_wait);
     }
 
     #[inline(always)]
-    pub(super) fn post_plainly(&mut self, pattern: Envelope, receive: Receive, attentive: bool) {
+    pub(super) fn post_unchecked(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
         if let Some(id) = self.state.unexpected.find(&pattern) {
             self.state.unexpected.reserve(id);
-            return self.attentively(attentive, |shard| shard.accept(id, receive));
+            return self.with_waiter(will_wait, |shard| shard.accept(id, receive));
         }
         let request = receive.request;
         self.state.copies.expect(&receive.buf, 1);
@@ -457,9 +463,7 @@ impl Shard {
         match &arrival.body {
             Body::Short(data) => self.state.accept_eager(from, envelope, len, send, &data[..len], receive),
             Body::Long(data) => self.state.accept_eager(from, envelope, len, send, data, receive),
-            &Body::Offered { address } => {
-                self.state.accept_offer(from, envelope, len, send, address, receive)
-            }
+            &Body::AtSender { address } => self.state.accept_rts(from, envelope, len, send, address, receive),
             Body::Lost(error) => {
                 let outcome = Outcome { status: status(&envelope, 0), error: Some(error.clone()) };
                 self.state.requests.complete(receive.request, outcome);

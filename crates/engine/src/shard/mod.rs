@@ -1,25 +1,25 @@
 //! A shard: the transports, queues and requests of some of a rank's communicators, under one lock.
 
-mod bulletin;
-mod direct;
+mod coll_area;
+mod endpoints;
+mod faults;
 mod flow;
 mod frames;
 mod inbound;
 mod outbound;
 mod peer;
 mod queues;
-mod trouble;
-mod wires;
+mod rendezvous;
 
 use std::sync::Arc;
 use std::task::Waker;
 
+pub use endpoints::Endpoints;
 pub(crate) use inbound::Receive;
 pub(crate) use outbound::Message;
 pub use queues::{Link, Operation, Queued};
 use tutti_params::Registry;
 use tutti_transport::{Directory, PeerId};
-pub use wires::Wires;
 
 use crate::engine::Fatal;
 use crate::matching::{Posted, Unexpected};
@@ -37,8 +37,8 @@ pub(crate) struct State {
     receives: Slab<inbound::Receiving>,
     peers: peer::Peers,
     budget: flow::Budget,
-    copies: direct::Copies,
-    pub troubles: trouble::Troubles,
+    copies: rendezvous::Copies,
+    pub faults: faults::Faults,
     uncached_from: usize,
     /// The tasks that wait for an unexpected message.
     pub probers: Vec<Waker>,
@@ -46,7 +46,7 @@ pub(crate) struct State {
 
 pub(crate) struct Shard {
     pub state: State,
-    wires: Wires,
+    endpoints: Endpoints,
     directory: Arc<Directory>,
     fatal: Fatal,
 }
@@ -54,7 +54,7 @@ pub(crate) struct Shard {
 impl Shard {
     pub fn new(
         number: usize,
-        wires: Wires,
+        endpoints: Endpoints,
         registry: &Registry,
         directory: Arc<Directory>,
         fatal: Fatal,
@@ -68,12 +68,12 @@ impl Shard {
             receives: Slab::default(),
             peers: peer::Peers::default(),
             budget: flow::Budget::new(registry, directory.me()),
-            copies: direct::Copies::new(),
-            troubles: trouble::Troubles::default(),
+            copies: rendezvous::Copies::new(),
+            faults: faults::Faults::default(),
             uncached_from: registry.get(&crate::settings::UNCACHED_FROM),
             probers: Vec::new(),
         };
-        Self { state, wires, directory, fatal }
+        Self { state, endpoints, directory, fatal }
     }
 
     /// Ends the job if a transport has failed.
@@ -105,17 +105,17 @@ impl Shard {
 
     /// Runs `work` for a thread that will then wait, with a core of its own, until its receives are complete.
     #[inline(always)]
-    pub fn attentively<R>(&mut self, attentive: bool, work: impl FnOnce(&mut Self) -> R) -> R {
-        self.state.copies.attentive = attentive;
+    pub fn with_waiter<R>(&mut self, will_wait: bool, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.state.copies.will_wait = will_wait;
         let result = work(self);
-        self.state.copies.attentive = false;
+        self.state.copies.will_wait = false;
         result
     }
 
     /// As [`Shard::progress`], but leaves to peers the copying that they have been invited to.
     #[inline]
     pub fn exchange(&mut self) -> bool {
-        let polled = self.wires.poll(&mut self.state);
+        let polled = self.endpoints.poll(&mut self.state);
         self.or_fatal(polled) | self.settle()
     }
 
@@ -130,22 +130,22 @@ impl Shard {
 
     /// Sees to it that the doorbell rings when there is work. One more call to `progress` must follow.
     pub fn prepare_to_sleep(&mut self) {
-        self.wires.all().for_each(|(_, transport)| transport.prepare_to_sleep());
+        self.endpoints.all().for_each(|(_, transport)| transport.prepare_to_sleep());
     }
 
     /// Interrupts peers that hold this shard up while they compute. Returns whether any still might.
-    pub fn prod(&mut self) -> bool {
-        self.wires.all().fold(false, |any, (_, transport)| transport.prod() | any)
+    pub fn wake_peers(&mut self) -> bool {
+        self.endpoints.all().fold(false, |any, (_, transport)| transport.wake_peers() | any)
     }
 
-    /// As [`Shard::prod`], for a rank that other peers keep busy.
-    pub fn prod_stalled(&mut self) {
-        self.wires.sm.iter_mut().for_each(|sm| sm.prod_stalled());
+    /// As [`Shard::wake_peers`], for a rank that other peers keep busy.
+    pub fn wake_stalled_peers(&mut self) {
+        self.endpoints.sm.iter_mut().for_each(|sm| sm.wake_stalled_peers());
     }
 
     /// Ends the job if a peer that is not known to be dead has been out of reach for too long.
-    pub fn review_doubts(&self) {
-        self.or_fatal(self.state.troubles.review_doubts());
+    pub fn check_suspects(&self) {
+        self.or_fatal(self.state.faults.check_suspects());
     }
 
     /// Whether no peer needs anything more from this shard for the messages that it has sent or matched.
@@ -155,13 +155,13 @@ impl Shard {
 
     /// Starts to tell the peers that `is_left` picks that this process may exit.
     pub fn begin_leaving(&mut self, is_left: &dyn Fn(PeerId) -> bool) {
-        self.state.troubles.drop_doubts(is_left);
-        self.wires.all().for_each(|(_, transport)| transport.begin_leaving(is_left));
+        self.state.faults.clear_suspects(is_left);
+        self.endpoints.all().for_each(|(_, transport)| transport.begin_leaving(is_left));
     }
 
     /// Whether they will hear of it even if it exits now.
     pub fn has_left(&mut self) -> bool {
-        self.wires.all().fold(true, |all, (_, transport)| transport.has_left() & all)
+        self.endpoints.all().fold(true, |all, (_, transport)| transport.has_left() & all)
     }
 
     /// Cancels the operation of a request, if it is not too late.
@@ -183,7 +183,7 @@ impl Shard {
     }
 
     fn poll_loopback(&mut self) -> bool {
-        let loopback = self.wires.all().find(|(_, transport)| transport.name() == "self");
+        let loopback = self.endpoints.all().find(|(_, transport)| transport.name() == "self");
         let polled = loopback.map_or(Ok(false), |(_, transport)| transport.poll(&mut self.state));
         self.or_fatal(polled)
     }
@@ -195,7 +195,7 @@ impl Shard {
         total.unexpected_bytes += self.state.budget.used();
         total.sends += self.state.sends.len();
         total.requests += self.state.requests.len();
-        for (route, transport) in self.wires.all() {
+        for (route, transport) in self.endpoints.all() {
             let peers =
                 self.state.peers.iter().filter(|(_, peer)| peer.way.is_some_and(|way| way.0 == route));
             total.sent.extend(peers.map(|(id, peer)| (id, transport.name(), peer.sent)));

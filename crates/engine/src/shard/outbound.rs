@@ -2,11 +2,11 @@
 
 use tutti_transport::{Header, Limits, Payload, PeerId, Urgency};
 
-use super::direct::LONG;
-use super::frames::{DATA, MESSAGE, MORE, Note};
-use super::peer::{Stream, Turn};
-use super::trouble::NOWHERE;
-use super::wires::Route;
+use super::endpoints::Route;
+use super::faults::NO_ROUTE;
+use super::frames::{Control, DATA, MESSAGE, MORE};
+use super::peer::{SendStep, Stream};
+use super::rendezvous::LONG;
 use super::{Shard, State};
 use crate::request::Activity;
 use crate::slab::NONE;
@@ -42,13 +42,13 @@ pub struct Send {
     pub message: Message,
     pub buf: Buf,
     /// What is not accounted for yet: the bytes, and 1 for an answer where no byte depends on one.
-    pub owed: usize,
+    pub outstanding: usize,
     /// Nobody waits for it any more once it has a `copy`.
     pub request: Option<RequestId>,
     pub copy: Option<Scratch>,
-    /// Whether it was offered only because the receiver's budget was spent.
+    /// Whether it went by rendezvous only because the receiver's budget was spent.
     pub held_back: bool,
-    /// Where its first turn was queued: see [`Peer::turns_taken`](super::peer::Peer::turns_taken).
+    /// Where its first step was queued: see [`Peer::steps_taken`](super::peer::Peer::steps_taken).
     place: u32,
 }
 
@@ -61,24 +61,24 @@ fn piece(len: usize, limits: &Limits) -> usize {
 
 impl State {
     /// Accounts for part of a send, and completes it if that was the last.
-    pub(super) fn pay(&mut self, send: u32, amount: usize) {
-        self.sends[send].owed -= amount;
-        if self.sends[send].owed == 0 {
+    pub(super) fn account_sent(&mut self, send: u32, amount: usize) {
+        self.sends[send].outstanding -= amount;
+        if self.sends[send].outstanding == 0 {
             self.end_send(send, Status::EMPTY);
         }
     }
 
     pub(super) fn end_send(&mut self, send: u32, status: Status) {
         let Send { request: Some(request), message, .. } = self.sends.remove(send) else { return };
-        let verdict = if status.cancelled { self.troubles.judge_send(&message) } else { Ok(()) };
+        let verdict = if status.cancelled { self.faults.check_send(&message) } else { Ok(()) };
         self.requests.complete(request, verdict.map(|()| status).into());
     }
 
     /// Ends the sends to a peer that has died with `error`, and drops whatever else is or will be queued for it.
     pub(super) fn abandon_sends(&mut self, to: PeerId, error: &Error) {
         let peer = self.peers.at(to);
-        (peer.way, peer.troubled) = (Some(NOWHERE), true);
-        (peer.notes, peer.turns, peer.streams) = Default::default();
+        (peer.way, peer.has_faults) = (Some(NO_ROUTE), true);
+        (peer.controls, peer.steps, peer.streams) = Default::default();
         peer.update_direct();
         let doomed: Vec<_> =
             self.sends.iter().filter(|(_, send)| send.message.to == to).map(|it| it.0).collect();
@@ -92,18 +92,18 @@ impl State {
         let (to, peer) = (*to, self.peers.at(*to));
         *held_back = false;
         request.inspect(|&request| self.requests.at(request).activity = Activity::Committed);
-        let turn = peer.turns.get_mut(place.wrapping_sub(peer.turns_taken) as usize);
-        match turn.filter(|turn| **turn == Turn::Begin(send)) {
-            Some(turn) => {
-                *turn = Turn::Skip;
-                while peer.turns.pop_back_if(|turn| *turn == Turn::Skip).is_some() {}
+        let step = peer.steps.get_mut(place.wrapping_sub(peer.steps_taken) as usize);
+        match step.filter(|step| **step == SendStep::Begin(send)) {
+            Some(step) => {
+                *step = SendStep::Skip;
+                while peer.steps.pop_back_if(|step| *step == SendStep::Skip).is_some() {}
                 self.end_send(send, Status::CANCELLED);
             }
-            None => self.peers.turn(to, Turn::Cancel(send)),
+            None => self.peers.queue_step(to, SendStep::Cancel(send)),
         }
     }
 
-    /// Queues a range that the receiver has cleared.
+    /// Queues the range that a CTS asks for.
     pub(super) fn stream(&mut self, to: PeerId, send: u32, receive: u32, range: std::ops::Range<usize>) {
         self.peers.queue_for(to).streams.push_back(Stream { send, receive, range });
     }
@@ -114,7 +114,7 @@ impl Shard {
     #[inline(always)]
     pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
         let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
-        let pair = self.wires.sm.as_mut()?.pair(to)?;
+        let pair = self.endpoints.sm.as_mut()?.pair(to)?;
         // SAFETY: the buffer's maker vouches for its bytes.
         unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), buf.address()?, buf.size()) }
             .then_some(())?;
@@ -128,15 +128,15 @@ impl Shard {
         let (route, limits) = self.way(message.to);
         let (peer, len) = (self.state.peers.at(message.to), buf.size());
         if message.synchronous
-            || (peer.wary && (peer.throttled || self.state.troubles.judge_send(message).is_err()))
-            || !peer.turns.is_empty()
+            || (peer.needs_checks && (peer.throttled || self.state.faults.check_send(message).is_err()))
+            || !peer.steps.is_empty()
             || len > limits.piece.min(limits.eager)
         {
             return false;
         }
         let (header, urgency) = (message.header(), message.urgency(Urgency::Never));
         let sent = buf.with_payload(0, len, |payload| {
-            self.wires.send(route, message.to, &header, payload.with(urgency), || peer.frames_sent += 1)
+            self.endpoints.send(route, message.to, &header, payload.with(urgency), || peer.frames_sent += 1)
         });
         if let Ok(true) = sent {
             peer.sent.add(len);
@@ -147,23 +147,23 @@ impl Shard {
     /// Whether a frame for `to` has left. If the peer is lost, that ends the job, or else the frame is dropped.
     #[inline]
     fn is_taken(&mut self, to: PeerId, sent: tutti_transport::Result<bool>) -> bool {
-        let sent = sent.or_else(|why| self.state.troubles.doubt(to, why.0).map(|()| true));
+        let sent = sent.or_else(|why| self.state.faults.suspect(to, why.0).map(|()| true));
         self.or_fatal(sent)
     }
 
     /// Queues a message behind those before it, and sends as much as there is room for.
     pub fn send_queued(&mut self, request: RequestId, message: Message, buf: Buf) {
-        if self.state.troubles.any
-            && let Err(error) = self.state.troubles.judge_send(&message)
+        if self.state.faults.any
+            && let Err(error) = self.state.faults.check_send(&message)
         {
             return self.state.requests.complete(request, Err(error).into());
         }
         let peer = self.state.peers.at(message.to);
         peer.sent.add(buf.size());
-        let place = peer.turns_taken.wrapping_add(peer.turns.len() as u32);
+        let place = peer.steps_taken.wrapping_add(peer.steps.len() as u32);
         let send = Send {
             message,
-            owed: buf.size(),
+            outstanding: buf.size(),
             buf,
             request: Some(request),
             copy: None,
@@ -172,7 +172,7 @@ impl Shard {
         };
         let send = self.state.sends.insert(send);
         self.state.requests.at(request).activity = Activity::Sending(send);
-        self.state.peers.turn(message.to, Turn::Begin(send));
+        self.state.peers.queue_step(message.to, SendStep::Begin(send));
         self.flush_peer(message.to);
     }
 
@@ -184,16 +184,16 @@ impl Shard {
 
     #[cold]
     fn connect(&mut self, id: PeerId) -> (Route, Limits) {
-        let way = self.wires.connect(id).unwrap_or_else(|reasons| {
-            let doubt = self
+        let way = self.endpoints.connect(id).unwrap_or_else(|reasons| {
+            let suspect = self
                 .state
-                .troubles
-                .doubt(id, format!("cannot reach {}: {reasons}", self.directory.describe(id)));
-            self.or_fatal(doubt);
-            NOWHERE
+                .faults
+                .suspect(id, format!("cannot reach {}: {reasons}", self.directory.describe(id)));
+            self.or_fatal(suspect);
+            NO_ROUTE
         });
         let peer = self.state.peers.at(id);
-        (peer.way, peer.troubled) = (Some(way), self.state.troubles.any);
+        (peer.way, peer.has_faults) = (Some(way), self.state.faults.any);
         peer.update_direct();
         way
     }
@@ -216,20 +216,20 @@ impl Shard {
     fn flush_peer(&mut self, id: PeerId) -> bool {
         let (route, limits) = self.way(id);
         let mut any = false;
-        while let Some(&note) = self.state.peers.at(id).notes.front()
-            && self.send_note(route, id, Header::default(), note, note.urgency())
+        while let Some(&control) = self.state.peers.at(id).controls.front()
+            && self.send_control(route, id, Header::default(), control, control.urgency())
         {
-            self.state.peers.at(id).notes.pop_front();
+            self.state.peers.at(id).controls.pop_front();
             any = true;
         }
-        while let Some(&turn) = self.state.peers.at(id).turns.front()
-            && let Some(next) = self.take_turn(route, &limits, turn, id)
+        while let Some(&step) = self.state.peers.at(id).steps.front()
+            && let Some(next) = self.take_step(route, &limits, step, id)
         {
             let peer = self.state.peers.at(id);
-            peer.turns.pop_front();
+            peer.steps.pop_front();
             match next {
-                Some(next) => peer.turns.push_front(next),
-                None => peer.turns_taken = peer.turns_taken.wrapping_add(1),
+                Some(next) => peer.steps.push_front(next),
+                None => peer.steps_taken = peer.steps_taken.wrapping_add(1),
             }
             any = true;
         }
@@ -238,15 +238,22 @@ impl Shard {
         }
         let peer = self.state.peers.at(id);
         peer.update_direct();
-        if let (Route::Sm, Some(sm)) = (route, &mut self.wires.sm) {
+        if let (Route::Sm, Some(sm)) = (route, &mut self.endpoints.sm) {
             sm.set_blocked(id, !peer.is_idle());
         }
         any
     }
 
-    fn send_note(&mut self, route: Route, to: PeerId, header: Header, note: Note, urgency: Urgency) -> bool {
-        let (kind, words) = note.encode();
-        let sent = self.wires.send(
+    fn send_control(
+        &mut self,
+        route: Route,
+        to: PeerId,
+        header: Header,
+        control: Control,
+        urgency: Urgency,
+    ) -> bool {
+        let (kind, words) = control.encode();
+        let sent = self.endpoints.send(
             route,
             to,
             &Header { kind, ..header },
@@ -262,21 +269,27 @@ impl Shard {
         let urgency = message.urgency(Urgency::Never);
         let sent = buf.with_payload(offset, len, |payload| {
             let count = || self.state.peers.at(message.to).frames_sent += 1;
-            self.wires.send(route, message.to, header, payload.with(urgency), count)
+            self.endpoints.send(route, message.to, header, payload.with(urgency), count)
         });
         let sent = self.is_taken(self.state.sends[send].message.to, sent);
         if sent {
-            self.state.pay(send, len);
+            self.state.account_sent(send, len);
         }
         sent
     }
 
-    /// Sends the frame that `turn` calls for, if there is room, and gives the turn that follows from it.
-    fn take_turn(&mut self, route: Route, limits: &Limits, turn: Turn, to: PeerId) -> Option<Option<Turn>> {
-        match turn {
-            Turn::Skip => Some(None),
-            Turn::Begin(send) => self.begin(route, limits, send),
-            Turn::Continue(send, offset) => {
+    /// Sends the frame that `step` calls for, if there is room, and gives the step that follows from it.
+    fn take_step(
+        &mut self,
+        route: Route,
+        limits: &Limits,
+        step: SendStep,
+        to: PeerId,
+    ) -> Option<Option<SendStep>> {
+        match step {
+            SendStep::Skip => Some(None),
+            SendStep::Begin(send) => self.begin(route, limits, send),
+            SendStep::Continue(send, offset) => {
                 let total = self.state.sends[send].buf.size();
                 let end = total.min(offset + piece(total, limits));
                 let sent = self.send_range(
@@ -286,41 +299,41 @@ impl Shard {
                     offset,
                     end - offset,
                 );
-                sent.then_some((end < total).then_some(Turn::Continue(send, end)))
+                sent.then_some((end < total).then_some(SendStep::Continue(send, end)))
             }
-            Turn::Cancel(send) => self
-                .send_note(route, to, Header::default(), Note::Cancel { send }, Urgency::Always)
+            SendStep::Cancel(send) => self
+                .send_control(route, to, Header::default(), Control::Cancel { send }, Urgency::Always)
                 .then_some(None),
         }
     }
 
-    fn begin(&mut self, route: Route, limits: &Limits, send: u32) -> Option<Option<Turn>> {
+    fn begin(&mut self, route: Route, limits: &Limits, send: u32) -> Option<Option<SendStep>> {
         let Send { message, ref buf, .. } = self.state.sends[send];
         let (len, header, address) = (buf.size(), message.header(), buf.address());
         let (short, throttled) = (len <= limits.eager, self.state.peers.at(message.to).throttled);
         if short && !throttled && !message.synchronous && len <= limits.piece {
             return self.send_range(route, send, &header, 0, len).then_some(None);
         }
-        let (note, owed, next) = if short && !throttled {
-            let start = Note::Start { len, send: if message.synchronous { send } else { NONE } };
-            (start, len + usize::from(message.synchronous), (len > 0).then_some(Turn::Continue(send, 0)))
+        let (control, outstanding, next) = if short && !throttled {
+            let start = Control::Eager { len, send: if message.synchronous { send } else { NONE } };
+            (start, len + usize::from(message.synchronous), (len > 0).then_some(SendStep::Continue(send, 0)))
         } else {
             // A message that is held back may be moved later, so its address is not given out.
             let address =
                 address.filter(|_| route == Route::Sm && !short).map_or(0, |address| address as u64);
-            (Note::Offer { len, send, address }, len.max(1), None)
+            (Control::Rts { len, send, address }, len.max(1), None)
         };
         // The receiver does not say whether it expects a message as short as this.
-        let is_short_offer = matches!(note, Note::Offer { .. }) && len <= LONG;
-        let urgency = message.urgency(if is_short_offer { Urgency::Always } else { note.urgency() });
-        self.send_note(route, message.to, header, note, urgency).then(|| {
+        let is_short_rts = matches!(control, Control::Rts { .. }) && len <= LONG;
+        let urgency = message.urgency(if is_short_rts { Urgency::Always } else { control.urgency() });
+        self.send_control(route, message.to, header, control, urgency).then(|| {
             let send = &mut self.state.sends[send];
-            (send.owed, send.held_back) = (owed, short && throttled && !message.synchronous);
+            (send.outstanding, send.held_back) = (outstanding, short && throttled && !message.synchronous);
             next
         })
     }
 
-    /// Sends the next frame of cleared data, if there is any, and room for it.
+    /// Sends the next frame of the data that a CTS asked for, if there is any, and room for it.
     fn send_data(&mut self, route: Route, limits: &Limits, to: PeerId) -> bool {
         let Some(Stream { send, receive, range }) = self.state.peers.at(to).streams.front() else {
             return false;

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use tutti_transport::{Limits, PeerId};
 
-use super::frames::Note;
-use super::wires::Route;
+use super::endpoints::Route;
+use super::frames::Control;
 use crate::Traffic;
 
 /// The next thing to do for a send, in the order in which messages must go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum SendStep {
     /// Choose its protocol, and send the first frame.
     Begin(u32),
     /// Send its eager data from this offset.
@@ -21,7 +21,7 @@ pub enum Turn {
     Skip,
 }
 
-/// A range of a long message that the receiver has cleared.
+/// A range of a long message that a CTS has asked for.
 pub struct Stream {
     pub send: u32,
     pub receive: u32,
@@ -44,22 +44,22 @@ pub enum Incoming {
 pub struct Peer {
     /// Whether a short message may go straight into the shared-memory ring.
     pub direct: bool,
-    /// Whether the peer has asked for offers instead of data.
+    /// Whether the peer has asked that every message go by rendezvous.
     pub throttled: bool,
-    /// Whether it is throttled, or there has been trouble, so that a send needs a closer look.
-    pub wary: bool,
+    /// Whether it is throttled, or there has been a fault, so that a send needs a closer look.
+    pub needs_checks: bool,
     /// Whether anything in the shard has failed or been revoked.
-    pub troubled: bool,
+    pub has_faults: bool,
     /// Whether it is in the list of peers with something queued.
     pub listed: bool,
     pub sent: Traffic,
     pub way: Option<(Route, Limits)>,
     pub incoming: Incoming,
     /// Replies go first, so that they never wait behind data.
-    pub notes: VecDeque<Note>,
-    pub turns: VecDeque<Turn>,
-    /// How many have left the front of `turns`, modulo 2^32. A turn's index plus this stays the same while it waits.
-    pub turns_taken: u32,
+    pub controls: VecDeque<Control>,
+    pub steps: VecDeque<SendStep>,
+    /// How many have left the front of `steps`, modulo 2^32. A step's index plus this stays the same while it waits.
+    pub steps_taken: u32,
     pub streams: VecDeque<Stream>,
     /// Whole frames through networks. Where both sides' counts agree, none is in flight.
     pub frames_sent: u64,
@@ -68,12 +68,12 @@ pub struct Peer {
 
 impl Peer {
     pub fn update_direct(&mut self) {
-        self.wary = self.throttled || self.troubled;
-        self.direct = matches!(self.way, Some((Route::Sm, _))) && !self.wary && self.turns.is_empty();
+        self.needs_checks = self.throttled || self.has_faults;
+        self.direct = matches!(self.way, Some((Route::Sm, _))) && !self.needs_checks && self.steps.is_empty();
     }
 
     pub fn is_idle(&self) -> bool {
-        self.notes.is_empty() && self.turns.is_empty() && self.streams.is_empty()
+        self.controls.is_empty() && self.steps.is_empty() && self.streams.is_empty()
     }
 }
 
@@ -120,19 +120,19 @@ impl Peers {
         self.at(id)
     }
 
-    pub fn note(&mut self, id: PeerId, note: Note) {
-        self.queue_for(id).notes.push_back(note);
+    pub fn queue_control(&mut self, id: PeerId, control: Control) {
+        self.queue_for(id).controls.push_back(control);
     }
 
-    pub fn turn(&mut self, id: PeerId, turn: Turn) {
+    pub fn queue_step(&mut self, id: PeerId, step: SendStep) {
         let peer = self.queue_for(id);
-        peer.turns.push_back(turn);
+        peer.steps.push_back(step);
         peer.direct = false;
     }
 
-    pub fn make_wary(&mut self) {
+    pub fn disable_short_paths(&mut self) {
         for peer in self.table.iter_mut().flatten() {
-            peer.troubled = true;
+            peer.has_faults = true;
             peer.update_direct();
         }
     }

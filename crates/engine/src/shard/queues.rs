@@ -3,7 +3,7 @@
 use tutti_transport::PeerId;
 
 use super::State;
-use crate::{Envelope, Ferment, Mode, RequestId};
+use crate::{Backlog, Envelope, Mode, RequestId};
 
 /// Which queue an [`Operation`] is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,19 +58,19 @@ impl State {
         receives.chain(sends).chain(arrivals)
     }
 
-    pub fn add_to(&self, ferment: &mut Ferment) {
-        ferment.busy |= self.troubles.has_doubts()
+    pub fn add_to(&self, backlog: &mut Backlog) {
+        backlog.busy |= self.faults.has_suspects()
             || self.receives.len() > 0
             || self.copies.has_work()
             || self.budget.will_grow();
-        ferment.messages =
-            self.peers.iter().fold(ferment.messages, |sum, (_, it)| sum.wrapping_add(it.sent.messages));
+        backlog.messages =
+            self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.sent.messages));
         let links = self.peers.iter().map(|(peer, it)| Link {
             peer,
             sent: it.frames_sent,
             received: it.frames_received,
             queued: !it.is_idle(),
         });
-        ferment.links.extend(links.filter(|link| link.queued || link.sent + link.received > 0));
+        backlog.links.extend(links.filter(|link| link.queued || link.sent + link.received > 0));
     }
 }

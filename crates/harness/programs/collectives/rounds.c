@@ -1,4 +1,4 @@
-/* Blocking collectives that are repeated go through the ranks' slates. They give what the first call gave, which went
+/* Blocking collectives that are repeated go through the ranks' collective buffers. They give what the first call gave, which went
  * by messages, whoever is late and however many communicators there are. */
 #include <unistd.h>
 

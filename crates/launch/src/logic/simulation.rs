@@ -15,9 +15,9 @@ use super::*;
 use crate::system::handshake::{Challenge, Knock, Ticket};
 
 /// A xorshift generator.
-struct Dice(u64);
+struct Rng(u64);
 
-impl Dice {
+impl Rng {
     fn below(&mut self, limit: usize) -> usize {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 7;
@@ -52,7 +52,7 @@ struct World {
     tree: Tree,
     nodes: Vec<Node>,
     per_node: u32,
-    dice: Dice,
+    rng: Rng,
     /// The frames on their way from one node to another.
     in_flight: BTreeMap<(u32, u32), VecDeque<Vec<u8>>>,
     /// Every frame that was sent, with its link.
@@ -114,7 +114,7 @@ impl World {
             tree: config.tree(),
             nodes: (0..nodes).map(|index| Node::new(index, &config)).collect(),
             per_node,
-            dice: Dice(0x9e37_79b9 + u64::from(nodes)),
+            rng: Rng(0x9e37_79b9 + u64::from(nodes)),
             in_flight: BTreeMap::new(),
             traffic: Vec::new(),
             replies: BTreeMap::new(),
@@ -200,7 +200,7 @@ impl World {
     fn settle(&mut self) {
         (0..self.tree.size).for_each(|index| self.work(index));
         while !self.in_flight.is_empty() {
-            let from = self.dice.below(self.nodes.len()) as u32;
+            let from = self.rng.below(self.nodes.len()) as u32;
             let (&link, _) =
                 self.in_flight.range((from, 0)..).next().or(self.in_flight.first_key_value()).unwrap();
             let queue = self.in_flight.get_mut(&link).unwrap();

@@ -69,7 +69,7 @@ struct Outbox {
 /// One rank's end of one-sided messages among a group. It is both an origin and a target.
 pub struct Remote {
     shared: Arc<Shared>,
-    /// Held while a batch is sent, so that batches keep their order. The service thread never takes it.
+    /// Held while a batch is sent, so that batches keep their order. The progress thread never takes it.
     outbox: Mutex<Outbox>,
     server: RequestId,
 }

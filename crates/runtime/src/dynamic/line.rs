@@ -9,7 +9,7 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
-use tutti_engine::{Class, Engine, Error, Parley, Result};
+use tutti_engine::{Class, Engine, Error, LeaderLink, Result};
 use tutti_os::secret::{Proof, Secret};
 use tutti_pmi::native::wire::FRAME_LIMIT;
 
@@ -93,7 +93,7 @@ impl Line {
     }
 }
 
-impl Parley for Line {
+impl LeaderLink for Line {
     async fn swap(&self, ours: &[u8]) -> Result<Vec<u8>> {
         let (stream, ours) = (Arc::clone(&self.stream), ours.to_vec());
         let theirs = aside(&self.engine, move || stream.swap(&ours)).await?;

@@ -1,17 +1,17 @@
 //! Dynamic processes. Spawning, ports and joining each give two leaders a `line`, over which their groups meet as in
-//! `MPI_Intercomm_create` and swap `cards`.
+//! `MPI_Intercomm_create` and exchange `addresses`.
 
-mod cards;
-mod door;
+mod addresses;
 mod line;
 mod name;
+mod open_port;
 mod ports;
 mod spawn;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use cards::Cards;
+pub(crate) use addresses::AddressBook;
 pub(crate) use ports::Ports;
 use tutti_engine::{Comm, Engine, Rank, Result, Signal, error};
 use tutti_params::{Setting, Spec};
@@ -33,7 +33,7 @@ pub(crate) static SETTINGS: &[&Spec] = &[TIMEOUT.spec()];
 /// Runs `work`, which blocks, on a thread of its own, so that this one can go on serving its peers.
 async fn aside<T: Send + 'static>(engine: &Engine, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let result = Arc::new(Signal::new(engine, None));
-    let (slot, _prospect) = (Arc::clone(&result), engine.prospect());
+    let (slot, _busy) = (Arc::clone(&result), engine.suppress_deadlock_verdict());
     let thread = tutti_os::thread::spawn_quiet("tutti-meet", move || {
         let value = work();
         slot.update(|slot| *slot = Some(value));
@@ -50,8 +50,8 @@ fn meet(comm: &Comm, root: Rank, open: impl FnOnce() -> Result<Line>) -> Result<
     comm.require_intra()?;
     comm.group().member(root).map_err(|error| error!(Root, "root: {}", error.cause()))?;
     let line = (comm.rank() == root).then(open);
-    let parley = || line.expect("only the root is asked for its line");
-    comm.engine().block_on(comm.intercomm_create(root, parley))
+    let leader_link = || line.expect("only the root is asked for its line");
+    comm.engine().block_on(comm.intercomm_create(root, leader_link))
 }
 
 impl Instance {

@@ -8,7 +8,7 @@ use std::os::unix::net;
 
 use tutti_os::secret::{Secret, from_hex, to_hex};
 
-use super::cards::{PLACE, Place};
+use super::addresses::{PLACE, Place};
 
 /// The smallest `MPI_MAX_PORT_NAME` of any ABI, less the terminator.
 const LONGEST: usize = 255;

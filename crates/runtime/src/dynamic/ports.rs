@@ -8,14 +8,14 @@ use tutti_engine::{Class, Comm, Error, Rank, Result, error};
 use tutti_os::sync::lock;
 use tutti_transport::BTL;
 
-use super::door::{self, Door, Queue};
 use super::line::Line;
 use super::name::PortName;
+use super::open_port::{self, OpenPort, Queue};
 use super::{aside, meet};
 use crate::Instance;
 
 /// The ports that this process has open, by id.
-pub(crate) type Ports = Mutex<HashMap<[u8; 16], Door>>;
+pub(crate) type Ports = Mutex<HashMap<[u8; 16], OpenPort>>;
 
 /// The name is not shown: with a slip in it, it may still hold a secret.
 fn parse(text: &str) -> Result<PortName> {
@@ -31,9 +31,9 @@ fn deadline(limit: Option<Duration>) -> Option<Instant> {
 }
 
 impl Instance {
-    pub(super) fn open_door(&self, afar: bool) -> Result<Door> {
-        let door = Door::open(self.engine(), self.reactor(), afar);
-        door.map_err(|cause| error!(Other, "cannot open a port: {cause}"))
+    pub(super) fn listen_at_port(&self, afar: bool) -> Result<OpenPort> {
+        let open_port = OpenPort::open(self.engine(), self.reactor(), afar);
+        open_port.map_err(|cause| error!(Other, "cannot open a port: {cause}"))
     }
 
     /// Waits for a caller. Gives `None` after `limit`.
@@ -63,7 +63,7 @@ impl Instance {
 
     pub(super) fn make_call(&self, name: PortName, limit: Option<Duration>) -> Result<Line> {
         let (engine, deadline) = (self.engine(), deadline(limit));
-        let answer = engine.block_on(aside(engine, move || door::call(&name, deadline)))?;
+        let answer = engine.block_on(aside(engine, move || open_port::call(&name, deadline)))?;
         let (socket, keys) = answer.map_err(|cause| error!(Port, "cannot connect to the port: {cause}"))?;
         Ok(Line::new(engine, socket, keys, Class::Port))
     }
@@ -72,12 +72,12 @@ impl Instance {
     pub fn open_port(&self) -> Result<String> {
         let afar = self.engine().registry().select(&BTL).is_ok_and(|chosen| chosen.contains("tcp"));
         // A host with no network can still serve its own processes.
-        let door = self.open_door(afar).or_else(|error| {
+        let open_port = self.listen_at_port(afar).or_else(|error| {
             self.job().notice(&format!("tutti: only this host can connect: {}", error.cause()));
-            self.open_door(false)
+            self.listen_at_port(false)
         })?;
-        let name = door.name.to_string();
-        lock(&self.ports).insert(door.name.id(), door);
+        let name = open_port.name.to_string();
+        lock(&self.ports).insert(open_port.name.id(), open_port);
         Ok(name)
     }
 
@@ -95,7 +95,8 @@ impl Instance {
     ) -> Result<Arc<Comm>> {
         meet(comm, root, || {
             let (name, limit) = port()?;
-            let queue = lock(&self.ports).get(&parse(&name)?.id()).map(|door| Arc::clone(&door.queue));
+            let queue =
+                lock(&self.ports).get(&parse(&name)?.id()).map(|open_port| Arc::clone(&open_port.queue));
             let line = self.take_call(&*queue.ok_or_else(not_open)?, limit, Class::Port)?;
             line.ok_or_else(|| error!(Port, "nobody connected within the time of the info key `timeout`"))
         })

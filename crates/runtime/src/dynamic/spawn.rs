@@ -55,7 +55,7 @@ impl Instance {
         if programs.iter().all(|program| program.count == 0) {
             return Err(error!(Arg, "maxprocs is 0, so there is nothing to start"));
         }
-        let (engine, job, local) = (self.engine(), Arc::clone(self.job()), self.open_door(false)?);
+        let (engine, job, local) = (self.engine(), Arc::clone(self.job()), self.listen_at_port(false)?);
         let mut invitation = Vec::new();
         Invitation { node: job.spawner_node(), port: local.name.to_string() }.put(&mut invitation);
         let spawned = engine.block_on(aside(engine, move || job.spawn(&programs, &invitation)))?;
@@ -63,7 +63,7 @@ impl Instance {
         let line = if spawned.map_err(failed)?.nodes.first() == Some(&self.job().spawner_node()) {
             self.take_call(&local.queue, self.patience(), Class::Spawn)
         } else {
-            let (far, service) = (self.open_door(true)?, service(&local.name));
+            let (far, service) = (self.listen_at_port(true)?, service(&local.name));
             self.job().publish(&service, &far.name.to_string()).map_err(failed)?;
             let line = self.take_call(&far.queue, self.patience(), Class::Spawn);
             self.job().unpublish(&service).map_err(failed)?;

@@ -90,9 +90,9 @@ impl Fabric {
         let (Loan { from, len }, body) = Loan::split(body).ok_or_else(malformed)?;
         peer.decoder.feed(body, peer.id, sink).map_err(|_| malformed())?;
         let part = peer.decoder.open.filter(|part| self.may_register && part.rest() == len);
-        let landing = part.and_then(|part| self.expose(sink.landing(peer.id, &part)?, len));
-        let (into, target) = match landing {
-            Some(landing) => landing,
+        let destination = part.and_then(|part| self.expose(sink.destination(peer.id, &part)?, len));
+        let (into, target) = match destination {
+            Some(destination) => destination,
             None => {
                 // SAFETY: the fabric drops its peers and its spare pages before its endpoint.
                 let pages =
@@ -104,9 +104,9 @@ impl Fabric {
         Ok(())
     }
 
-    /// Makes a landing fit to be read into, unless it cannot be registered.
+    /// Makes a destination fit to be read into, unless it cannot be registered.
     fn expose(&self, start: *mut u8, len: usize) -> Option<(Local, Target)> {
-        // SAFETY: a landing lasts until it is reported as filled, and its registration is dropped before that.
+        // SAFETY: a destination lasts until it is reported as filled, and its registration is dropped before that.
         let register =
             || unsafe { self.endpoint.register(start, len, sys::READ) }.map(|(registration, _)| registration);
         let registration = self.endpoint.needs_local_registration().then(register).transpose().ok()?;
@@ -129,7 +129,7 @@ impl Fabric {
         match target {
             Target::User(registration) => {
                 drop(registration);
-                sink.landed(peer.id, &peer.decoder.open.expect("it had a landing"), into.len);
+                sink.written_in_place(peer.id, &peer.decoder.open.expect("it had a landing"), into.len);
                 peer.decoder.advance(into.len);
             }
             Target::Bounce(pages) => {

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use endpoint::{Context, Ended, Endpoint, Local, Registration, Work};
 use inbound::Reading;
-use outbound::Parcel;
+use outbound::Outgoing;
 use packet::{Head, PACKET};
 use pages::Pages;
 pub use provider::{Provider, Purpose, has_card};
@@ -30,7 +30,7 @@ use tutti_os::reactor::Reactor;
 use tutti_params::Registry;
 
 use crate::framing::{Decoder, LONGEST};
-use crate::sentry::{Sentry, Timer};
+use crate::watcher::{Timer, Watcher};
 use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How many buffers there are for sending. Those for receiving are numbered after them.
@@ -83,7 +83,7 @@ struct Peer {
 }
 
 impl Peer {
-    fn has_chores(&self) -> bool {
+    fn has_work(&self) -> bool {
         let must_read = self.reading.as_ref().is_some_and(|reading| !reading.has_started);
         !self.is_lost && (self.owed != 0 || !self.backlog.is_empty() || must_read)
     }
@@ -95,7 +95,7 @@ impl Peer {
     }
 
     fn enlist(&mut self, busy: &mut Vec<PeerId>) {
-        if self.has_chores() && !std::mem::replace(&mut self.is_listed, true) {
+        if self.has_work() && !std::mem::replace(&mut self.is_listed, true) {
             busy.push(self.id);
         }
     }
@@ -117,7 +117,7 @@ struct Fabric {
     endpoint: Endpoint,
     /// By buffer.
     contexts: Box<[Context]>,
-    parcels: Box<[Parcel]>,
+    outgoing: Box<[Outgoing]>,
     free: Vec<usize>,
     unposted: Vec<usize>,
     me: PeerId,
@@ -152,7 +152,7 @@ pub struct Ofi {
     directory: Arc<Directory>,
     shard: usize,
     token: u64,
-    watch: Option<(Arc<Sentry>, Timer)>,
+    watch: Option<(Arc<Watcher>, Timer)>,
     pause: Duration,
     is_leaving: bool,
     is_verbs: bool,
@@ -186,7 +186,7 @@ impl Ofi {
             spare: None,
             endpoint,
             contexts: (0..SENDS + RECEIVES).map(work).map(Context::new).collect(),
-            parcels: vec![Parcel::default(); SENDS].into(),
+            outgoing: vec![Outgoing::default(); SENDS].into(),
             free: (0..SENDS).collect(),
             unposted: (SENDS..SENDS + RECEIVES).collect(),
             me: directory.me(),
@@ -219,7 +219,7 @@ impl Ofi {
 
     /// Has the I/O thread see to it that the endpoint is looked at while the rank sleeps or computes.
     pub fn watch(&mut self, bell: Bell, reactor: &Reactor) -> Result<()> {
-        let start = |timer: Timer| Ok((Sentry::start(timer.descriptor(), bell, reactor)?, timer));
+        let start = |timer: Timer| Ok((Watcher::start(timer.descriptor(), bell, reactor)?, timer));
         self.watch = Some(
             Timer::new().and_then(start).map_err(|error| Error(format!("cannot make a timer: {error}")))?,
         );
@@ -228,9 +228,9 @@ impl Ofi {
     }
 
     fn look_later(&mut self) {
-        if let Some((sentry, timer)) = &self.watch {
+        if let Some((watcher, timer)) = &self.watch {
             timer.set(self.pause);
-            sentry.arm();
+            watcher.arm();
             self.pause = LONGEST_PAUSE.min(2 * self.pause);
         }
     }
@@ -295,7 +295,7 @@ impl Ofi {
     }
 
     #[inline(never)]
-    fn do_chores(&mut self, sink: &mut dyn Sink) -> Result<()> {
+    fn do_queued_work(&mut self, sink: &mut dyn Sink) -> Result<()> {
         std::mem::take(&mut self.busy).into_iter().try_for_each(|id| {
             self.serve(id, sink, |fabric, peer, _| {
                 peer.is_listed = false;
@@ -348,7 +348,7 @@ impl Ofi {
                 })
             }
             Work::Send(slot) => {
-                let Parcel { to, flags, .. } = self.fabric.parcels[slot];
+                let Outgoing { to, flags, .. } = self.fabric.outgoing[slot];
                 let peer = self.peers[to.index()].as_deref_mut().expect("it was met");
                 self.fabric.release(peer, slot);
                 let is_needed = peer.needs_packet(flags);
@@ -396,7 +396,7 @@ impl Transport for Ofi {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
-        self.watch.as_ref().inspect(|(sentry, _)| _ = sentry.note_poll());
+        self.watch.as_ref().inspect(|(watcher, _)| _ = watcher.note_poll());
         let (mut room, mut any) = (MaybeUninit::uninit(), false);
         if self.fabric.unposted.len() >= REPOSTS {
             self.fabric.post_receives()?;
@@ -409,7 +409,7 @@ impl Transport for Ofi {
             }
         }
         if !self.busy.is_empty() {
-            self.do_chores(sink)?;
+            self.do_queued_work(sink)?;
         }
         Ok(any)
     }
@@ -418,8 +418,8 @@ impl Transport for Ofi {
         self.look_later();
     }
 
-    fn prod(&mut self) -> bool {
-        if self.watch.as_ref().is_some_and(|(sentry, _)| sentry.take_summons()) {
+    fn wake_peers(&mut self) -> bool {
+        if self.watch.as_ref().is_some_and(|(watcher, _)| watcher.take_progress_request()) {
             self.look_later();
         }
         false

@@ -14,7 +14,7 @@ const SHARE: usize = SENDS * 3 / 8;
 
 /// A buffer that has been filled.
 #[derive(Clone, Copy, Default)]
-pub struct Parcel {
+pub struct Outgoing {
     pub to: PeerId,
     len: usize,
     pub flags: u32,
@@ -43,13 +43,14 @@ impl Fabric {
                 return taken.map(drop);
             }
         }
-        self.parcels[slot] = Parcel { to: peer.id, len, flags };
+        self.outgoing[slot] = Outgoing { to: peer.id, len, flags };
         peer.held += 1;
         peer.backlog.push_back(slot);
         self.post(peer)
     }
 
-    /// Whether to inject a packet. The end of one without data is worth knowing, since the process may be about to exit.
+    /// Whether to inject a packet. The end of one without data is worth knowing, since the process may be about to
+    /// exit.
     #[inline(always)]
     fn is_brief(&self, flags: u32, len: usize) -> bool {
         flags & DATA != 0 && len <= self.endpoint.inject_size
@@ -58,7 +59,7 @@ impl Fabric {
     /// Hands the provider as much of the backlog as it takes.
     pub(super) fn post(&mut self, peer: &mut Peer) -> Result<()> {
         while let Some(&slot) = peer.backlog.front() {
-            let Parcel { len, flags, .. } = self.parcels[slot];
+            let Outgoing { len, flags, .. } = self.outgoing[slot];
             let (buffer, is_brief) = (self.buffer(slot, len), self.is_brief(flags, len));
             // SAFETY: the buffer and its context are not free again until the send has completed.
             let taken = unsafe {

@@ -1,18 +1,18 @@
 //! The shared-memory transport, as one shard sees it: which rings to poll, and who holds the pool's buffers.
 
-pub mod board;
-pub mod bulletin;
 pub mod claim;
-mod meet;
+pub mod coll_area;
+pub mod coll_buffer;
+mod handshake;
 mod node;
 mod pair;
-pub mod pen;
 mod pool;
+pub mod ready_mask;
 mod replies;
 pub mod ring;
 mod segment;
 pub mod settings;
-pub mod slate;
+pub mod store_tuner;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use node::News;
 pub use node::{MEMORY_LABEL, Node};
 pub use pair::Pair;
 use pair::{Place, home};
-use pen::Pen;
 use pool::{Buffer, Pool};
 pub use segment::MAX_SHARDS;
 use segment::ShardHead;
+use store_tuner::StoreTuner;
 use tutti_os::fence::{self, Reach};
 use tutti_os::sync::Ordering::Relaxed;
 
@@ -33,8 +33,8 @@ use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
 /// A ring is polled unasked once it has been announced this often. Peers that write seldom, or only to a rank
 /// that sleeps in between, then cost neither polling nor a heavy fence.
-const ATTEND_AFTER: u32 = 3;
-/// With more rings attended than this, the list is started afresh now and then, to drop those gone quiet.
+const POLL_AFTER: u32 = 3;
+/// With more rings polled than this, the list is started afresh now and then, to drop those gone quiet.
 const FEW_RINGS: usize = 16;
 /// How many frames to take from one ring before the others get a turn.
 const BATCH: usize = 64;
@@ -43,14 +43,14 @@ const BATCH: usize = 64;
 pub struct Sm {
     /// By peer.
     pairs: Vec<Option<Box<Pair>>>,
-    attended: Vec<PeerId>,
+    polled: Vec<PeerId>,
     head: NonNull<ShardHead>,
     pool: Pool,
     /// Where scattered data is packed before it is streamed.
     staging: Vec<u8>,
     /// The peers that hold buffers.
     borrowers: Vec<PeerId>,
-    /// The peers that are linked, and the same by their bit of the board.
+    /// The peers that are linked, and the same by their bit of the ready mask.
     linked: Vec<PeerId>,
     by_bit: Vec<Vec<PeerId>>,
     /// The peers that have ended, and whose last frames have yet to be taken.
@@ -71,13 +71,13 @@ impl Node {
         let layout = self.front.layout();
         let make = move |shard| Sm {
             pairs: Vec::new(),
-            attended: Vec::new(),
+            polled: Vec::new(),
             head: NonNull::from(&self.front.head().shards[shard]),
             pool: Pool::new(layout.pool),
             staging: Vec::new(),
             borrowers: Vec::new(),
             linked: Vec::new(),
-            by_bit: vec![Vec::new(); board::BITS],
+            by_bit: vec![Vec::new(); ready_mask::BITS],
             ended: Vec::new(),
             crowded_polls: 0,
             node: Arc::clone(self),
@@ -121,8 +121,8 @@ impl Sm {
             if self.has_frame(from) {
                 return true;
             }
-            if !self.head().board.is_blank()
-                || self.attended.iter().any(|&peer| peer != from && self.has_frame(peer))
+            if !self.head().ready_mask.is_clear()
+                || self.polled.iter().any(|&peer| peer != from && self.has_frame(peer))
             {
                 break;
             }
@@ -138,7 +138,7 @@ impl Sm {
 
     /// Whether no frame waits in any ring.
     pub fn is_quiet(&self) -> bool {
-        self.head().board.is_blank() && !self.attended.iter().any(|&peer| self.has_frame(peer))
+        self.head().ready_mask.is_clear() && !self.polled.iter().any(|&peer| self.has_frame(peer))
     }
 
     /// Sends a frame to a peer that was met, if there is room.
@@ -158,7 +158,7 @@ impl Sm {
         // SAFETY: the buffer was just taken for this length, and a free cell was found with it.
         unsafe {
             let is_cached = read >= len - len / 8;
-            if is_cached || !Pen::is_for(len) {
+            if is_cached || !StoreTuner::is_for(len) {
                 payload.write_to(start)
             } else {
                 self.fill(to, payload, start)
@@ -174,10 +174,10 @@ impl Sm {
     /// # Safety
     /// `buffer` must be writable for the payload's length, which is at most a frame's.
     unsafe fn fill(&mut self, to: PeerId, payload: Payload<'_>, buffer: *mut u8) {
-        let (ink, len) = (self.node.ink, payload.size());
-        let pen = &self.pairs[to.index()].as_ref().expect("it was met").pen;
+        let (store_options, len) = (self.node.store_options, payload.size());
+        let store_tuner = &self.pairs[to.index()].as_ref().expect("it was met").store_tuner;
         let packed = payload.address().or_else(|| {
-            pen.wants_packed(ink, len).then(|| {
+            store_tuner.wants_packed(store_options, len).then(|| {
                 self.staging.clear();
                 payload.append_to(&mut self.staging);
                 self.staging.as_ptr()
@@ -186,10 +186,10 @@ impl Sm {
         // SAFETY: the caller vouches for the buffer, and the payload's maker for its bytes.
         unsafe {
             match packed {
-                Some(bytes) => pen.write(ink, bytes, buffer, len),
+                Some(bytes) => store_tuner.write(store_options, bytes, buffer, len),
                 None => {
                     payload.write_to(buffer);
-                    pen.pass(len);
+                    store_tuner.pass(len);
                 }
             }
         }
@@ -223,7 +223,8 @@ impl Sm {
     #[inline(always)]
     fn borrow(&mut self, to: PeerId, len: usize, until: u64) -> Option<Place> {
         let pair = self.pairs[to.index()].as_deref_mut()?;
-        let (listed, streams) = (!pair.loans.is_empty(), pair.pen.streams(self.node.ink, len));
+        let (listed, streams) =
+            (!pair.loans.is_empty(), pair.store_tuner.streams(self.node.store_options, len));
         let may_reply = self.node.replies_in_place;
         let (buffer, is_pinned) =
             self.pool.lend(pool::class_of(len), &mut pair.loans, until, may_reply && streams)?;
@@ -238,10 +239,10 @@ impl Sm {
 
     #[inline(never)]
     fn reclaim(&mut self) {
-        let deeds = self.node.front.deeds(self.shard);
+        let release_counts = self.node.front.release_counts(self.shard);
         self.borrowers.retain(|peer| {
             self.pairs[peer.index()].as_deref_mut().is_some_and(|pair| {
-                self.pool.reclaim(&mut pair.loans, pair.writer.consumed(), deeds);
+                self.pool.reclaim(&mut pair.loans, pair.writer.consumed(), release_counts);
                 !pair.loans.is_empty()
             })
         });
@@ -251,7 +252,7 @@ impl Sm {
     pub fn set_blocked(&mut self, peer: PeerId, blocked: bool) {
         let pair = self.met(peer);
         if std::mem::replace(&mut pair.blocked, blocked) != blocked {
-            pair.hoards = false;
+            pair.holds_buffers = false;
             pair.writer.set_blocked(blocked);
         }
     }
@@ -260,17 +261,17 @@ impl Sm {
     #[inline]
     pub fn drain(&mut self, sink: &mut (impl Sink + ?Sized)) -> bool {
         let mut any = false;
-        for index in 0..self.attended.len() {
-            any |= self.drain_ring(self.attended[index], sink) > 0;
+        for index in 0..self.polled.len() {
+            any |= self.drain_ring(self.polled[index], sink) > 0;
         }
-        if !self.head().board.is_blank() {
+        if !self.head().ready_mask.is_clear() {
             self.drain_announced(sink);
             any = true;
         }
-        if self.attended.len() > FEW_RINGS {
+        if self.polled.len() > FEW_RINGS {
             self.crowded_polls = self.crowded_polls.wrapping_add(1);
             if self.crowded_polls == 0 {
-                self.stop_attending(false);
+                self.stop_polling(false);
             }
         }
         any
@@ -293,14 +294,14 @@ impl Sm {
 
     #[inline(never)]
     fn drain_announced(&mut self, sink: &mut (impl Sink + ?Sized)) {
-        let bits = self.head().board.take();
+        let bits = self.head().ready_mask.take();
         self.adopt_links();
         for bit in bits {
             for index in 0..self.by_bit[bit].len() {
                 let peer = self.by_bit[bit][index];
                 let taken = self.drain_ring(peer, sink);
                 if taken > 0 && self.has_frame(peer) {
-                    self.head().board.mark(bit);
+                    self.head().ready_mask.mark(bit);
                 }
                 // A receive may have taken the frame itself, so an announcement counts if it can only be this peer's.
                 if taken > 0 || self.by_bit[bit].len() == 1 {
@@ -320,9 +321,8 @@ impl Sm {
     fn drop_pair(&mut self, peer: PeerId, sink: &mut (impl Sink + ?Sized)) -> bool {
         while self.pair(peer).is_some() && self.drain_ring(peer, sink) > 0 {}
         let Some(mut pair) = self.pairs.get_mut(peer.index()).and_then(Option::take) else { return false };
-        self.pool.seize(&mut pair.loans, self.node.front.deeds(self.shard));
-        for list in self.by_bit.iter_mut().chain([&mut self.attended, &mut self.borrowers, &mut self.linked])
-        {
+        self.pool.seize(&mut pair.loans, self.node.front.release_counts(self.shard));
+        for list in self.by_bit.iter_mut().chain([&mut self.polled, &mut self.borrowers, &mut self.linked]) {
             list.retain(|&listed| listed != peer);
         }
         true
@@ -331,9 +331,9 @@ impl Sm {
     fn count_announcement(&mut self, peer: PeerId) {
         let pair = self.met(peer);
         pair.announcements = pair.announcements.saturating_add(1);
-        if pair.announcements == ATTEND_AFTER && pair.link.fenced {
-            pair.reader.set_attended(true);
-            self.attended.push(peer);
+        if pair.announcements == POLL_AFTER && pair.link.fenced {
+            pair.reader.set_polled(true);
+            self.polled.push(peer);
         }
     }
 
@@ -346,7 +346,7 @@ impl Sm {
                     continue;
                 }
             };
-            let (peer, bit) = (link.peer, link.inbound.number % board::BITS);
+            let (peer, bit) = (link.peer, link.inbound.number % ready_mask::BITS);
             if self.pairs.len() <= peer.index() {
                 self.pairs.resize_with(peer.index() + 1, || None);
             }
@@ -363,33 +363,30 @@ impl Sm {
         self.linked.iter().fold(false, |any, peer| visit(peer) | any)
     }
 
-    /// As [`Transport::prod`], for a rank that is kept busy by others. It spares the peers that are getting on.
-    pub fn prod_stalled(&mut self) {
+    /// As [`Transport::wake_peers`], for a rank that is kept busy by others. It spares the peers that are getting on.
+    pub fn wake_stalled_peers(&mut self) {
         self.spread_blockage();
-        self.visit_pairs(|pair| pair.has_stalled() && pair.prod());
+        self.visit_pairs(|pair| pair.has_stalled() && pair.wake_peers());
     }
 
     /// Makes every writer announce its frames again. The heavy fence pairs with the light one in each `push`,
     /// and if `blocked`, with that in each peer's `consume`.
-    fn stop_attending(&mut self, blocked: bool) {
+    fn stop_polling(&mut self, blocked: bool) {
         for index in 0..self.linked.len() {
             let pair = self.met(self.linked[index]);
-            if std::mem::take(&mut pair.announcements) >= ATTEND_AFTER {
-                pair.reader.set_attended(false);
+            if std::mem::take(&mut pair.announcements) >= POLL_AFTER {
+                pair.reader.set_polled(false);
             }
         }
-        if (blocked || !self.attended.is_empty())
-            && !fence::heavy(Reach::Machine)
-            && !self.attended.is_empty()
-        {
+        if (blocked || !self.polled.is_empty()) && !fence::heavy(Reach::Machine) && !self.polled.is_empty() {
             // The kernel has begun to refuse. No store stays in a core's buffer this long.
             std::thread::sleep(std::time::Duration::from_micros(100));
         }
-        while let Some(peer) = self.attended.pop() {
+        while let Some(peer) = self.polled.pop() {
             let pair = self.met(peer);
             if pair.has_frame() {
                 let slot = pair.link.inbound.number;
-                self.head().board.mark(slot);
+                self.head().ready_mask.mark(slot);
             }
         }
     }
@@ -402,9 +399,9 @@ impl Sm {
         }
         for index in 0..self.linked.len() {
             let pair = self.met(self.linked[index]);
-            let hoards = blocked && pair.loans.has_unread(pair.writer.known_consumed());
-            if !pair.blocked && std::mem::replace(&mut pair.hoards, hoards) != hoards {
-                pair.writer.set_blocked(hoards);
+            let holds_buffers = blocked && pair.loans.has_unread(pair.writer.known_consumed());
+            if !pair.blocked && std::mem::replace(&mut pair.holds_buffers, holds_buffers) != holds_buffers {
+                pair.writer.set_blocked(holds_buffers);
             }
         }
         blocked
@@ -444,11 +441,11 @@ impl Transport for Sm {
 
     fn prepare_to_sleep(&mut self) {
         let blocked = self.spread_blockage();
-        self.stop_attending(blocked);
+        self.stop_polling(blocked);
     }
 
-    fn prod(&mut self) -> bool {
+    fn wake_peers(&mut self) -> bool {
         self.spread_blockage();
-        self.visit_pairs(Pair::prod)
+        self.visit_pairs(Pair::wake_peers)
     }
 }

@@ -15,12 +15,12 @@ use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::Registry;
 
-use super::pen::{Ink, Pen, Streaming};
 use super::pool::SMALLEST_POOL;
 use super::segment::{Front, Layout, MAX_SHARDS, Slot};
 use super::settings::{
     EAGER_LIMIT, POOL_SIZE, REPLY_IN_PLACE, RING_SIZE, SINGLE_COPY, STREAMING, STRING_COPY,
 };
+use super::store_tuner::{StoreOptions, StoreTuner, Streaming};
 use crate::copy::Copier;
 use crate::{Directory, Error, PeerId, Result};
 
@@ -84,9 +84,9 @@ pub struct Node {
     pub(super) directory: Arc<Directory>,
     pub(super) front: Front,
     pub(super) eager_limit: usize,
-    pub(super) ink: Ink,
-    /// For the sheets of its bulletin.
-    pub(super) pen: Pen,
+    pub(super) store_options: StoreOptions,
+    /// For the broadcast buffers of its collective area.
+    pub(super) store_tuner: StoreTuner,
     /// Not under valgrind, which would judge the peer's bytes by what this process last wrote in their place.
     pub(super) replies_in_place: bool,
     /// Where socket files go, for peers that share a folder and no network.
@@ -128,7 +128,7 @@ impl Node {
                 directory,
                 front: Front::map(&memory, layout)?,
                 eager_limit: registry.get(&EAGER_LIMIT),
-                ink: Ink {
+                store_options: StoreOptions {
                     copier: match registry.get(&STRING_COPY) {
                         "auto" => Copier::for_this_processor(),
                         choice => Copier::new(choice == "always"),
@@ -139,7 +139,7 @@ impl Node {
                         _ => Streaming::IfQuicker,
                     },
                 },
-                pen: Pen::default(),
+                store_tuner: StoreTuner::default(),
                 replies_in_place: registry.get(&REPLY_IN_PLACE) && !cross::under_valgrind(),
                 folder,
                 shards_taken: AtomicBool::new(false),
@@ -215,9 +215,9 @@ impl Node {
         links.slots.remove(&peer);
         link.has_ended.store(true, Ordering::Relaxed);
         // The engine itself tells each shard of a death within the job.
-        if self.directory.is_stranger(peer) {
+        if self.directory.is_in_other_job(peer) {
             self.tell_shards(&mut links, link.inbound.number, || News::Ended(peer));
-            self.front.head().doorbell.summon();
+            self.front.head().doorbell.request_progress();
         }
     }
 
@@ -226,7 +226,7 @@ impl Node {
         for (shard, unheard) in links.news.iter_mut().enumerate() {
             unheard.push(news());
             self.has_news[shard].store(true, Ordering::Release);
-            head.shards[shard].board.announce(slot, &head.doorbell);
+            head.shards[shard].ready_mask.announce(slot, &head.doorbell);
         }
     }
 

@@ -8,11 +8,11 @@ use tutti_os::sync::Ordering::Relaxed;
 
 use super::claim::Claims;
 use super::node::{Link, Node};
-use super::pen::Pen;
-use super::pool::{Buffer, Deed, Loans};
+use super::pool::{Buffer, Loans, ReleaseCount};
 use super::replies::Replies;
 use super::ring::{Body, INLINE, Reader, Writer};
 use super::segment::{Front, ShardHead};
+use super::store_tuner::StoreTuner;
 use crate::{Header, Urgency, copy};
 
 /// Whose pool a frame's payload lies in.
@@ -50,14 +50,14 @@ pub struct Pair {
     pub(super) reader: Reader,
     /// This rank's pool and the peer's.
     pools: [*mut [u8]; 2],
-    their_deeds: NonNull<[Deed]>,
+    their_release_counts: NonNull<[ReleaseCount]>,
     replies: Replies,
     replies_in_place: bool,
     their_shard: NonNull<ShardHead>,
     pub(super) link: Arc<Link>,
     pub(super) loans: Loans,
-    pub(super) pen: Pen,
-    /// The counts of frames by which the last urgent one, and the last offer, will have been consumed.
+    pub(super) store_tuner: StoreTuner,
+    /// The counts of frames by which the last urgent one, and the last RTS, will have been consumed.
     urgent: [u64; 2],
     /// How many frames had been consumed both ways, when [`Pair::has_stalled`] last looked.
     traffic: u64,
@@ -66,7 +66,7 @@ pub struct Pair {
     /// Whether frames for the peer wait for room.
     pub(super) blocked: bool,
     /// Whether it holds buffers that frames for another peer wait for.
-    pub(super) hoards: bool,
+    pub(super) holds_buffers: bool,
 }
 
 // SAFETY: the pointers lead into mappings that the pair or its transport keeps alive, and any thread may use.
@@ -87,18 +87,18 @@ impl Pair {
             writer,
             reader,
             pools: [pool(&node.front), pool(&link.front)],
-            their_deeds: NonNull::from(link.front.deeds(shard)),
+            their_release_counts: NonNull::from(link.front.release_counts(shard)),
             replies: Replies::default(),
             replies_in_place: node.replies_in_place,
             their_shard: NonNull::from(&link.front.head().shards[shard]),
             link,
             loans: Loans::default(),
-            pen: Pen::default(),
+            store_tuner: StoreTuner::default(),
             urgent: [0; 2],
             traffic: 0,
             announcements: 0,
             blocked: false,
-            hoards: false,
+            holds_buffers: false,
         }
     }
 
@@ -118,8 +118,8 @@ impl Pair {
     /// Takes a buffer of the peer's, of `class`, that this rank has read. Also gives how much of it was read.
     #[inline]
     pub(super) fn take_for_reply(&mut self, class: u8) -> Option<(Buffer, usize)> {
-        // SAFETY: the deeds lie in the link's mapping.
-        self.replies.take(class, unsafe { self.their_deeds.as_ref() })
+        // SAFETY: the release counts lie in the link's mapping.
+        self.replies.take(class, unsafe { self.their_release_counts.as_ref() })
     }
 
     /// Sends a frame of `len` bytes from `start`, if they fit a cell and one is free.
@@ -157,7 +157,7 @@ impl Pair {
         fill: impl FnOnce(*mut u8),
     ) {
         // SAFETY: the caller vouches for the room, so the cell is this writer's until it is stamped.
-        let attended = unsafe {
+        let polled = unsafe {
             self.writer.push(
                 #[inline(always)]
                 |body: *mut Body| {
@@ -176,14 +176,14 @@ impl Pair {
             Urgency::Always => self.urgent[0] = self.writer.written(),
             Urgency::IfExpected => self.urgent[1] = self.writer.written(),
         }
-        if !attended {
+        if !polled {
             self.announce();
         }
     }
 
     #[inline(never)]
     fn announce(&self) {
-        self.their_shard().board.announce(self.link.outbound.number, &self.link.front.head().doorbell);
+        self.their_shard().ready_mask.announce(self.link.outbound.number, &self.link.front.head().doorbell);
     }
 
     /// Whether a frame from the peer has arrived.
@@ -269,20 +269,20 @@ impl Pair {
         }
     }
 
-    /// Summons the peer's service thread if this rank may be waiting for a peer that is not in MPI. Returns whether
+    /// Wakes the peer's progress thread if this rank may be waiting for a peer that is not in MPI. Returns whether
     /// that may yet be called for.
-    pub(super) fn prod(&mut self) -> bool {
+    pub(super) fn wake_peers(&mut self) -> bool {
         let written = self.writer.written();
         let consumed = if self.writer.known_consumed() == written { written } else { self.writer.consumed() };
         let [urgent, offered] = self.urgent.map(|mark| consumed < mark);
         let doorbell = &self.link.front.head().doorbell;
         let owed = urgent
             || self.blocked
-            || self.hoards
+            || self.holds_buffers
             || self.reader.is_writer_blocked()
             || (consumed < written && doorbell.has_operations());
         if (owed || (offered && self.their_shard().expecting.load(Relaxed) != 0)) && !doorbell.is_waiting() {
-            doorbell.summon();
+            doorbell.request_progress();
         }
         owed || offered
     }

@@ -1,8 +1,17 @@
 //! The sender's pool of buffers for payloads that do not fit a cell. All peers share it, so a rank's memory
 //! stays flat as the node fills up.
 //!
-//! Once the reader has consumed the cell that names a buffer, the buffer goes to whoever first takes its deed: to the
-//! pool again, or to the reader, which then writes a [reply](super::replies) in it and so sends it back.
+//! A buffer is in one of these states. Its *release count* is a shared word, and whoever raises it first owns a buffer
+//! that has been read.
+//!
+//! | State | Listed in | Who may touch its bytes | It leaves the state |
+//! |---|---|---|---|
+//! | free | the [`Pool`] | nobody | when the owner lends it |
+//! | being written | [`Loans`], as out | the owner writes | when the owner stamps the cell that names it |
+//! | unread | the same | the peer reads | when the peer consumes that cell |
+//! | read | the same, and the peer's [replies](super::replies) | nobody | when the owner raises the count, which frees it, or the peer does |
+//! | taken for a reply | [`Loans`], as out | the peer writes, and after the stamp the owner reads | when the owner consumes the reply's cell |
+//! | returned | [`Loans`], as back | nobody | when the owner lends it to that peer again, or frees it |
 //!
 //! Between cores that share no cache, a buffer that is streamed to at one time and goes back and forth at another is
 //! several times slower than either. So there only a few buffers take replies, and those are *pinned*: a shortage does
@@ -35,13 +44,13 @@ pub fn buffers(size: usize) -> usize {
     CLASSES.iter().map(|(bytes, sixteenths)| size / 16 * sixteenths / bytes).sum()
 }
 
-/// Counts the loans of one buffer that have been settled. Its line stays with whichever rank usually settles them.
+/// Counts the loans of one buffer that have ended. Its line stays with whichever rank usually ends them.
 #[derive(Default)]
 #[repr(C, align(64))]
-pub struct Deed(AtomicU64);
+pub struct ReleaseCount(AtomicU64);
 
-impl Deed {
-    /// Settles the loan that has this `serial`, unless that has been done. Cells and their counts order the data.
+impl ReleaseCount {
+    /// Ends the loan that has this `serial`, unless the other rank has. Cells and their counts order the data.
     #[inline]
     pub fn take(&self, serial: u64) -> bool {
         self.0.compare_exchange(serial, serial + 1, Relaxed, Relaxed).is_ok()
@@ -53,7 +62,7 @@ impl Deed {
 pub struct Buffer {
     /// Where it lies in its pool.
     pub offset: u32,
-    /// Which of the pool's deeds is for it.
+    /// Which of the pool's release counts is for it.
     pub number: u32,
     /// How often it was lent before.
     pub serial: u64,
@@ -172,27 +181,27 @@ impl Pool {
     }
 
     /// Takes back what a peer that has consumed `consumed` frames is done with.
-    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u64, deeds: &[Deed]) {
+    pub fn reclaim(&mut self, loans: &mut Loans, consumed: u64, release_counts: &[ReleaseCount]) {
         self.free_if(loans, PATIENCE, |Loan { buffer, until, .. }| {
-            consumed >= *until && deeds[buffer.number as usize].take(buffer.serial)
+            consumed >= *until && release_counts[buffer.number as usize].take(buffer.serial)
         });
     }
 
     /// Takes back everything from a peer that has died.
-    pub fn seize(&mut self, loans: &mut Loans, deeds: &[Deed]) {
+    pub fn seize(&mut self, loans: &mut Loans, release_counts: &[ReleaseCount]) {
         self.free_if(loans, 0, |Loan { buffer, .. }| {
-            deeds[buffer.number as usize].take(buffer.serial);
+            release_counts[buffer.number as usize].take(buffer.serial);
             true
         });
     }
 
-    /// Frees the buffers that came back, and those of the others that `settle` settles, but for pinned ones that were
-    /// lent within `patience` loans.
-    fn free_if(&mut self, loans: &mut Loans, patience: u64, settle: impl Fn(&Loan) -> bool) {
+    /// Frees returned buffers, and the lent ones that `release` takes back. A pinned buffer is kept for `grace` more
+    /// loans.
+    fn free_if(&mut self, loans: &mut Loans, grace: u64, release: impl Fn(&Loan) -> bool) {
         let Loans { out, back, held, pinned } = loans;
         let mut stays = |loan: &Loan, is_out: bool| {
             let (at, ours) = (usize::from(loan.class), &mut self.0[usize::from(loan.class)]);
-            if loan.pinned.is_some_and(|then| ours.lent - then < patience) || (is_out && !settle(loan)) {
+            if loan.pinned.is_some_and(|then| ours.lent - then < grace) || (is_out && !release(loan)) {
                 return true;
             }
             ours.serials[loan.buffer.number as usize - ours.first] =
@@ -212,9 +221,10 @@ impl Pool {
 mod tests {
     use super::*;
 
-    fn smallest() -> (Pool, Vec<Deed>) {
-        let deeds = std::iter::repeat_with(Deed::default).take(buffers(SMALLEST_POOL)).collect();
-        (Pool::new(SMALLEST_POOL), deeds)
+    fn smallest() -> (Pool, Vec<ReleaseCount>) {
+        let release_counts =
+            std::iter::repeat_with(ReleaseCount::default).take(buffers(SMALLEST_POOL)).collect();
+        (Pool::new(SMALLEST_POOL), release_counts)
     }
 
     fn lend(pool: &mut Pool, loans: &mut Loans, until: u64) -> Option<Buffer> {
@@ -223,16 +233,16 @@ mod tests {
 
     #[test]
     fn a_stalled_peer_leaves_buffers_for_the_others() {
-        let (mut pool, deeds) = smallest();
+        let (mut pool, release_counts) = smallest();
         let (mut stalled, mut other) = (Loans::default(), Loans::default());
         let first = lend(&mut pool, &mut stalled, 1 << 32).unwrap().offset;
         assert_eq!(lend(&mut pool, &mut stalled, (1 << 32) + 1), None);
         let second = lend(&mut pool, &mut other, 1).unwrap().offset;
         assert!(first.abs_diff(second) as usize >= LARGEST && second as usize + LARGEST <= SMALLEST_POOL);
 
-        pool.reclaim(&mut stalled, u32::MAX.into(), &deeds);
+        pool.reclaim(&mut stalled, u32::MAX.into(), &release_counts);
         assert!(!stalled.is_empty());
-        pool.reclaim(&mut stalled, 1 << 32, &deeds);
+        pool.reclaim(&mut stalled, 1 << 32, &release_counts);
         assert!(lend(&mut pool, &mut stalled, 1).is_some());
         assert_eq!(lend(&mut pool, &mut Loans::default(), 1).unwrap().offset, first);
     }
@@ -240,26 +250,26 @@ mod tests {
     #[test]
     fn a_loan_counts_as_read_however_many_frames_have_followed_it() {
         for later in [1 << 31, 3 << 30, 1 << 32, 1 << 40] {
-            let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
+            let ((mut pool, release_counts), mut loans) = (smallest(), Loans::default());
             lend(&mut pool, &mut loans, 7).unwrap();
             assert!(loans.has_unread(6) && !loans.has_unread(7 + later));
-            pool.reclaim(&mut loans, 7 + later, &deeds);
+            pool.reclaim(&mut loans, 7 + later, &release_counts);
             assert!(loans.is_empty());
         }
     }
 
     #[test]
     fn a_buffer_that_was_read_goes_to_the_pool_or_the_reader_but_never_to_both() {
-        let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
-        let take = |buffer: Buffer| deeds[buffer.number as usize].take(buffer.serial);
+        let ((mut pool, release_counts), mut loans) = (smallest(), Loans::default());
+        let take = |buffer: Buffer| release_counts[buffer.number as usize].take(buffer.serial);
 
         let reclaimed = lend(&mut pool, &mut loans, 1).unwrap();
-        pool.reclaim(&mut loans, 1, &deeds);
+        pool.reclaim(&mut loans, 1, &release_counts);
         assert!(loans.is_empty() && !take(reclaimed));
 
         let taken = lend(&mut pool, &mut loans, 2).unwrap();
         assert!(take(taken));
-        pool.reclaim(&mut loans, 2, &deeds);
+        pool.reclaim(&mut loans, 2, &release_counts);
         assert_eq!(lend(&mut pool, &mut loans, 3), None);
 
         loans.came_back(taken.offset, LARGEST - 1);
@@ -269,27 +279,27 @@ mod tests {
     }
 
     #[test]
-    fn a_peer_that_dies_with_a_deed_loses_the_buffer() {
-        let ((mut pool, deeds), mut loans) = (smallest(), Loans::default());
+    fn a_peer_that_dies_holding_a_buffer_loses_it() {
+        let ((mut pool, release_counts), mut loans) = (smallest(), Loans::default());
         for turn in 0..8 {
             let buffer = lend(&mut pool, &mut loans, turn).unwrap();
-            assert!(turn % 2 == 0 || deeds[buffer.number as usize].take(buffer.serial));
-            pool.seize(&mut loans, &deeds);
+            assert!(turn % 2 == 0 || release_counts[buffer.number as usize].take(buffer.serial));
+            pool.seize(&mut loans, &release_counts);
         }
         assert!(loans.is_empty());
     }
 
     #[test]
     fn pinned_buffers_outlast_shortages_until_they_fall_out_of_use_and_never_cause_one() {
-        let ((mut pool, deeds), class) = (smallest(), class_of(8 << 10));
+        let ((mut pool, release_counts), class) = (smallest(), class_of(8 << 10));
         let mut peers: [Loans; 3] = Default::default();
         let pinned = peers.each_mut().map(|loans| pool.lend(class, loans, 1, true).unwrap().1);
         assert_eq!(pinned, [true, true, false]);
         let [first, _, last] = &mut peers;
         for turn in 2..PATIENCE + 2 {
-            pool.reclaim(first, 1, &deeds);
+            pool.reclaim(first, 1, &release_counts);
             assert!(!first.is_empty() || turn >= PATIENCE, "{turn}");
-            pool.reclaim(last, turn, &deeds);
+            pool.reclaim(last, turn, &release_counts);
             assert!(pool.lend(class, last, turn, false).is_some());
         }
         assert!(first.is_empty());

@@ -1,12 +1,12 @@
 //! The buffers of a peer's that this rank has read, and may write its next frames to that peer in.
 //!
-//! Reading what another core wrote moves the lines here, so writing over them costs no trip. A buffer of this rank's own
-//! would first have to be fetched from the peer, who read it last. So in traffic that goes both ways, each line crosses
-//! once for each message and not twice.
+//! Reading what another core wrote moves the lines here, so writing over them costs no trip. A buffer of this rank's
+//! own would first have to be fetched from the peer, who read it last. So in traffic that goes both ways, each line
+//! crosses once for each message and not twice.
 
 use std::collections::VecDeque;
 
-use super::pool::{Buffer, Deed, class_of};
+use super::pool::{Buffer, ReleaseCount, class_of};
 
 /// Older buffers have left this core's cache, or have been reclaimed.
 const REMEMBERED: usize = 32;
@@ -25,12 +25,12 @@ impl Replies {
         self.0.push_back((buffer, len as u32, class_of(len)));
     }
 
-    /// Takes a buffer of `class` from the pool that has `deeds`. Also gives how much of it was read.
+    /// Takes a buffer of `class` from the pool that has `release_counts`. Also gives how much of it was read.
     #[inline]
-    pub fn take(&mut self, class: u8, deeds: &[Deed]) -> Option<(Buffer, usize)> {
+    pub fn take(&mut self, class: u8, release_counts: &[ReleaseCount]) -> Option<(Buffer, usize)> {
         let place = self.0.iter().rposition(|&(.., its)| its == class)?;
         let (buffer, read, _) = self.0.remove(place)?;
-        if deeds[buffer.number as usize].take(buffer.serial) {
+        if release_counts[buffer.number as usize].take(buffer.serial) {
             return Some((buffer, read as usize));
         }
         // The older ones have most likely been reclaimed too.

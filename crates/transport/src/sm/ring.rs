@@ -61,7 +61,7 @@ const _: () = assert!(size_of::<Cell>() == 64);
 #[repr(C)]
 pub struct Control {
     /// Whether the reader polls this ring unasked. It seldom changes, so the writer has it cached.
-    attended: Apart<AtomicU32>,
+    polled: Apart<AtomicU32>,
     progress: Apart<Progress>,
 }
 
@@ -170,14 +170,14 @@ impl Writer {
     /// # Safety
     /// [`Writer::has_room`] must have returned true since the last frame.
     #[inline(always)]
-    #[must_use = "a frame that the reader does not attend to must be announced"]
+    #[must_use = "a frame that the reader does not poll for must be announced"]
     pub unsafe fn push(&mut self, fill: impl FnOnce(*mut Body)) -> bool {
         let cell = self.cursor.cell();
         cell.body.with_mut(fill);
         cell.stamp.store(self.cursor.due as u32, Release);
         self.cursor.advance();
         fence::light();
-        self.cursor.control().attended.load(Relaxed) != 0
+        self.cursor.control().polled.load(Relaxed) != 0
     }
 
     /// Tells the reader whether this end waits for it to make room.
@@ -232,7 +232,7 @@ impl Reader {
     }
 
     /// Tells the writer whether this end polls unasked. After it stops, it owes a heavy fence and one more look.
-    pub fn set_attended(&self, attended: bool) {
-        self.cursor.control().attended.store(attended.into(), Relaxed);
+    pub fn set_polled(&self, polled: bool) {
+        self.cursor.control().polled.store(polled.into(), Relaxed);
     }
 }

@@ -1,4 +1,5 @@
-//! The layout of a rank's shared memory: a head, a pool and its deeds for each shard, and then a slot of rings for each peer.
+//! The layout of a rank's shared memory: a head, a pool and its release counts for each shard, and then a slot of rings
+//! for each peer.
 
 use std::io;
 
@@ -7,10 +8,10 @@ use tutti_os::limits::Limit;
 use tutti_os::memory::{Mapping, SharedMemory, page_size};
 use tutti_os::sync::{Apart, AtomicU32};
 
-use super::board::Board;
-use super::bulletin::Bulletin;
 use super::claim::{CLAIMS, Claims};
-use super::pool::{self, Deed};
+use super::coll_area::CollArea;
+use super::pool::{self, ReleaseCount};
+use super::ready_mask::ReadyMask;
 use super::ring::{Cell, Control};
 
 /// The most shards that a rank can have. A segment has room for all, since untouched pages cost nothing.
@@ -23,7 +24,7 @@ pub const LARGEST_RING: usize = 1 << 20;
 #[repr(C)]
 pub struct ShardHead {
     /// Where they announce frames.
-    pub board: Board,
+    pub ready_mask: ReadyMask,
     /// How many receives with room for a long message are posted.
     pub expecting: Apart<AtomicU32>,
     /// The long messages that they may help to copy.
@@ -38,7 +39,7 @@ pub struct Head {
     /// Its shards.
     pub shards: [ShardHead; MAX_SHARDS],
     /// What it has posted for several peers.
-    pub bulletin: Bulletin,
+    pub coll_area: CollArea,
 }
 
 /// The sizes in a segment, which its owner chooses and tells its peers.
@@ -72,8 +73,9 @@ impl Layout {
     }
 
     fn pool_offset(&self, shard: usize) -> usize {
-        let deeds = (pool::buffers(self.pool) * size_of::<Deed>()).next_multiple_of(page_size());
-        size_of::<Head>().next_multiple_of(page_size()) + shard * (self.pool + deeds)
+        let release_counts =
+            (pool::buffers(self.pool) * size_of::<ReleaseCount>()).next_multiple_of(page_size());
+        size_of::<Head>().next_multiple_of(page_size()) + shard * (self.pool + release_counts)
     }
 
     /// Where the rings of `slot` start, which is also the length of a segment with that many slots.
@@ -112,8 +114,8 @@ impl Front {
         self.mapping.start().as_ptr().wrapping_add(self.layout.pool_offset(shard))
     }
 
-    /// The deeds of `shard`'s pool.
-    pub fn deeds(&self, shard: usize) -> &[Deed] {
+    /// The release counts of `shard`'s pool.
+    pub fn release_counts(&self, shard: usize) -> &[ReleaseCount] {
         let size = self.layout.pool;
         // SAFETY: they lie in the mapping, on the page after the pool, and are atomics, valid with any bits.
         unsafe { std::slice::from_raw_parts(self.pool(shard).add(size).cast(), pool::buffers(size)) }

@@ -11,37 +11,37 @@ use tutti_os::descriptors::{self, Shortage};
 use tutti_os::secret::random;
 use tutti_os::sync::lock;
 
-use super::desk::News;
 use super::dial::Dial;
-use super::exchange::{Exchange, Lines};
 use super::handshake::{self, CALL, Call};
+use super::mailbox::News;
+use super::manager::{ConnectionManager, Lines};
 use super::socket;
 use crate::Error;
 
 /// Past this many unproven callers the oldest is dropped. A rank that is dropped calls again.
-const MOST_VISITORS: usize = 256;
+const MOST_UNPROVEN: usize = 256;
 
 impl Lines {
     /// Ending a connection makes it readable, and its handler then lets go of it.
     fn dismiss_oldest(&mut self) -> bool {
-        self.visitors.pop_front().map(|(socket, _)| socket.shutdown(Shutdown::Both)).is_some()
+        self.unproven.pop_front().map(|(socket, _)| socket.shutdown(Shutdown::Both)).is_some()
     }
 
-    pub fn dismiss_visitors(&mut self, patience: Duration) {
-        while self.visitors.front().is_some_and(|(_, since)| since.elapsed() > patience) {
+    pub fn dismiss_unproven(&mut self, patience: Duration) {
+        while self.unproven.front().is_some_and(|(_, since)| since.elapsed() > patience) {
             self.dismiss_oldest();
         }
     }
 }
 
-impl Exchange {
+impl ConnectionManager {
     pub(super) fn answer_on(self: &Arc<Self>, listener: TcpListener) -> io::Result<()> {
         tutti_os::fork::withhold(lock(&self.lines).spare.insert(listener.as_fd().try_clone_to_owned()?));
-        let (exchange, mut shortage) = (Arc::clone(self), Shortage::default());
+        let (manager, mut shortage) = (Arc::clone(self), Shortage::default());
         self.reactor.watch(listener, move |_, listener| {
             // A caller that can be neither answered nor turned away would wait for ever.
-            if let Some(Err(error)) = shortage.bear(exchange.take_call(listener)) {
-                lock(&exchange.lines).desks[0]
+            if let Some(Err(error)) = shortage.bear(manager.take_call(listener)) {
+                lock(&manager.lines).mailboxes[0]
                     .post(News::Failure(Error(format!("cannot answer over TCP: {error}"))));
             }
             Continue(())
@@ -71,12 +71,12 @@ impl Exchange {
         let greeting = handshake::greeting(self.identity(), random()?);
         self.tuning.apply(&socket);
         socket::say(&socket, &greeting)?;
-        let (exchange, mut call) = (Arc::clone(self), Vec::new());
+        let (manager, mut call) = (Arc::clone(self), Vec::new());
         self.reactor
-            .watch(Arc::clone(&socket), move |_, socket| exchange.hear(socket, &greeting, &mut call))?;
+            .watch(Arc::clone(&socket), move |_, socket| manager.hear(socket, &greeting, &mut call))?;
         let lines = &mut *lock(&self.lines);
-        lines.visitors.push_back((socket, Instant::now()));
-        if lines.visitors.len() > MOST_VISITORS {
+        lines.unproven.push_back((socket, Instant::now()));
+        if lines.unproven.len() > MOST_UNPROVEN {
             lines.dismiss_oldest();
         }
         Ok(())
@@ -87,9 +87,9 @@ impl Exchange {
             return Continue(());
         }
         let lines = &mut *lock(&self.lines);
-        lines.visitors.retain(|(visitor, _)| !Arc::ptr_eq(visitor, socket));
+        lines.unproven.retain(|(caller, _)| !Arc::ptr_eq(caller, socket));
         let call = Call::decode(message, greeting, |job| self.directory.secret(job));
-        if let Some(Call { caller, shard, host }) = call.filter(|call| call.shard < lines.desks.len()) {
+        if let Some(Call { caller, shard, host }) = call.filter(|call| call.shard < lines.mailboxes.len()) {
             let line = (self.directory.intern(caller), shard);
             // When two calls cross, both ends keep that of the lower identity.
             let is_crossed = lines.dials.get(&line).is_some_and(Dial::has_called) && self.identity() < caller;

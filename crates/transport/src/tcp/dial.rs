@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use tutti_os::secret::random;
 use tutti_os::sync::lock;
 
-use super::desk::News;
-use super::exchange::{Exchange, Line, Lines};
 use super::handshake::{self, ANSWER, Call, GREETING};
+use super::mailbox::News;
+use super::manager::{ConnectionManager, Line, Lines};
 use super::routes::{self, Listing};
 use super::socket;
 use crate::{Error, Result};
@@ -73,7 +73,7 @@ impl Dial {
     }
 }
 
-impl Exchange {
+impl ConnectionManager {
     /// Starts to connect `line`, unless that has been done from either end.
     pub(super) fn dial(self: &Arc<Self>, line: Line) -> Result<()> {
         let is_known = |lines: &Lines| lines.links.contains_key(&line) || lines.dials.contains_key(&line);
@@ -146,13 +146,13 @@ impl Exchange {
                 dial.failures.join("; ")
             );
             lines.dials.remove(&line);
-            lines.desks[line.1].post(News::Unreachable(line.0, Error(why)));
+            lines.mailboxes[line.1].post(News::Unreachable(line.0, Error(why)));
         }
     }
 
     fn attempt(self: &Arc<Self>, line: Line, address: SocketAddr) -> io::Result<Attempt> {
-        let (socket, exchange) = (Arc::new(self.tuning.connect(address)?), Arc::clone(self));
-        self.reactor.watch(Arc::clone(&socket), move |_, socket| exchange.resume(line, socket))?;
+        let (socket, manager) = (Arc::new(self.tuning.connect(address)?), Arc::clone(self));
+        self.reactor.watch(Arc::clone(&socket), move |_, socket| manager.resume(line, socket))?;
         Ok(Attempt { address, socket, since: Instant::now(), heard: Vec::new(), call: None })
     }
 

@@ -78,22 +78,22 @@ pub fn read_answer(answer: &[u8], call: &[u8], secret: &Secret) -> Option<bool> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::Dice;
+    use crate::memory::Rng;
 
     /// `message` with a bit flipped, cut short, or made longer.
-    fn damaged(message: &[u8], dice: &mut Dice) -> Vec<u8> {
-        let (mut copy, at) = (message.to_vec(), dice.below(message.len()));
-        match dice.below(3) {
-            0 => copy[at] ^= 1 << dice.below(8),
+    fn damaged(message: &[u8], rng: &mut Rng) -> Vec<u8> {
+        let (mut copy, at) = (message.to_vec(), rng.below(message.len()));
+        match rng.below(3) {
+            0 => copy[at] ^= 1 << rng.below(8),
             1 => copy.truncate(at),
-            _ => copy.insert(at, dice.below(256) as u8),
+            _ => copy.insert(at, rng.below(256) as u8),
         }
         copy
     }
 
     #[test]
     fn fuzzed_handshakes_are_refused() {
-        let (secret, mut dice) = (Secret::from_bytes([7; 32]), Dice(1));
+        let (secret, mut rng) = (Secret::from_bytes([7; 32]), Rng(1));
         let [caller, listener] = [0, 1].map(|rank| Identity { job: [3; 16], rank });
         let (claim, hello) = (Call { caller, shard: 2, host: "node1".into() }, greeting(listener, [1; 16]));
         let call = claim.encode(&hello, [2; 16], &secret);
@@ -105,10 +105,10 @@ mod tests {
         assert_eq!(Call::decode(&call, &hello, |_| Secret::from_bytes([8; 32])), None);
         assert_eq!(read_answer(&reply, &call, &secret), Some(true));
         for _ in 0..500 {
-            assert_eq!(Call::decode(&damaged(&call, &mut dice), &hello, |_| secret.clone()), None);
-            assert_eq!(Call::decode(&call, &damaged(&hello, &mut dice), |_| secret.clone()), None);
-            assert_eq!(read_answer(&damaged(&reply, &mut dice), &call, &secret), None);
-            assert_eq!(read_answer(&reply, &damaged(&call, &mut dice), &secret), None);
+            assert_eq!(Call::decode(&damaged(&call, &mut rng), &hello, |_| secret.clone()), None);
+            assert_eq!(Call::decode(&call, &damaged(&hello, &mut rng), |_| secret.clone()), None);
+            assert_eq!(read_answer(&damaged(&reply, &mut rng), &call, &secret), None);
+            assert_eq!(read_answer(&reply, &damaged(&call, &mut rng), &secret), None);
         }
     }
 

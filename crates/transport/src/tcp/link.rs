@@ -9,7 +9,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use tutti_os::sync::lock;
 
-use super::desk::Desk;
+use super::mailbox::Mailbox;
 use super::socket::{self, range};
 use crate::framing::{FAREWELL, prefix};
 use crate::{Header, Payload, PeerId};
@@ -74,7 +74,7 @@ impl Link {
     }
 
     /// Takes a frame, or returns false if there is no room for all of it just now.
-    pub fn send(&self, desk: &Desk, header: &Header, payload: Payload<'_>, manner: Manner) -> bool {
+    pub fn send(&self, mailbox: &Mailbox, header: &Header, payload: Payload<'_>, manner: Manner) -> bool {
         let (out, len) = (&mut *lock(&self.outbox), payload.size());
         let address = payload.address().filter(|_| len > COPIED);
         let done = match out.open {
@@ -91,13 +91,13 @@ impl Link {
             // A payload that was in one piece stays so, and therefore none of this one has gone.
             payload.append_to(&mut out.bytes);
             if !out.blocked && (manner != Manner::Gathered || out.bytes.len() >= GATHERED) {
-                self.write(desk, out, Payload::bytes(&[]));
+                self.write(mailbox, out, Payload::bytes(&[]));
             }
             return true;
         };
         // SAFETY: both are ends of the payload.
         let rest = |done: usize| unsafe { Payload::raw(address.add(done), len - done) };
-        let done = done + self.write(desk, out, rest(done));
+        let done = done + self.write(mailbox, out, rest(done));
         out.open = (done < len && manner == Manner::Steady).then_some((*header, done));
         if out.open.is_none() {
             rest(done).append_to(&mut out.bytes);
@@ -106,7 +106,7 @@ impl Link {
     }
 
     /// Writes what is gathered and then `more`, which is in one piece. Returns how much of `more` went.
-    fn write(&self, desk: &Desk, out: &mut Outbox, more: Payload<'_>) -> usize {
+    fn write(&self, mailbox: &Mailbox, out: &mut Outbox, more: Payload<'_>) -> usize {
         let gathered = &out.bytes[out.sent..];
         let (first, all) = (gathered.len(), gathered.len() + more.size());
         let ranges =
@@ -131,26 +131,27 @@ impl Link {
                 out.bytes = Vec::new();
             }
         }
-        self.set_blocked(desk, out, written < all);
+        self.set_blocked(mailbox, out, written < all);
         written.saturating_sub(first)
     }
 
-    fn set_blocked(&self, desk: &Desk, out: &mut Outbox, blocked: bool) {
+    fn set_blocked(&self, mailbox: &Mailbox, out: &mut Outbox, blocked: bool) {
         if std::mem::replace(&mut out.blocked, blocked) != blocked {
-            desk.blocked.fetch_add(if blocked { 1 } else { -1 }, Relaxed);
+            mailbox.blocked.fetch_add(if blocked { 1 } else { -1 }, Relaxed);
             let flags = if blocked { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
             // Changing an entry that exists cannot fail.
-            let _ = epoll::modify(&desk.sockets, &self.socket, EventData::new_u64(self.peer.0.into()), flags);
+            let _ =
+                epoll::modify(&mailbox.sockets, &self.socket, EventData::new_u64(self.peer.0.into()), flags);
         }
     }
 
     /// Writes what is gathered, unless the socket is known to be full and there is no news that it `has_room`.
-    pub fn flush(&self, desk: &Desk, has_room: bool) {
+    pub fn flush(&self, mailbox: &Mailbox, has_room: bool) {
         let out = &mut *lock(&self.outbox);
         if out.bytes.is_empty() && has_room {
-            self.set_blocked(desk, out, false);
+            self.set_blocked(mailbox, out, false);
         } else if !out.bytes.is_empty() && (has_room || !out.blocked) {
-            self.write(desk, out, Payload::bytes(&[]));
+            self.write(mailbox, out, Payload::bytes(&[]));
         }
     }
 
@@ -160,11 +161,11 @@ impl Link {
     }
 
     /// Says that this process may now exit. Returns false if it is in the middle of a frame, and cannot yet.
-    pub fn say_farewell(&self, desk: &Desk) -> bool {
+    pub fn say_farewell(&self, mailbox: &Mailbox) -> bool {
         let out = &mut *lock(&self.outbox);
         if out.open.is_none() && !out.closed {
             out.bytes.extend_from_slice(&FAREWELL);
-            self.write(desk, out, Payload::bytes(&[]));
+            self.write(mailbox, out, Payload::bytes(&[]));
         }
         out.open.is_none()
     }
@@ -177,11 +178,11 @@ impl Link {
     }
 
     /// Drops what is waiting to go, and whatever is sent from now on.
-    pub fn close(&self, desk: &Desk) {
+    pub fn close(&self, mailbox: &Mailbox) {
         let out = &mut *lock(&self.outbox);
-        self.set_blocked(desk, out, false);
+        self.set_blocked(mailbox, out, false);
         *out = Outbox { closed: true, ..Outbox::default() };
-        let _ = epoll::delete(&desk.sockets, &self.socket);
+        let _ = epoll::delete(&mailbox.sockets, &self.socket);
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
     }
 }

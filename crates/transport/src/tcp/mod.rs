@@ -1,11 +1,11 @@
 //! The TCP transport, as one shard sees it: which socket to read, and when to write.
 
 mod answer;
-mod desk;
 mod dial;
-mod exchange;
 mod handshake;
 mod link;
+mod mailbox;
+mod manager;
 mod routes;
 pub mod settings;
 mod socket;
@@ -15,16 +15,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use desk::{Desk, News};
-pub use exchange::Exchange;
 use link::{Link, Manner};
+use mailbox::{Mailbox, News};
+pub use manager::ConnectionManager;
 pub use routes::addresses;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use socket::range;
 
 use crate::framing::{self, Decoder};
-use crate::sentry::AT_ONCE;
+use crate::watcher::AT_ONCE;
 use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How much is read while the next frame is unknown. If that is long, its rest goes straight to where it belongs.
@@ -78,9 +78,9 @@ struct Open {
 
 /// One shard's TCP transport.
 pub struct Tcp {
-    exchange: Arc<Exchange>,
+    manager: Arc<ConnectionManager>,
     shard: usize,
-    desk: Arc<Desk>,
+    mailbox: Arc<Mailbox>,
     /// By peer.
     lines: Vec<Line>,
     open_lines: usize,
@@ -95,11 +95,11 @@ pub struct Tcp {
 }
 
 impl Tcp {
-    fn new(exchange: Arc<Exchange>, shard: usize, desk: Arc<Desk>) -> Self {
+    fn new(manager: Arc<ConnectionManager>, shard: usize, mailbox: Arc<Mailbox>) -> Self {
         Self {
-            exchange,
+            manager,
             shard,
-            desk,
+            mailbox,
             lines: Vec::new(),
             open_lines: 0,
             inbox: vec![0; INBOX].into(),
@@ -120,14 +120,16 @@ impl Tcp {
     }
 
     fn read_news(&mut self, sink: &mut dyn Sink) -> Result<()> {
-        for news in self.desk.take_news() {
+        for news in self.mailbox.take_news() {
             match news {
-                News::Linked(link) if matches!(self.line(link.peer), Line::Closed) => link.close(&self.desk),
+                News::Linked(link) if matches!(self.line(link.peer), Line::Closed) => {
+                    link.close(&self.mailbox)
+                }
                 News::Linked(link) => {
                     let (peer, key) = (link.peer, EventData::new_u64(link.peer.0.into()));
-                    epoll::add(&self.desk.sockets, &link.socket, key, EventFlags::IN).map_err(|error| {
-                        Error(format!("cannot watch the connection to {}: {error}", link.name))
-                    })?;
+                    epoll::add(&self.mailbox.sockets, &link.socket, key, EventFlags::IN).map_err(
+                        |error| Error(format!("cannot watch the connection to {}: {error}", link.name)),
+                    )?;
                     let open = Open {
                         link,
                         decoder: Decoder::default(),
@@ -146,7 +148,7 @@ impl Tcp {
                 }
                 News::Failure(why) => return Err(why),
                 News::Silent(peer) => {
-                    let seconds = self.exchange.tuning.patience.as_secs();
+                    let seconds = self.manager.tuning.patience.as_secs();
                     let why = format!(
                         "its host has not answered for {seconds} s, so that is down or the link is cut (see btl_tcp_timeout)"
                     );
@@ -160,7 +162,7 @@ impl Tcp {
     /// Ends the connection to `peer`, and gives it, if there is one.
     fn hang_up(&mut self, peer: PeerId) -> Option<Box<Open>> {
         let Line::Open(open) = std::mem::replace(self.line(peer), Line::Closed) else { return None };
-        open.link.close(&self.desk);
+        open.link.close(&self.mailbox);
         (self.open_lines, self.streak) = (self.open_lines - 1, 0);
         Some(open)
     }
@@ -173,9 +175,9 @@ impl Tcp {
         if !open.decoder.has_left || open.is_unanswered {
             return sink.lose(peer, Error(format!("lost the connection to {}: {why}", open.link.name)));
         }
-        if self.exchange.directory.is_stranger(peer) {
+        if self.manager.directory.is_in_other_job(peer) {
             *self.line(peer) = Line::Unconnected;
-            self.exchange.unlink((peer, self.shard));
+            self.manager.unlink((peer, self.shard));
             sink.part_with(peer);
         } else {
             *self.line(peer) = Line::Left;
@@ -192,15 +194,15 @@ impl Tcp {
         for reads in 0..READS {
             let Some(Line::Open(open)) = self.lines.get_mut(peer.index()) else { return Ok(false) };
             let part = open.decoder.open;
-            let landing = part.and_then(|part| Some(range(sink.landing(peer, &part)?, part.rest())));
-            let ranges = match (landing, part) {
-                (Some(landing), _) => [landing, range(self.inbox.as_mut_ptr(), GLIMPSE)],
+            let destination = part.and_then(|part| Some(range(sink.destination(peer, &part)?, part.rest())));
+            let ranges = match (destination, part) {
+                (Some(destination), _) => [destination, range(self.inbox.as_mut_ptr(), GLIMPSE)],
                 (None, part) => {
                     let len = INBOX.min(GLIMPSE + part.map_or(0, |part| part.rest()));
                     [range(self.inbox.as_mut_ptr(), len), range(std::ptr::null(), 0)]
                 }
             };
-            // SAFETY: the sink vouches for the landing, and the other range lies in the inbox.
+            // SAFETY: the sink vouches for the destination, and the other range lies in the inbox.
             let len = match unsafe { socket::read(&open.link.socket, ranges) } {
                 Ok(len @ 1..) => len,
                 Err(Errno::AGAIN | Errno::INTR) => return Ok(reads > 0),
@@ -216,12 +218,12 @@ impl Tcp {
                 }
             };
             open.is_unanswered = false;
-            let landed = landing.map_or(0, |landing| len.min(landing.iov_len));
-            if let Some(part) = part.filter(|_| landed > 0) {
-                sink.landed(peer, &part, landed);
-                open.decoder.advance(landed);
+            let written_in_place = destination.map_or(0, |destination| len.min(destination.iov_len));
+            if let Some(part) = part.filter(|_| written_in_place > 0) {
+                sink.written_in_place(peer, &part, written_in_place);
+                open.decoder.advance(written_in_place);
             }
-            if open.decoder.feed(&self.inbox[..len - landed], peer, sink).is_err() {
+            if open.decoder.feed(&self.inbox[..len - written_in_place], peer, sink).is_err() {
                 open.decoder.has_left = false;
                 return self.close(peer, "it sent a malformed frame", sink).map(|()| true);
             }
@@ -244,13 +246,15 @@ impl Tcp {
     /// Asks the kernel which sockets are ready, and serves those.
     fn sweep(&mut self, sink: &mut dyn Sink) -> Result<bool> {
         let mut events = [MaybeUninit::uninit(); 64];
-        let Ok((ready, _)) = epoll::wait(&self.desk.sockets, &mut events, AT_ONCE) else { return Ok(false) };
+        let Ok((ready, _)) = epoll::wait(&self.mailbox.sockets, &mut events, AT_ONCE) else {
+            return Ok(false);
+        };
         for event in &*ready {
             let (peer, flags) = (PeerId(event.data.u64() as u32), event.flags);
             if let Line::Open(open) = &self.lines[peer.index()]
                 && flags.contains(EventFlags::OUT)
             {
-                open.link.flush(&self.desk, true);
+                open.link.flush(&self.mailbox, true);
             }
             if flags != EventFlags::OUT {
                 self.receive(peer, sink)?;
@@ -271,7 +275,7 @@ impl Tcp {
             Some(Line::Open(open)) => open,
             Some(line @ Line::Left) if is_needed => {
                 *line = Line::Closed;
-                let peer = self.exchange.directory.describe(to);
+                let peer = self.manager.directory.describe(to);
                 return Err(Error(format!(
                     "cannot send to {peer}: its connection was closed after it finalized MPI"
                 )));
@@ -285,16 +289,16 @@ impl Tcp {
         if open.burst == BURST {
             manner = Manner::Gathered;
         }
-        let taken = open.link.send(&self.desk, header, payload, manner);
+        let taken = open.link.send(&self.mailbox, header, payload, manner);
         match open.leave {
             Leave::Said if is_needed => open.leave = Leave::Due,
             Leave::Done if is_needed => open.leave = Leave::Staying,
             // The peer judges an exit by the last thing that it has read.
-            Leave::Said | Leave::Done if taken => _ = open.link.say_farewell(&self.desk),
+            Leave::Said | Leave::Done if taken => _ = open.link.say_farewell(&self.mailbox),
             _ => {}
         }
         if manner == Manner::Gathered {
-            self.desk.hold(&open.link);
+            self.mailbox.hold(&open.link);
             self.is_holding = true;
         }
         (open.burst_poll, open.last_send) = (self.polls, Instant::now());
@@ -308,8 +312,8 @@ impl Transport for Tcp {
     }
 
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
-        self.exchange.dial((peer, self.shard))?;
-        Ok(Limits { frame: framing::LONGEST, piece: 256 << 10, eager: self.exchange.eager_limit })
+        self.manager.dial((peer, self.shard))?;
+        Ok(Limits { frame: framing::LONGEST, piece: 256 << 10, eager: self.manager.eager_limit })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
@@ -317,7 +321,7 @@ impl Transport for Tcp {
         if taken {
             self.unpolled += FRAME_COST + payload.size();
             if self.unpolled >= MOST_UNPOLLED {
-                self.desk.sentry.alert();
+                self.mailbox.watcher.alert();
             }
         }
         Ok(taken)
@@ -330,16 +334,16 @@ impl Transport for Tcp {
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
         (self.polls, self.unpolled) = (self.polls.wrapping_add(1), 0);
         if std::mem::take(&mut self.is_holding) {
-            self.desk.release();
+            self.mailbox.release();
         }
-        if self.desk.sentry.note_poll() {
+        if self.mailbox.watcher.note_poll() {
             self.read_news(sink)?;
             return self.sweep(sink).map(|_| true);
         }
         // Reading the likely socket saves a system call when it is the right one.
         let sweep_every = match self.open_lines {
             0 => return Ok(false),
-            _ if self.desk.blocked.load(Relaxed) > 0 => 1,
+            _ if self.mailbox.blocked.load(Relaxed) > 0 => 1,
             1 if self.streak > 0 => return self.receive(self.hot, sink),
             _ => 1 + self.streak.min(15) / 4,
         };
@@ -354,12 +358,12 @@ impl Transport for Tcp {
 
     fn prepare_to_sleep(&mut self) {
         self.streak = 0;
-        self.desk.sentry.arm();
+        self.mailbox.watcher.arm();
     }
 
-    fn prod(&mut self) -> bool {
-        if self.desk.sentry.take_summons() {
-            self.desk.sentry.arm();
+    fn wake_peers(&mut self) -> bool {
+        if self.mailbox.watcher.take_progress_request() {
+            self.mailbox.watcher.arm();
         }
         // No bell rings for an acknowledgement, so a rank that waits for one must look again soon.
         self.is_leaving
@@ -372,9 +376,9 @@ impl Transport for Tcp {
     }
 
     fn has_left(&mut self) -> bool {
-        self.is_leaving = self.desk.has_news();
+        self.is_leaving = self.mailbox.has_news();
         for open in Self::open_lines(&mut self.lines) {
-            if open.leave == Leave::Due && open.link.say_farewell(&self.desk) {
+            if open.leave == Leave::Due && open.link.say_farewell(&self.mailbox) {
                 open.leave = Leave::Said;
             }
             if open.leave == Leave::Said && open.link.is_flushed() {

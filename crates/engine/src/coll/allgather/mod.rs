@@ -1,9 +1,9 @@
 //! `MPI_Allgather` and `MPI_Allgatherv`.
 
 mod bruck;
+mod coll_buffers;
 pub(super) mod ring;
 mod shared;
-mod slates;
 
 use super::alltoall::flat;
 use super::nodes::Nodes;
@@ -41,7 +41,7 @@ impl Collective for Allgather {
                     && team.tuning().allgather.is_none()
                     && let Some(table) = Table::of(&team) =>
             {
-                slates::run(&table, &self.all, each)
+                coll_buffers::run(&table, &self.all, each)
             }
             _ => among(&team, &self.all).await,
         }

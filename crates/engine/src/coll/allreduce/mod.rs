@@ -1,10 +1,10 @@
 //! `MPI_Allreduce`. Every algorithm gives all ranks the same bits.
 
+mod coll_buffers;
 mod doubling;
 mod flat;
 mod halving;
 mod pairwise;
-mod slates;
 
 use super::nodes::Nodes;
 use super::rounds::Table;
@@ -87,12 +87,12 @@ async fn among(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) 
         _ => Algorithm::Halving,
     };
     match forced.unwrap_or_else(choose) {
-        Algorithm::Flat if let Some(table) = &table => slates::flat(table, input, output, operator),
+        Algorithm::Flat if let Some(table) = &table => coll_buffers::flat(table, input, output, operator),
         Algorithm::Pairwise
             if let Some(table) = &table
-                && slates::slot(team.size, operator) > 0 =>
+                && coll_buffers::slot(team.size, operator) > 0 =>
         {
-            slates::pairwise(table, input, output, operator)
+            coll_buffers::pairwise(table, input, output, operator)
         }
         Algorithm::Flat => flat::run(team, input, output, operator).await,
         Algorithm::Pairwise => Box::pin(pairwise::run(team, input, output, operator)).await,

@@ -1,8 +1,8 @@
 //! `MPI_Alltoall`, `MPI_Alltoallv` and `MPI_Alltoallw`.
 
 mod bruck;
+mod coll_buffers;
 pub(super) mod flat;
-mod slates;
 mod swap;
 
 use super::rounds::{SIDE, Table};
@@ -41,7 +41,7 @@ impl Collective for Alltoall {
             && each.saturating_mul(team.size) <= SIDE
             && let Some(table) = Table::of(&team)
         {
-            return slates::run(&table, send.unwrap_or(receive), receive, each);
+            return coll_buffers::run(&table, send.unwrap_or(receive), receive, each);
         }
         let Some(send) = send else { return Box::pin(swap::run(&team, receive)).await };
         let window = if forced == Some(Algorithm::Pairwise) { 1 } else { flat::WINDOW };

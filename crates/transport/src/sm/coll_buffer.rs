@@ -1,7 +1,15 @@
-//! A rank's slates. The ranks of a communicator each bring one, and write and read them in rounds.
+//! A rank's collective buffers. The ranks of a communicator each bring one, and write and read them in rounds.
 //!
-//! A slate has two sides, used in turn. Nobody can finish a round before all have posted in it, so whoever writes for
-//! round `n + 2` knows that all have read round `n`.
+//! A buffer is free while its count of holders is 0. Its owner claims it for all members, and each gives it up once. It
+//! has two sides, and round `n` uses side `n % 2`, which is in one of these states:
+//!
+//! | State | Who may touch its bytes | It leaves the state |
+//! |---|---|---|
+//! | open for round `n` | each block's one writer, until that rank posts `n` | when all members have posted `n` |
+//! | posted | every member reads | when all members have posted `n + 1` |
+//!
+//! Nobody finishes a round before all have posted in it, so whoever writes for round `n + 2` knows that all have read
+//! round `n`.
 
 use std::cell::UnsafeCell;
 
@@ -12,12 +20,13 @@ use tutti_os::sync::{Apart, AtomicU32, AtomicU64};
 pub const SIDE: usize = 256 << 10;
 /// The most ranks that can share rounds.
 pub const MOST_MEMBERS: usize = 32;
-/// How many slates a rank has.
-const SLATES: usize = 12;
+/// How many collective buffers a rank has.
+const COLL_BUFFERS: usize = 12;
 /// This many bytes travel in the line that says that they are there.
 pub const TINY: usize = 32;
 
-/// The round before a slate's first. Rounds wrap soon after it, so that every test of a hundred covers that.
+/// The round before a collective buffer's first. Rounds wrap soon after it, so that every test of a hundred covers
+/// that.
 pub const ROUND_ZERO: u32 = u32::MAX - 15;
 
 /// Whether `round` has been posted, if `posted` was the last. The two are never more than a few rounds apart.
@@ -40,20 +49,21 @@ struct Line {
 #[repr(C, align(4096))]
 struct Side(UnsafeCell<[u8; SIDE]>);
 
-/// The slates, in shared memory. All zeros is the first state, and a side costs nothing until it is used.
+/// The collective buffers, in shared memory. All zeros is the first state, and a side costs nothing until it is used.
 #[repr(C)]
-pub struct Slates {
-    lines: [[Apart<Line>; 2]; SLATES],
-    /// How many ranks have yet to give up each slate.
-    holders: [AtomicU32; SLATES],
-    sides: [[Side; 2]; SLATES],
+pub struct CollBuffers {
+    lines: [[Apart<Line>; 2]; COLL_BUFFERS],
+    /// How many ranks have yet to give up each collective buffer.
+    holders: [AtomicU32; COLL_BUFFERS],
+    sides: [[Side; 2]; COLL_BUFFERS],
 }
 
 // SAFETY: the cells are reached only through raw pointers, by the protocol of rounds.
-unsafe impl Sync for Slates {}
+unsafe impl Sync for CollBuffers {}
 
-impl Slates {
-    /// Takes a free slate for so many `holders`. The message that tells them its number orders these stores.
+impl CollBuffers {
+    /// Takes a free collective buffer for so many `holders`. The message that tells them its number orders these
+    /// stores.
     pub fn claim(&self, holders: u32) -> Option<usize> {
         let is_taken = |count: &AtomicU32| count.compare_exchange(0, holders, Acquire, Relaxed).is_ok();
         let number = self.holders.iter().position(is_taken)?;
@@ -61,31 +71,31 @@ impl Slates {
         Some(number)
     }
 
-    /// Says that so many `holders` are done with a slate.
+    /// Says that so many `holders` are done with a collective buffer.
     pub fn release(&self, number: usize, holders: u32) {
         self.holders[number].fetch_sub(holders, Release);
     }
 
-    /// The slate with this number, if there is one.
+    /// The collective buffer with this number, if there is one.
     #[inline]
-    pub fn get(&self, number: usize) -> Option<Slate<'_>> {
-        Some(Slate { lines: self.lines.get(number)?, sides: &self.sides[number] })
+    pub fn get(&self, number: usize) -> Option<CollBuffer<'_>> {
+        Some(CollBuffer { lines: self.lines.get(number)?, sides: &self.sides[number] })
     }
 }
 
-/// One slate. Its rounds count on from [`ROUND_ZERO`], modulo 2^32.
+/// One collective buffer. Its rounds count on from [`ROUND_ZERO`], modulo 2^32.
 #[derive(Clone, Copy)]
-pub struct Slate<'a> {
+pub struct CollBuffer<'a> {
     lines: &'a [Apart<Line>; 2],
     sides: &'a [Side; 2],
 }
 
-// SAFETY: as for `Slates`.
-unsafe impl Sync for Slate<'_> {}
-// SAFETY: as for `Slates`.
-unsafe impl Send for Slate<'_> {}
+// SAFETY: as for `CollBuffers`.
+unsafe impl Sync for CollBuffer<'_> {}
+// SAFETY: as for `CollBuffers`.
+unsafe impl Send for CollBuffer<'_> {}
 
-impl<'a> Slate<'a> {
+impl<'a> CollBuffer<'a> {
     #[inline(always)]
     fn line(self, round: u32) -> &'a Line {
         &self.lines[round as usize % 2]

@@ -17,7 +17,7 @@ use tutti_pmi::{Job, JobInfo};
 const GRACE: Duration = Duration::from_millis(300);
 
 /// This rank's line to the one that watches it, if any does.
-pub struct Lookout(Option<Connection>);
+pub struct CrashWatch(Option<Connection>);
 
 fn is_needed(job: &dyn Job) -> bool {
     job.protocol().starts_with("PMI-") && job.info().nodes.len() > 1
@@ -33,7 +33,7 @@ fn neighbours(info: &JobInfo, rank: u32) -> impl DoubleEndedIterator<Item = u32>
     others.filter(move |&other| info.nodes[other as usize] == info.nodes[rank as usize])
 }
 
-fn watch(reactor: &Reactor, connection: Connection, ward: u32) {
+fn watch(reactor: &Reactor, connection: Connection, watched: u32) {
     let mut is_active = false;
     let _ = reactor.watch(connection, move |_, connection| match connection.receive(&mut [0]) {
         Ok((said, _)) => {
@@ -43,22 +43,22 @@ fn watch(reactor: &Reactor, connection: Connection, ward: u32) {
         Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => Continue(()),
         Err(_) if is_active => {
             std::thread::sleep(GRACE);
-            crate::abort(1, &format!("rank {ward} has ended without calling MPI_Finalize"))
+            crate::abort(1, &format!("rank {watched} has ended without calling MPI_Finalize"))
         }
         Err(_) => Break(()),
     });
 }
 
-impl Lookout {
+impl CrashWatch {
     /// The step before the job's fence. A job runs unwatched where its ranks cannot have these sockets.
     pub fn listen(job: &dyn Job, reactor: &Reactor) {
         let info = job.info();
-        if let Some(ward) = neighbours(info, info.rank).next_back().filter(|_| is_needed(job))
+        if let Some(watched) = neighbours(info, info.rank).next_back().filter(|_| is_needed(job))
             && let Ok(listener) = Listener::bind(&socket_name(info, info.rank), None)
         {
             let _ = reactor.watch(listener, move |reactor, listener| match listener.accept() {
                 Ok(connection) if matches!(connection.peer(), Ok((true, _))) => {
-                    watch(reactor, connection, ward);
+                    watch(reactor, connection, watched);
                     Break(())
                 }
                 Ok(_) => Continue(()),

@@ -12,7 +12,7 @@ use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 
 use super::link::Link;
-use crate::sentry::{Sentry, Timer};
+use crate::watcher::{Timer, Watcher};
 use crate::{Error, PeerId};
 
 /// How long gathered frames may wait for the next poll before the I/O thread writes them.
@@ -35,39 +35,39 @@ struct Held {
     timer_is_set: bool,
 }
 
-pub struct Desk {
+pub struct Mailbox {
     /// An `epoll` set of the links, each under its peer's number.
     pub sockets: Arc<OwnedFd>,
     /// How many of them are watched for room.
     pub blocked: AtomicI32,
-    pub sentry: Arc<Sentry>,
+    pub watcher: Arc<Watcher>,
     news: Mutex<Vec<News>>,
     held: Mutex<Held>,
     timer: Timer,
 }
 
-impl Desk {
+impl Mailbox {
     pub fn new(bell: Bell, reactor: &Reactor) -> io::Result<Arc<Self>> {
         let sockets = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
-        let desk = Arc::new(Self {
-            sentry: Sentry::start(Arc::clone(&sockets), bell, reactor)?,
+        let mailbox = Arc::new(Self {
+            watcher: Watcher::start(Arc::clone(&sockets), bell, reactor)?,
             sockets,
             blocked: AtomicI32::new(0),
             news: Mutex::default(),
             held: Mutex::default(),
             timer: Timer::new()?,
         });
-        let overdue = Arc::clone(&desk);
-        desk.timer.watch(reactor, move || {
+        let overdue = Arc::clone(&mailbox);
+        mailbox.timer.watch(reactor, move || {
             lock(&overdue.held).timer_is_set = false;
             overdue.release();
         })?;
-        Ok(desk)
+        Ok(mailbox)
     }
 
     pub fn post(&self, news: News) {
         lock(&self.news).push(news);
-        self.sentry.alert();
+        self.watcher.alert();
     }
 
     pub fn has_news(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What becomes of sends and receives when a peer has failed or a communicator has been revoked.
 //!
-//! The short paths know nothing of either. The first trouble closes them for good, by making every peer `wary` and
-//! every context look as if a message waited in it. The longer paths then come here.
+//! The short paths know nothing of either. The first fault closes them for good: it marks every peer as needing
+//! checks, and makes every context look as if a message waited in it. The longer paths then come here.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 
 use tutti_transport::{Limits, PeerId};
 
-use super::frames::Note;
+use super::endpoints::Route;
+use super::frames::Control;
 use super::outbound::Message;
-use super::wires::Route;
 use super::{Receive, Shard, State};
 use crate::request::Activity;
 use crate::{Class, Context, Envelope, Error, Group, Rank, Result, error};
 
 /// The way to a peer that has none. Frames for it are dropped.
-pub(super) const NOWHERE: (Route, Limits) =
+pub(super) const NO_ROUTE: (Route, Limits) =
     (Route::Lost, Limits { frame: 1 << 20, piece: 1 << 20, eager: 0 });
 
 /// Who is in a family of contexts. It is recorded only where failures are tolerated.
@@ -44,20 +44,20 @@ impl Scope {
     }
 }
 
-/// A peer that a transport has lost, and the launcher has yet to call dead.
-struct Doubt {
+/// A suspected failure: a peer that a transport has lost, and that the launcher has yet to call dead.
+struct Suspect {
     peer: PeerId,
     since: Instant,
     why: String,
 }
 
 #[derive(Default)]
-pub struct Troubles {
+pub struct Faults {
     /// Whether anything has failed or been revoked.
     pub any: bool,
-    /// How long a doubt may last, if failures are tolerated.
+    /// How long a peer may stay suspected, if failures are tolerated.
     pub patience: Option<Duration>,
-    doubts: Vec<Doubt>,
+    suspects: Vec<Suspect>,
     /// The peers that have failed, with their names.
     lost: Vec<(PeerId, String)>,
     /// The revoked families, each with the peer that told of it.
@@ -69,7 +69,7 @@ fn failed((_, name): &(PeerId, String)) -> Error {
     error!(ProcFailed, "{name} has failed")
 }
 
-impl Troubles {
+impl Faults {
     /// Fails if `context` is revoked.
     pub fn require_open(&self, context: Context) -> Result<()> {
         let family = context.family();
@@ -97,13 +97,13 @@ impl Troubles {
     }
 
     /// Fails if `message` must not be sent.
-    pub fn judge_send(&self, message: &Message) -> Result<()> {
+    pub fn check_send(&self, message: &Message) -> Result<()> {
         self.require_whole(message.envelope.context)?;
         self.require_alive(message.to)
     }
 
     /// Fails if a receive that has found no message must not wait for one.
-    pub fn judge_receive(&self, pattern: &Envelope) -> Result<()> {
+    pub fn check_receive(&self, pattern: &Envelope) -> Result<()> {
         self.require_whole(pattern.context)?;
         let Some(scope) = self.scopes.get(&pattern.context.family()) else { return Ok(()) };
         if pattern.source != Rank::ANY {
@@ -120,31 +120,31 @@ impl Troubles {
     }
 
     /// Hears that a transport cannot reach `peer`. That ends the job, unless the launcher may soon call it dead.
-    pub fn doubt(&mut self, peer: PeerId, why: String) -> tutti_transport::Result<()> {
+    pub fn suspect(&mut self, peer: PeerId, why: String) -> tutti_transport::Result<()> {
         if self.patience.is_none() {
             return Err(tutti_transport::Error(why));
         }
         if self.require_alive(peer).is_ok() {
-            self.doubts.push(Doubt { peer, since: Instant::now(), why });
+            self.suspects.push(Suspect { peer, since: Instant::now(), why });
         }
         Ok(())
     }
 
     /// Stops waiting for news of the peers that `is_left` picks.
-    pub fn drop_doubts(&mut self, is_left: impl Fn(PeerId) -> bool) {
-        self.doubts.retain(|doubt| !is_left(doubt.peer));
+    pub fn clear_suspects(&mut self, is_left: impl Fn(PeerId) -> bool) {
+        self.suspects.retain(|suspect| !is_left(suspect.peer));
     }
 
     /// Whether news of a death may be on its way.
-    pub fn has_doubts(&self) -> bool {
-        !self.doubts.is_empty()
+    pub fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
     }
 
     /// Fails if a peer has been out of reach for so long that it must be alive. Only the launcher may call a peer
     /// dead, since agreement rests on nobody being wrong about that.
-    pub fn review_doubts(&self) -> tutti_transport::Result<()> {
-        let overdue = self.doubts.first().filter(|doubt| Some(doubt.since.elapsed()) > self.patience);
-        overdue.map_or(Ok(()), |doubt| Err(tutti_transport::Error(doubt.why.clone())))
+    pub fn check_suspects(&self) -> tutti_transport::Result<()> {
+        let overdue = self.suspects.first().filter(|suspect| Some(suspect.since.elapsed()) > self.patience);
+        overdue.map_or(Ok(()), |suspect| Err(tutti_transport::Error(suspect.why.clone())))
     }
 
     /// Makes the revocation of `parent` cover `context`.
@@ -163,8 +163,8 @@ impl Troubles {
 
 impl State {
     /// Records whom ranks name in the family of `context`, for as long as the result lives or a receive may wait.
-    pub fn enrol(&mut self, context: Context, peers: &Group) -> Arc<()> {
-        let (family, scopes) = (context.family(), &mut self.troubles.scopes);
+    pub fn register_scope(&mut self, context: Context, peers: &Group) -> Arc<()> {
+        let (family, scopes) = (context.family(), &mut self.faults.scopes);
         if let Some(channels) = scopes.get(&family).and_then(|scope| scope.channels.upgrade()) {
             return channels;
         }
@@ -189,7 +189,7 @@ impl State {
     /// Gives back all that is kept for a process of another job that has ended. What still needed it fails.
     #[cold]
     pub(super) fn forget_peer(&mut self, peer: PeerId) {
-        if self.troubles.require_alive(peer).is_ok() {
+        if self.faults.require_alive(peer).is_ok() {
             let error = error!(ProcFailed, "a process of another job has ended while it was still connected");
             self.abandon_sends(peer, &error);
             self.abandon_receives(peer, &error);
@@ -201,15 +201,15 @@ impl State {
 
     /// Lets wildcard receives in `context` go on despite the first `count` failures.
     pub fn acknowledge(&mut self, context: Context, count: usize) {
-        self.troubles.scopes.entry(context.family()).and_modify(|scope| scope.acknowledged = count);
+        self.faults.scopes.entry(context.family()).and_modify(|scope| scope.acknowledged = count);
         self.review_receives();
     }
 
-    /// Revokes the family of `context`, on the word of `herald`. Returns whether that is news.
-    pub(super) fn revoke(&mut self, context: Context, herald: PeerId) -> bool {
-        let is_news = !self.troubles.revoked.contains_key(&context.family());
+    /// Revokes the family of `context`, on the word of `origin`. Returns whether that is news.
+    pub(super) fn revoke(&mut self, context: Context, origin: PeerId) -> bool {
+        let is_news = !self.faults.revoked.contains_key(&context.family());
         if is_news {
-            self.troubles.revoked.insert(context.family(), herald);
+            self.faults.revoked.insert(context.family(), origin);
             self.review();
         }
         is_news
@@ -217,13 +217,13 @@ impl State {
 
     /// Closes the short paths, and ends the operations that can no longer succeed.
     fn review(&mut self) {
-        if !std::mem::replace(&mut self.troubles.any, true) {
+        if !std::mem::replace(&mut self.faults.any, true) {
             self.unexpected.pretend_to_hold();
-            self.peers.make_wary();
+            self.peers.disable_short_paths();
         }
         self.review_receives();
         // The receiver may be copying from a send's buffer, so the send has to be taken back in the usual way.
-        let doomed = self.sends.iter().filter(|(_, send)| self.troubles.judge_send(&send.message).is_err());
+        let doomed = self.sends.iter().filter(|(_, send)| self.faults.check_send(&send.message).is_err());
         for (id, request) in doomed.filter_map(|(id, send)| Some((id, send.request?))).collect::<Vec<_>>() {
             if self.requests.at(request).activity == Activity::Sending(id) {
                 self.cancel_send(id);
@@ -238,7 +238,7 @@ impl State {
     }
 
     fn review_receive(&mut self, id: u32, pattern: &Envelope, request: crate::RequestId) {
-        match self.troubles.judge_receive(pattern) {
+        match self.faults.check_receive(pattern) {
             Ok(()) => self.requests.resume(request),
             Err(error) if error.class() == Class::ProcFailedPending => self.requests.stall(request, error),
             Err(error) => {
@@ -250,15 +250,15 @@ impl State {
 }
 
 impl Shard {
-    /// [`Shard::post`], once there has been trouble. What a peer sent before it failed can still be received.
+    /// [`Shard::post`], once there has been a fault. What a peer sent before it failed can still be received.
     #[cold]
     #[inline(never)]
-    pub(super) fn post_warily(&mut self, pattern: Envelope, receive: Receive, attentive: bool) {
+    pub(super) fn post_checked(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
         let request = receive.request;
-        if let Err(error) = self.state.troubles.require_open(pattern.context) {
+        if let Err(error) = self.state.faults.require_open(pattern.context) {
             return self.state.requests.complete(request, Err(error).into());
         }
-        self.post_plainly(pattern, receive, attentive);
+        self.post_unchecked(pattern, receive, will_wait);
         if let Activity::Posted(id) = self.state.requests.at(request).activity {
             self.state.review_receive(id, &pattern, request);
         }
@@ -267,46 +267,46 @@ impl Shard {
     /// Revokes the family of `context`, here and at `members`.
     pub fn revoke(&mut self, context: Context, members: impl Iterator<Item = PeerId>) {
         if self.state.revoke(context, self.directory.me()) {
-            self.proclaim(context, members);
+            self.broadcast_revoke(context, members);
         }
         self.settle();
     }
 
-    fn proclaim(&mut self, context: Context, members: impl Iterator<Item = PeerId>) {
+    fn broadcast_revoke(&mut self, context: Context, members: impl Iterator<Item = PeerId>) {
         for peer in members.filter(|&peer| peer != self.directory.me()) {
-            self.state.peers.note(peer, Note::Revoke { context });
+            self.state.peers.queue_control(peer, Control::Revoke { context });
         }
     }
 
     /// Whether word of a revocation has yet to leave.
-    pub fn is_proclaiming(&self) -> bool {
+    pub fn has_unsent_revoke(&self) -> bool {
         self.state
             .peers
             .iter()
-            .flat_map(|(_, peer)| &peer.notes)
-            .any(|note| matches!(note, Note::Revoke { .. }))
+            .flat_map(|(_, peer)| &peer.controls)
+            .any(|control| matches!(control, Control::Revoke { .. }))
     }
 
     /// Takes what has come from a peer that has died, and ends everything that needs more of it.
-    pub fn bury(&mut self, peer: PeerId) {
-        self.wires.forget(peer, &mut self.state);
+    pub fn handle_death(&mut self, peer: PeerId) {
+        self.endpoints.forget(peer, &mut self.state);
         let state = &mut self.state;
         let lost = (peer, self.directory.describe(peer));
         state.abandon_sends(peer, &failed(&lost));
         state.abandon_receives(peer, &failed(&lost));
         state.copies.forget(peer);
-        state.troubles.drop_doubts(|doubted| doubted == peer);
-        state.troubles.lost.push(lost);
+        state.faults.clear_suspects(|suspected| suspected == peer);
+        state.faults.lost.push(lost);
         state.review();
 
         // It may not have got to tell everyone of its revocations.
-        let heard = state.troubles.revoked.iter().filter(|&(_, &herald)| herald == peer);
+        let heard = state.faults.revoked.iter().filter(|&(_, &origin)| origin == peer);
         for family in heard.map(|(&family, _)| family).collect::<Vec<_>>() {
-            let members: Vec<_> = match self.state.troubles.scopes.get(&family) {
+            let members: Vec<_> = match self.state.faults.scopes.get(&family) {
                 Some(Scope { peers, local: Some(local), .. }) => peers.union(local).members().to_vec(),
                 _ => (0..self.directory.job_size() as u32).map(PeerId).collect(),
             };
-            self.proclaim(family, members.into_iter());
+            self.broadcast_revoke(family, members.into_iter());
         }
         self.settle();
     }

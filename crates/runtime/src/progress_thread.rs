@@ -1,4 +1,4 @@
-//! The service thread. It sleeps until a peer needs this rank to act while the user computes.
+//! The progress thread. It sleeps until a peer needs this rank to act while the user computes.
 
 use std::io;
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use std::thread::JoinHandle;
 use tutti_engine::Engine;
 
 /// The running thread. Dropping this ends it.
-pub struct Service {
+pub struct ProgressThread {
     engine: Arc<Engine>,
     stopping: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Service {
+impl ProgressThread {
     pub fn start(engine: &Arc<Engine>) -> io::Result<Self> {
         let stopping = Arc::new(AtomicBool::new(false));
         let (served, stop) = (Arc::clone(engine), Arc::clone(&stopping));
@@ -24,10 +24,10 @@ impl Service {
     }
 }
 
-impl Drop for Service {
+impl Drop for ProgressThread {
     fn drop(&mut self) {
         self.stopping.store(true, SeqCst);
-        self.engine.bell().summon();
+        self.engine.bell().request_progress();
         // A panic on that thread has ended the job already.
         let _ = self.thread.take().map(JoinHandle::join);
     }

@@ -1,18 +1,18 @@
 //! Frames that a network hands over bit by bit, or writes straight into the buffer of their receive.
 //!
-//! A message that comes in parts is treated as if its sender had begun it with `Start`.
+//! A message that comes in parts is treated as if its sender had begun it with `Eager`.
 
 use tutti_transport::{Error, Header, Part, PeerId, Result, Sink};
 
 use crate::shard::State;
-use crate::shard::frames::{DATA, MESSAGE, MORE, Note};
+use crate::shard::frames::{Control, DATA, MESSAGE, MORE};
 use crate::shard::peer::Incoming;
 use crate::slab::NONE;
 
 /// A shard's state, as networks see it.
-pub struct Landing<'a>(pub &'a mut State);
+pub struct NetworkSink<'a>(pub &'a mut State);
 
-impl Landing<'_> {
+impl NetworkSink<'_> {
     /// The receive that the rest of a frame belongs to, if it has been matched, and the offset there.
     fn target(&mut self, from: PeerId, part: &Part) -> Option<(u32, usize)> {
         match self.0.peers.at(from).incoming {
@@ -25,7 +25,7 @@ impl Landing<'_> {
     }
 }
 
-impl Sink for Landing<'_> {
+impl Sink for NetworkSink<'_> {
     #[inline]
     fn deliver(&mut self, from: PeerId, header: &Header, payload: &[u8]) {
         self.0.peers.at(from).frames_received += 1;
@@ -39,7 +39,7 @@ impl Sink for Landing<'_> {
             _ => return false,
         };
         if part.header.kind == MESSAGE && part.offset == 0 {
-            let (kind, words) = Note::Start { len: part.len, send: NONE }.encode();
+            let (kind, words) = Control::Eager { len: part.len, send: NONE }.encode();
             self.0.deliver(from, &Header { kind, ..part.header }, words.as_flattened());
         }
         self.0.peers.at(from).frames_received += u64::from(bytes.len() == part.rest());
@@ -47,20 +47,20 @@ impl Sink for Landing<'_> {
         true
     }
 
-    fn landing(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
+    fn destination(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
         let (receive, offset) = self.target(from, part)?;
         let buf = &self.0.receives[receive].buf;
         let fits = offset.checked_add(part.rest()).is_some_and(|end| end <= buf.size());
         buf.address().filter(|_| fits).map(|start| start.wrapping_add(offset))
     }
 
-    fn landed(&mut self, from: PeerId, part: &Part, len: usize) {
+    fn written_in_place(&mut self, from: PeerId, part: &Part, len: usize) {
         let (receive, offset) = self.target(from, part).expect("it had a landing");
         if part.header.kind != DATA {
             self.0.peers.at(from).incoming = Incoming::Receive { receive, offset: offset + len };
         }
         self.0.peers.at(from).frames_received += u64::from(len == part.rest());
-        self.0.credit(receive, len);
+        self.0.account_received(receive, len);
     }
 
     fn lose(&mut self, peer: PeerId, why: Error) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! Plain stores must fetch each line first. Between cores that share no cache that takes several times as long as
 //! streaming the bytes to memory, and reading them from there is quicker too. The topology cannot tell which case
-//! holds: ranks move, and so do the cores of a virtual machine. So a pen now and then times both ways.
+//! holds: ranks move, and so do the cores of a virtual machine. So a tuner now and then times both ways.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI8, AtomicU32, AtomicUsize, fence};
@@ -32,7 +32,7 @@ pub enum Streaming {
 
 /// The ways of writing that a rank has.
 #[derive(Clone, Copy)]
-pub struct Ink {
+pub struct StoreOptions {
     /// For what goes through the caches.
     pub copier: Copier,
     /// For what does not.
@@ -41,7 +41,7 @@ pub struct Ink {
 
 /// The verdict on writing for some readers, and the evidence for it. Threads that share one only blur its timing.
 #[derive(Default)]
-pub struct Pen {
+pub struct StoreTuner {
     /// The bytes until the next trial.
     countdown: AtomicUsize,
     /// During a trial, the nanoseconds that a sample takes through the caches.
@@ -50,16 +50,17 @@ pub struct Pen {
     score: AtomicI8,
 }
 
-impl Pen {
+impl StoreTuner {
     /// Whether `len` bytes may be worth writing in any but the plain way.
     #[inline(always)]
     pub fn is_for(len: usize) -> bool {
         len >= copy::SHORTEST_SPECIAL
     }
 
-    /// Whether bytes that are not in one piece should first be packed, so that they can be given to [`Pen::write`].
-    pub fn wants_packed(&self, ink: Ink, len: usize) -> bool {
-        self.streams(ink, len) || self.is_trial_due(ink, len)
+    /// Whether bytes that are not in one piece should first be packed, so that they can be given to
+    /// [`StoreTuner::write`].
+    pub fn wants_packed(&self, store_options: StoreOptions, len: usize) -> bool {
+        self.streams(store_options, len) || self.is_trial_due(store_options, len)
     }
 
     /// Counts `len` bytes that were written without it.
@@ -69,26 +70,28 @@ impl Pen {
 
     /// Whether it would write `len` bytes past the caches.
     #[inline]
-    pub fn streams(&self, ink: Ink, len: usize) -> bool {
-        len >= SHORTEST && (ink.streaming == Streaming::Always || self.score.load(Relaxed) > 0)
+    pub fn streams(&self, store_options: StoreOptions, len: usize) -> bool {
+        len >= SHORTEST && (store_options.streaming == Streaming::Always || self.score.load(Relaxed) > 0)
     }
 
-    fn is_trial_due(&self, ink: Ink, len: usize) -> bool {
-        ink.streaming == Streaming::IfQuicker && len >= SHORTEST && self.countdown.load(Relaxed) == 0
+    fn is_trial_due(&self, store_options: StoreOptions, len: usize) -> bool {
+        store_options.streaming == Streaming::IfQuicker
+            && len >= SHORTEST
+            && self.countdown.load(Relaxed) == 0
     }
 
     /// Copies `len` bytes in the way that gets them to their readers soonest.
     ///
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`].
-    pub unsafe fn write(&self, ink: Ink, from: *const u8, to: *mut u8, len: usize) {
-        let timed = if self.is_trial_due(ink, len) { len.min(SAMPLE) } else { 0 };
+    pub unsafe fn write(&self, store_options: StoreOptions, from: *const u8, to: *mut u8, len: usize) {
+        let timed = if self.is_trial_due(store_options, len) { len.min(SAMPLE) } else { 0 };
         // SAFETY: the two parts make up the caller's ranges.
         unsafe {
             if timed > 0 {
-                self.try_out(ink, from, to, timed);
+                self.try_out(store_options, from, to, timed);
             }
-            put(ink, self.streams(ink, len), from.add(timed), to.add(timed), len - timed);
+            put(store_options, self.streams(store_options, len), from.add(timed), to.add(timed), len - timed);
         }
         if self.cached.load(Relaxed) == 0 {
             self.pass(len);
@@ -97,12 +100,12 @@ impl Pen {
 
     /// Takes the next half of a trial: first through the caches, and then past them.
     #[inline(never)]
-    unsafe fn try_out(&self, ink: Ink, from: *const u8, to: *mut u8, len: usize) {
+    unsafe fn try_out(&self, store_options: StoreOptions, from: *const u8, to: *mut u8, len: usize) {
         let cached = self.cached.load(Relaxed);
         fence(SeqCst);
         let start = Instant::now();
         // SAFETY: the caller vouches for the ranges.
-        unsafe { put(ink, cached != 0, from, to, len) };
+        unsafe { put(store_options, cached != 0, from, to, len) };
         fence(SeqCst);
         let took = (start.elapsed().as_nanos() as usize * SAMPLE / len).clamp(1, 1 << 28) as u32;
         self.cached.store(if cached == 0 { took } else { 0 }, Relaxed);
@@ -124,12 +127,12 @@ impl Pen {
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline]
-unsafe fn put(ink: Ink, streaming: bool, from: *const u8, to: *mut u8, len: usize) {
+unsafe fn put(store_options: StoreOptions, streaming: bool, from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller vouches for the ranges.
     unsafe {
         if streaming {
             copy::streaming(from, to, len);
-        } else if !ink.copier.whole_lines(from, to, len) {
+        } else if !store_options.copier.whole_lines(from, to, len) {
             copy::cached(from, to, len);
         }
     }
@@ -139,16 +142,16 @@ unsafe fn put(ink: Ink, streaming: bool, from: *const u8, to: *mut u8, len: usiz
 mod tests {
     use super::*;
 
-    fn ink(streaming: Streaming) -> Ink {
-        Ink { copier: Copier::new(false), streaming }
+    fn store_options(streaming: Streaming) -> StoreOptions {
+        StoreOptions { copier: Copier::new(false), streaming }
     }
 
     #[test]
     fn one_odd_trial_changes_nothing_and_three_change_the_verdict() {
-        let (pen, ink) = (Pen::default(), ink(Streaming::IfQuicker));
+        let (store_tuner, store_options) = (StoreTuner::default(), store_options(Streaming::IfQuicker));
         let after = |trials, cached| {
-            (0..trials).for_each(|_| pen.judge(cached, 400));
-            (pen.streams(ink, SAMPLE), pen.countdown.load(Relaxed))
+            (0..trials).for_each(|_| store_tuner.judge(cached, 400));
+            (store_tuner.streams(store_options, SAMPLE), store_tuner.countdown.load(Relaxed))
         };
         assert_eq!(after(9, 2000), (true, PERIOD));
         assert_eq!(after(1, 500), (true, SHORT_PERIOD));
@@ -160,13 +163,13 @@ mod tests {
     #[test]
     fn every_byte_is_written_in_and_between_trials() {
         let from: Vec<u8> = (0..3 * SAMPLE).map(|i| (i % 251 + 1) as u8).collect();
-        for ink in [Streaming::Always, Streaming::IfQuicker, Streaming::Never].map(ink) {
+        for store_options in [Streaming::Always, Streaming::IfQuicker, Streaming::Never].map(store_options) {
             for len in [1, SHORTEST - 1, SHORTEST, SAMPLE, SAMPLE + 1, SAMPLE + 1500, 3 * SAMPLE] {
-                let pen = Pen::default();
+                let store_tuner = StoreTuner::default();
                 for _ in 0..3 {
                     let mut to = vec![0; len + 2];
                     // SAFETY: both vectors are long enough.
-                    unsafe { pen.write(ink, from.as_ptr(), to.as_mut_ptr().add(1), len) };
+                    unsafe { store_tuner.write(store_options, from.as_ptr(), to.as_mut_ptr().add(1), len) };
                     assert_eq!(to, [&[0], &from[..len], &[0]].concat());
                 }
             }

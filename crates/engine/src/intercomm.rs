@@ -1,4 +1,4 @@
-//! How two groups become an intercommunicator. They may be of different jobs, whose processes then swap cards.
+//! How two groups become an intercommunicator. They may be of different jobs, whose processes then exchange addresses.
 
 use std::sync::Arc;
 
@@ -8,24 +8,24 @@ use crate::construct::{roster, shard_of};
 use crate::{Class, Comm, Context, Engine, Error, Group, Rank, Result, error};
 
 /// How the leader of one group talks to that of another.
-pub trait Parley {
+pub trait LeaderLink {
     /// Swaps `ours` for what the other leader has.
     fn swap(&self, ours: &[u8]) -> impl Future<Output = Result<Vec<u8>>>;
 }
 
-/// Makes and reads the cards by which processes of different jobs reach each other.
-pub trait Consul: Send + Sync {
-    /// This process's card, with network addresses if it must be reached from `afar`. Cards can be joined end to end.
-    fn card(&self, afar: bool) -> Vec<u8>;
+/// Encodes and reads the addresses by which processes of different jobs reach each other.
+pub trait AddressExchange: Send + Sync {
+    /// This process's address, with its networks if it must be reached from `afar`. Addresses can be joined end to end.
+    fn own_address(&self, afar: bool) -> Vec<u8>;
 
-    /// Learns how to reach the owners of `cards`. Returns whether shared memory joins them all.
-    fn admit(&self, cards: &[u8]) -> Result<bool>;
+    /// Learns how to reach the owners of `addresses`. Returns whether shared memory joins them all.
+    fn admit(&self, addresses: &[u8]) -> Result<bool>;
 }
 
 impl Engine {
     /// Lets this engine's communicators meet those of other jobs. Only the first call counts.
-    pub fn appoint(&self, consul: Box<dyn Consul>) {
-        self.consul.get_or_init(|| consul);
+    pub fn set_address_exchange(&self, address_exchange: Box<dyn AddressExchange>) {
+        self.address_exchange.get_or_init(|| address_exchange);
     }
 }
 
@@ -45,52 +45,52 @@ fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     }
 }
 
-/// One group's side of a meeting.
+/// One of the two groups that become an intercommunicator.
 struct Side<'a, P> {
     comm: &'a Comm,
     leader: Rank,
     /// Only the leader has it.
-    parley: Option<Result<P>>,
+    leader_link: Option<Result<P>>,
 }
 
-impl<P: Parley> Side<'_, P> {
+impl<P: LeaderLink> Side<'_, P> {
     /// Swaps the leader's `ours` for the other leader's. Every member gets that, or the leader's error.
     async fn swap(&self, ours: &[u8]) -> Result<Vec<u8>> {
-        let heard = match &self.parley {
-            Some(Ok(parley)) => parley.swap(ours).await,
+        let heard = match &self.leader_link {
+            Some(Ok(leader_link)) => leader_link.swap(ours).await,
             Some(Err(error)) => Err(error.clone()),
             None => Ok(Vec::new()),
         };
         decode(self.comm.bcast_vec(encode(&heard), self.leader).await?)
     }
 
-    async fn swap_cards(&self, consul: &dyn Consul) -> Result<()> {
+    async fn exchange_addresses(&self, address_exchange: &dyn AddressExchange) -> Result<()> {
         // No network is opened until it is known that someone is out of reach without one.
         for afar in [false, true] {
-            let ours = self.comm.allgather_vecs(&consul.card(afar)).await?.concat();
+            let ours = self.comm.allgather_vecs(&address_exchange.own_address(afar)).await?.concat();
             let theirs = self.swap(&ours).await?;
-            if consul.admit(&[ours, theirs].concat())? {
+            if address_exchange.admit(&[ours, theirs].concat())? {
                 break;
             }
         }
-        // Nobody may call on a stranger who would not know it yet.
+        // Nobody may connect to a process of the other job before that has its address.
         self.comm.barrier().await?;
         self.swap(&[]).await.map(drop)
     }
 }
 
 impl Comm {
-    /// `MPI_Intercomm_create`: joins this group with another. Only the `leader` calls `parley`, and if that fails,
+    /// `MPI_Intercomm_create`: joins this group with another. Only the `leader` calls `leader_link`, and if that fails,
     /// so does every rank of this group.
-    pub async fn intercomm_create<P: Parley>(
+    pub async fn intercomm_create<P: LeaderLink>(
         &self,
         leader: Rank,
-        parley: impl FnOnce() -> Result<P>,
+        leader_link: impl FnOnce() -> Result<P>,
     ) -> Result<Arc<Self>> {
         self.require_intra()?;
         self.group().member(leader).map_err(|error| error!(Rank, "local_leader: {}", error.cause()))?;
         let (engine, ours) = (self.engine(), self.next_child().0);
-        let side = Side { comm: self, leader, parley: (self.rank() == leader).then(parley) };
+        let side = Side { comm: self, leader, leader_link: (self.rank() == leader).then(leader_link) };
 
         let introduction = side.swap(&[&ours.to_bytes()[..], &roster(engine, self.group())].concat()).await?;
         let (&theirs, members) = introduction
@@ -105,8 +105,8 @@ impl Comm {
         let theirs = Context::from_bytes(theirs);
         let identity = ours.min(theirs).derive(&[b"inter", &ours.max(theirs).to_bytes()]);
         let comm = Self::new(engine, identity, shard_of(identity), self.group().clone(), Some(remote));
-        if let Some(consul) = engine.consul.get().filter(|_| comm.spans_jobs()) {
-            side.swap_cards(&**consul).await?;
+        if let Some(address_exchange) = engine.address_exchange.get().filter(|_| comm.spans_jobs()) {
+            side.exchange_addresses(&**address_exchange).await?;
         }
         Ok(comm)
     }

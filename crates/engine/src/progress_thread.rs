@@ -1,10 +1,10 @@
-//! The service thread's work: making progress while the user computes.
+//! The progress thread's work: making progress while the user computes.
 //!
 //! It acts for three reasons:
-//! - A peer or the I/O thread summons it, because a frame needs an answer.
+//! - A peer or the I/O thread requests progress, because a frame needs an answer.
 //! - A task has been [handed to it](crate::task).
 //! - An operation of several steps is [in flight](InFlight), and the user has not called MPI for a while. The rank that
-//!   needs the next step may not be the one that sent the last frame, so no summons can be counted on. A timer covers
+//!   needs the next step may not be the one that sent the last frame, so no request can be counted on. A timer covers
 //!   that, and runs only while there are such operations.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -45,7 +45,7 @@ impl Engine {
     pub fn in_flight(&self) -> InFlight {
         self.bell.begin_operation();
         if !self.timer_runs.load(SeqCst) && !self.timer_runs.swap(true, SeqCst) {
-            self.bell.reset_service_timer();
+            self.bell.reset_progress_timer();
         }
         InFlight(self.bell.clone())
     }
@@ -57,26 +57,26 @@ impl Engine {
         revocations.map(|_revocations| work())
     }
 
-    /// Is the service thread, until `is_stopping` says so after a summons.
+    /// Is the progress thread, until `is_stopping` says so when it is woken.
     pub fn serve_until(&self, is_stopping: impl Fn() -> bool) {
         let (mut period, mut mark, mut idle_ticks) = (SHORTEST_PERIOD, 0, 0);
-        // Whether a summons found the user inside, maybe on the way out, and whether the last visit left copies.
+        // Whether a request found the user inside, maybe on the way out, and whether the last visit left copies.
         let (mut must_retry, mut left_copies) = (false, false);
         loop {
-            let needs_service = self.tasks.need_service();
-            let ticks = must_retry || left_copies || needs_service || self.timer_runs.load(SeqCst);
-            let is_summoned = self.bell.await_summons(ticks.then_some(period));
+            let is_needed = self.tasks.need_progress_thread();
+            let ticks = must_retry || left_copies || is_needed || self.timer_runs.load(SeqCst);
+            let is_requested = self.bell.await_progress_request(ticks.then_some(period));
             if is_stopping() {
                 return;
             }
             let has_operations = self.bell.has_operations();
             let is_user_away = !self.tasks.was_polled(&mut mark);
-            let is_overdue = ticks && !is_summoned && (left_copies || (has_operations && is_user_away));
+            let is_overdue = ticks && !is_requested && (left_copies || (has_operations && is_user_away));
             period = LONGEST_PERIOD.min(2 * period);
-            if is_summoned || is_overdue || must_retry || needs_service {
+            if is_requested || is_overdue || must_retry || is_needed {
                 let visit = self.visit(|| self.serve(is_overdue));
                 self.tasks.was_polled(&mut mark);
-                must_retry = is_summoned && visit.is_none();
+                must_retry = is_requested && visit.is_none();
                 let visit = visit.unwrap_or_default();
                 left_copies = visit.left_copies;
                 if must_retry || (visit.moved && (has_operations || left_copies)) {
@@ -99,7 +99,7 @@ impl Engine {
         let (mut visit, mut busy) = (Visit::default(), Instant::now());
         while !self.closed.load(Relaxed) && !self.bell.is_waiting() {
             // The user's thread may begin to wait for what a task is doing here.
-            let _prospect = self.prospect();
+            let _busy = self.suppress_deadlock_verdict();
             let mut moved = false;
             visit.left_copies = false;
             for mut shard in self.shards.iter().map(|shard| shard.lock()) {
@@ -114,10 +114,10 @@ impl Engine {
         }
         if self.bell.is_waiting() {
             // A thread that only yields for a moment counts as waiting too, and runs no task.
-            let _prospect = self.tasks.any_ready().then(|| self.prospect());
+            let _busy = self.tasks.any_ready().then(|| self.suppress_deadlock_verdict());
             self.tasks.run(self, Runner::Anyone);
         }
-        self.prod();
+        self.wake_peers();
         visit
     }
 }

@@ -6,7 +6,7 @@ mod status;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use tutti_engine::{Comm, Engine, Ferment, PeerId};
+use tutti_engine::{Backlog, Comm, Engine, PeerId};
 use tutti_evidence::status::{Label, Link, Pulse, Rest};
 use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, RankId, Report, decode, encode};
 use tutti_os::census::{self, Actor};
@@ -18,7 +18,7 @@ type Visitor<'a> = &'a mut dyn FnMut(&Comm, Label);
 pub type Reporter = Box<dyn Fn(&Report) + Send>;
 
 /// What a language interface knows, and the runtime does not.
-pub struct Informant {
+pub struct InterfaceHooks {
     /// Shows its argument every communicator that has a handle. Any thread may call it.
     pub communicators: fn(Visitor),
     /// Called once the process has an engine.
@@ -29,22 +29,22 @@ pub struct Informant {
     pub before_abort: fn(),
 }
 
-static INFORMANT: OnceLock<&Informant> = OnceLock::new();
+static INTERFACE_HOOKS: OnceLock<&InterfaceHooks> = OnceLock::new();
 
-impl Informant {
-    /// Makes this the process's informant.
-    pub fn appoint(&'static self) {
-        INFORMANT.get_or_init(|| self);
+impl InterfaceHooks {
+    /// Makes these the process's hooks.
+    pub fn install(&'static self) {
+        INTERFACE_HOOKS.get_or_init(|| self);
     }
 
     pub(crate) fn warn_of_abort() {
-        INFORMANT.get().inspect(|informant| (informant.before_abort)());
+        INTERFACE_HOOKS.get().inspect(|hooks| (hooks.before_abort)());
     }
 }
 
 /// Speaks for this rank, once it has an engine.
 #[derive(Default)]
-pub(crate) struct Witness(OnceLock<(Weak<Engine>, Instant)>);
+pub(crate) struct Responder(OnceLock<(Weak<Engine>, Instant)>);
 
 /// The engine, and the launcher's numbers for jobs.
 struct Scene<'a> {
@@ -52,17 +52,17 @@ struct Scene<'a> {
     jobs: &'a [[u8; 16]],
 }
 
-impl Witness {
+impl Responder {
     pub fn attend(&self, engine: &Arc<Engine>, job: &Arc<dyn Job>) {
         self.0.get_or_init(|| (Arc::downgrade(engine), Instant::now()));
         if engine.registry().get(&DEADLOCK) != "ignore" {
             let job = Arc::clone(job);
-            engine.vigil().on_stall(move |stalls| _ = job.report(&encode(&Report::Stalled { stalls })));
+            engine.long_waits().on_stall(move |stalls| _ = job.report(&encode(&Report::Stalled { stalls })));
         }
         let job = Arc::clone(job);
         if job.protocol() == "tutti" {
             let report = Box::new(move |report: &Report| _ = job.report(&encode(report)));
-            INFORMANT.get().map(|informant| (informant.begin)(engine, report)).unwrap_or_default();
+            INTERFACE_HOOKS.get().map(|hooks| (hooks.begin)(engine, report)).unwrap_or_default();
         } else if engine.registry().get(&CHECK) || engine.registry().get(&PROFILE) {
             job.notice("tutti: mpi_check and mpi_profile work only under Tutti's mpirun, and are ignored");
         }
@@ -75,7 +75,7 @@ impl Witness {
         Some(match &decode(question)? {
             Question::Pulse { jobs } => encode(&Scene { engine, jobs }.pulse()),
             Question::Status { jobs } => encode(&Scene { engine, jobs }.status(*started)),
-            Question::Journal => INFORMANT.get().map(|informant| (informant.flush)()).map(|()| Vec::new())?,
+            Question::Journal => INTERFACE_HOOKS.get().map(|hooks| (hooks.flush)()).map(|()| Vec::new())?,
         })
     }
 }
@@ -99,39 +99,39 @@ impl Scene<'_> {
     }
 
     fn pulse(&self) -> Pulse {
-        let vigil = self.engine.vigil();
+        let long_waits = self.engine.long_waits();
         // Read first, so that a stall which begins meanwhile counts as a later one.
-        let stalls = vigil.stalls();
-        let stalled = vigil.sleepers().iter().any(|sleeper| sleeper.stalled);
+        let stalls = long_waits.stalls();
+        let stalled = long_waits.blocked_threads().iter().any(|blocked| blocked.stalled);
         Pulse { stalls, stalled, rest: stalled.then(|| self.rest()).flatten() }
     }
 
     fn rest(&self) -> Option<Rest> {
-        let (engine, vigil) = (self.engine, self.engine.vigil());
-        let (epoch, sleepers) = (vigil.epoch()?, vigil.sleepers());
-        let Ferment { links, messages, .. } =
-            persistently(|| engine.look_inside(None)).filter(|it| !it.busy)?;
-        let threads: Vec<_> = sleepers.iter().filter_map(|sleeper| sleeper.thread).collect();
+        let (engine, long_waits) = (self.engine, self.engine.long_waits());
+        let (epoch, blocked_threads) = (long_waits.epoch()?, long_waits.blocked_threads());
+        let Backlog { links, messages, .. } =
+            persistently(|| engine.inspect_queues(None)).filter(|it| !it.busy)?;
+        let threads: Vec<_> = blocked_threads.iter().filter_map(|blocked| blocked.thread).collect();
         let idle = self.prove_idle(&threads);
         let link = |it: tutti_engine::Link| {
             Some(Link { peer: self.name(it.peer)?, sent: it.sent, received: it.received, queued: it.queued })
         };
         let rest = Rest {
             epoch: (epoch << 32).wrapping_add(messages).wrapping_add(*idle.as_ref().unwrap_or(&0)),
-            looks: sleepers.iter().map(|it| it.looks).collect(),
-            // A link to a stranger has no name, and `idle` tells of it.
+            looks: blocked_threads.iter().map(|it| it.looks).collect(),
+            // A link to another launcher's job has no name, and `idle` tells of it.
             links: links.into_iter().filter_map(link).collect(),
             doubt: idle.err(),
         };
-        (!sleepers.is_empty() && vigil.epoch() == Some(epoch)).then_some(rest)
+        (!blocked_threads.is_empty() && long_waits.epoch() == Some(epoch)).then_some(rest)
     }
 
     /// As [`census::prove_idle`], which knows nothing of other jobs or of tolerated failures.
     fn prove_idle(&self, blocked: &[u32]) -> Result<u64, String> {
-        if self.engine.vigil().has_open_port() {
+        if self.engine.long_waits().has_open_port() {
             return Err("another job may connect to an open port".into());
         }
-        if self.engine.directory().strangers().any(|peer| self.name(peer).is_none()) {
+        if self.engine.directory().other_jobs().any(|peer| self.name(peer).is_none()) {
             return Err("a job of another launcher has connected, and may send".into());
         }
         // An alarm with no handler ends this rank, which lets the others go on only if they survive that.

@@ -1,4 +1,5 @@
-//! A rank's TCP exchange: it listens, makes each connection once, and watches over them, all on the I/O thread.
+//! A rank's TCP connection manager: it listens, makes each connection once, and watches over them, all on the I/O
+//! thread.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -12,13 +13,13 @@ use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::Registry;
 
-use super::desk::{Desk, News};
 use super::dial::Dial;
 use super::link::Link;
+use super::mailbox::{Mailbox, News};
 use super::routes::{self, Interface, Listing};
 use super::socket::Tuning;
 use super::{Tcp, settings};
-use crate::sentry::Timer;
+use crate::watcher::Timer;
 use crate::{Directory, Error, Identity, PeerId, Result};
 
 /// A connection joins the shards of one number in two ranks.
@@ -26,19 +27,19 @@ pub(super) type Line = (PeerId, usize);
 
 #[derive(Default)]
 pub(super) struct Lines {
-    pub desks: Vec<Arc<Desk>>,
+    pub mailboxes: Vec<Arc<Mailbox>>,
     /// The connections, which the shards own. One within the job stays listed when it ends, and is not made again.
     pub links: HashMap<Line, Weak<Link>>,
     pub dials: HashMap<Line, Dial>,
     /// Callers that have proved nothing yet, oldest first.
-    pub visitors: VecDeque<(Arc<TcpStream>, Instant)>,
+    pub unproven: VecDeque<(Arc<TcpStream>, Instant)>,
     /// A descriptor to give up, so that a caller can be turned away when there is no other.
     pub spare: Option<OwnedFd>,
     last_inspection: Option<Instant>,
 }
 
 /// What a rank's shards have in common.
-pub struct Exchange {
+pub struct ConnectionManager {
     pub(super) directory: Arc<Directory>,
     pub(super) reactor: Arc<Reactor>,
     pub(super) lines: Mutex<Lines>,
@@ -87,11 +88,11 @@ fn no_resources(error: io::Error) -> Error {
     Error(format!("cannot set up TCP: {error}"))
 }
 
-impl Exchange {
-    /// The key under which [`Exchange::address`] is published.
+impl ConnectionManager {
+    /// The key under which [`ConnectionManager::address`] is published.
     pub const KEY: &str = "tcp";
 
-    /// Opens the listening sockets. Callers wait there until [`Exchange::serve`].
+    /// Opens the listening sockets. Callers wait there until [`ConnectionManager::serve`].
     pub fn open(
         registry: &Registry,
         directory: &Arc<Directory>,
@@ -115,7 +116,7 @@ impl Exchange {
         }))
     }
 
-    /// Listens as the settings allow, for a protocol other than the exchange's. Gives the addresses too.
+    /// Listens as the settings allow, for a protocol other than this one. Gives the addresses too.
     pub fn listen_apart(registry: &Registry) -> Result<(Vec<TcpListener>, Vec<SocketAddr>)> {
         listen(registry, &routes::interfaces())
     }
@@ -127,7 +128,7 @@ impl Exchange {
     }
 
     /// Says why the congestion control that the settings ask for cannot be had, if it cannot. Call it before
-    /// [`Exchange::serve`].
+    /// [`ConnectionManager::serve`].
     pub fn refused_congestion(&self) -> Option<String> {
         let name = Some(&self.tuning.congestion).filter(|name| !name.is_empty())?;
         let error = rustix::net::sockopt::set_tcp_congestion(lock(&self.listeners).first()?, name).err()?;
@@ -144,17 +145,17 @@ impl Exchange {
     /// Starts to answer callers, and gives the transport of each of `shards` shards. Call it once.
     pub fn serve(self: &Arc<Self>, shards: usize, bell: &Bell) -> Result<Vec<Tcp>> {
         let start = || {
-            let desks: Vec<_> =
-                (0..shards).map(|_| Desk::new(bell.clone(), &self.reactor)).collect::<io::Result<_>>()?;
-            lock(&self.lines).desks.clone_from(&desks);
-            let exchange = Arc::clone(self);
-            self.timer.watch(&self.reactor, move || exchange.tick())?;
+            let mailboxes: Vec<_> =
+                (0..shards).map(|_| Mailbox::new(bell.clone(), &self.reactor)).collect::<io::Result<_>>()?;
+            lock(&self.lines).mailboxes.clone_from(&mailboxes);
+            let manager = Arc::clone(self);
+            self.timer.watch(&self.reactor, move || manager.tick())?;
             self.timer.set(self.inspection_pause());
             std::mem::take(&mut *lock(&self.listeners)).into_iter().try_for_each(|it| self.answer_on(it))?;
-            Ok(desks
+            Ok(mailboxes
                 .into_iter()
                 .enumerate()
-                .map(|(shard, desk)| Tcp::new(Arc::clone(self), shard, desk))
+                .map(|(shard, mailbox)| Tcp::new(Arc::clone(self), shard, mailbox))
                 .collect())
         };
         start().map_err(no_resources)
@@ -171,7 +172,7 @@ impl Exchange {
         let link = Arc::new(Link::new(line.0, name, Arc::clone(socket)));
         lines.dials.remove(&line).inspect(|dial| dial.hang_up_except(Some(socket)));
         lines.links.insert(line, Arc::downgrade(&link));
-        lines.desks[line.1].post(News::Linked(link));
+        lines.mailboxes[line.1].post(News::Linked(link));
     }
 
     /// Forgets a connection that has ended, so that another can be made.
@@ -188,10 +189,10 @@ impl Exchange {
         self.advance_dials(lines);
         if lines.last_inspection.is_none_or(|last| last.elapsed() >= self.inspection_pause()) {
             lines.last_inspection = Some(Instant::now());
-            lines.dismiss_visitors(self.tuning.patience);
+            lines.dismiss_unproven(self.tuning.patience);
             for (&(peer, shard), link) in &lines.links {
                 if link.upgrade().is_some_and(|link| self.tuning.is_silent(&link.socket)) {
-                    lines.desks[shard].post(News::Silent(peer));
+                    lines.mailboxes[shard].post(News::Silent(peer));
                 }
             }
         }

@@ -10,7 +10,7 @@ use tutti_evidence::status::{
 use tutti_evidence::{Address, Code};
 use tutti_os::stack::Frame;
 
-use super::{INFORMANT, Scene, persistently};
+use super::{INTERFACE_HOOKS, Scene, persistently};
 
 /// How many entries of each kind and purpose are described.
 const OLDEST: usize = 16;
@@ -79,8 +79,8 @@ fn kind(queued: Queued) -> Kind {
 impl Scene<'_> {
     fn catalogue(&self) -> Catalogue {
         let mut catalogue = Catalogue::default();
-        match INFORMANT.get() {
-            Some(informant) => (informant.communicators)(&mut |comm, label| catalogue.add(comm, label)),
+        match INTERFACE_HOOKS.get() {
+            Some(hooks) => (hooks.communicators)(&mut |comm, label| catalogue.add(comm, label)),
             None => {
                 let label = Label { noun: "communicator".into(), name: "the world".into(), number: 0 };
                 catalogue.add(&Comm::world(self.engine, "world"), label);
@@ -140,7 +140,7 @@ impl Scene<'_> {
         awaited: &[Awaited],
     ) -> Option<(Queues, Vec<Option<Operation>>)> {
         let (mut counts, mut oldest, mut found) = (BTreeMap::new(), Vec::new(), vec![None; awaited.len()]);
-        self.engine.look_inside(Some(&mut |entry| {
+        self.engine.inspect_queues(Some(&mut |entry| {
             let is_it = |&it: &Awaited| entry.request.map(Awaited::Request) == Some(it);
             awaited.iter().position(is_it).inspect(|&index| found[index] = Some(entry));
             let class = (kind(entry.queued), catalogue.purpose(entry.envelope.context));
@@ -166,17 +166,17 @@ impl Scene<'_> {
 
     pub(super) fn status(&self, started: Instant) -> Status {
         let (engine, mut catalogue, mut code) = (self.engine, self.catalogue(), Code::default());
-        let sleepers = engine.vigil().sleepers();
-        let awaited: Vec<_> = sleepers.iter().map(|sleeper| sleeper.awaited).collect();
+        let blocked_threads = engine.long_waits().blocked_threads();
+        let awaited: Vec<_> = blocked_threads.iter().map(|blocked| blocked.awaited).collect();
         let (queues, entries) = persistently(|| self.queues(&mut catalogue, &awaited)).unzip();
         let mut entries = entries.into_iter().flatten();
         let mut locate = |stack: &[Frame]| -> Vec<Address> {
             stack.iter().map(|frame| code.locate(frame.address, Some(frame.function))).collect()
         };
-        let activity = if !sleepers.is_empty() {
-            let waits = sleepers.iter().map(|sleeper| Wait {
-                time: sleeper.since.elapsed(),
-                stack: locate(&sleeper.stack),
+        let activity = if !blocked_threads.is_empty() {
+            let waits = blocked_threads.iter().map(|blocked| Wait {
+                time: blocked.since.elapsed(),
+                stack: locate(&blocked.stack),
                 awaited: entries.next().flatten(),
             });
             Activity::Waiting { waits: waits.collect() }
@@ -185,7 +185,7 @@ impl Scene<'_> {
         } else if let Some(time) = engine.time_polling() {
             Activity::Polling { time }
         } else {
-            let (since, last) = engine.vigil().last_wait().unwrap_or((started, Default::default()));
+            let (since, last) = engine.long_waits().last_wait().unwrap_or((started, Default::default()));
             Activity::Running { time: since.elapsed(), last: locate(&last) }
         };
         (0..catalogue.known.len().min(IDLE_COMMUNICATORS)).for_each(|index| _ = catalogue.name(index));

@@ -1,7 +1,7 @@
 //! Watches a shard's network from the I/O thread, but only while nobody polls it.
 //!
-//! An alarm on the network's descriptor goes off once. It rings the doorbell, and summons the service thread if
-//! the user is away. It is set again by a thread that goes to sleep, by the service thread when that is done, or
+//! An alarm on the network's descriptor goes off once. It rings the doorbell, and wakes the progress thread if
+//! the user is away. It is set again by a thread that goes to sleep, by the progress thread when that is done, or
 //! when a timer finds that polling has stopped. So a rank that polls pays for a rare tick, not for each packet.
 
 use std::io;
@@ -67,7 +67,7 @@ struct Watch {
 }
 
 /// One shard's watch.
-pub struct Sentry {
+pub struct Watcher {
     bell: Bell,
     source: Arc<OwnedFd>,
     alarm: Arc<OwnedFd>,
@@ -75,15 +75,15 @@ pub struct Sentry {
     watch: Mutex<Watch>,
     polls: AtomicU32,
     alerted: AtomicBool,
-    summoned: AtomicBool,
+    progress_requested: AtomicBool,
 }
 
-impl Sentry {
+impl Watcher {
     /// Watches `source`, which is readable whenever a poll has work.
     pub fn start(source: Arc<OwnedFd>, bell: Bell, reactor: &Reactor) -> io::Result<Arc<Self>> {
         let alarm = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&alarm, &source, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
-        let sentry = Arc::new(Self {
+        let watcher = Arc::new(Self {
             bell,
             source,
             alarm: Arc::clone(&alarm),
@@ -91,10 +91,10 @@ impl Sentry {
             watch: Mutex::new(Watch { armed: true, seen: 0, pause: SHORTEST_PAUSE }),
             polls: AtomicU32::new(0),
             alerted: AtomicBool::new(false),
-            summoned: AtomicBool::new(false),
+            progress_requested: AtomicBool::new(false),
         });
-        let (ticking, alarmed) = (Arc::clone(&sentry), Arc::clone(&sentry));
-        sentry.timer.watch(reactor, move || ticking.tick())?;
+        let (ticking, alarmed) = (Arc::clone(&watcher), Arc::clone(&watcher));
+        watcher.timer.watch(reactor, move || ticking.tick())?;
         reactor.watch(alarm, move |_, alarm| {
             if epoll::wait(alarm, &mut [MaybeUninit::uninit()], AT_ONCE)
                 .is_ok_and(|(fired, _)| fired.len() == 1)
@@ -104,7 +104,7 @@ impl Sentry {
             }
             ControlFlow::Continue(())
         })?;
-        Ok(sentry)
+        Ok(watcher)
     }
 
     /// Counts a poll. Returns whether there has been an alert since the last.
@@ -125,8 +125,8 @@ impl Sentry {
         drop(watch);
         self.bell.ring();
         if away {
-            self.summoned.store(true, SeqCst);
-            self.bell.summon();
+            self.progress_requested.store(true, SeqCst);
+            self.bell.request_progress();
         }
     }
 
@@ -141,10 +141,10 @@ impl Sentry {
         }
     }
 
-    /// Whether the service thread has been summoned since this was last asked. Then the user is probably still
+    /// Whether the progress thread has been woken since this was last asked. Then the user is probably still
     /// away, and the alarm should be set as soon as the service is over.
-    pub fn take_summons(&self) -> bool {
-        self.summoned.load(Relaxed) && self.summoned.swap(false, SeqCst)
+    pub fn take_progress_request(&self) -> bool {
+        self.progress_requested.load(Relaxed) && self.progress_requested.swap(false, SeqCst)
     }
 
     fn tick(&self) {

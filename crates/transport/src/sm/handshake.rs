@@ -138,7 +138,7 @@ impl Node {
                 let linked = self.check_and_link(connection, pid, &agreed);
                 let peer =
                     linked.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))?;
-                Ok(self.directory.is_stranger(peer).then_some(Stage::Linked(peer)))
+                Ok(self.directory.is_in_other_job(peer).then_some(Stage::Linked(peer)))
             }
             Stage::Linked(peer) => {
                 self.unlink(peer);
@@ -186,7 +186,8 @@ impl Node {
             }
         };
         self.shake_hands(peer, &connection, place)?;
-        let reactor = self.reactor.get().and_then(Weak::upgrade).filter(|_| self.directory.is_stranger(peer));
+        let reactor =
+            self.reactor.get().and_then(Weak::upgrade).filter(|_| self.directory.is_in_other_job(peer));
         let node = Arc::clone(self);
         reactor.map_or(Ok(()), |reactor| {
             reactor.watch(connection, move |_, _| {

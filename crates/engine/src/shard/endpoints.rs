@@ -1,9 +1,9 @@
 //! A shard's transports, and which of them leads to a peer.
 
-mod catch;
-mod landing;
+mod direct_receive;
+mod network_sink;
 
-use landing::Landing;
+use network_sink::NetworkSink;
 use tutti_transport::loopback::Loopback;
 use tutti_transport::sm::Sm;
 use tutti_transport::{Header, Limits, Payload, PeerId, Result, Transport};
@@ -13,7 +13,7 @@ use super::frames::{DATA, MORE};
 use crate::Engine;
 
 /// The transports of one shard. Shared memory is apart from the rest so that its path has no virtual call.
-pub struct Wires {
+pub struct Endpoints {
     /// To this rank itself.
     pub own: Loopback,
     /// To ranks on this node.
@@ -32,7 +32,7 @@ pub(crate) enum Route {
     Lost,
 }
 
-impl Wires {
+impl Endpoints {
     pub(crate) fn all(&mut self) -> impl Iterator<Item = (Route, &mut dyn Transport)> {
         let own = (Route::Own, &mut self.own as &mut dyn Transport);
         let sm = self.sm.iter_mut().map(|sm| (Route::Sm, sm as &mut dyn Transport));
@@ -85,7 +85,7 @@ impl Wires {
 
     /// Delivers what has arrived from a peer that has died, and nothing after that.
     pub(crate) fn forget(&mut self, peer: PeerId, sink: &mut State) {
-        self.all().for_each(|(_, transport)| transport.forget(peer, &mut Landing(sink)));
+        self.all().for_each(|(_, transport)| transport.forget(peer, &mut NetworkSink(sink)));
     }
 
     #[inline]
@@ -93,7 +93,7 @@ impl Wires {
         let mut any = self.sm.as_mut().is_some_and(|sm| sm.drain(sink));
         any |= self.own.poll(sink)?;
         for network in &mut self.networks {
-            any |= network.poll(&mut Landing(sink))?;
+            any |= network.poll(&mut NetworkSink(sink))?;
         }
         Ok(any)
     }
@@ -103,7 +103,7 @@ impl Engine {
     /// Gives the shards one more network, of least preference. `open` makes its ends for a number of shards.
     pub fn add_network(&self, open: impl FnOnce(usize) -> Result<Vec<Box<dyn Transport>>>) -> Result<()> {
         for (shard, network) in self.shards.iter().zip(open(self.shards.len())?) {
-            shard.lock().wires.networks.push(network);
+            shard.lock().endpoints.networks.push(network);
         }
         Ok(())
     }
@@ -112,6 +112,6 @@ impl Engine {
     pub fn close_networks(&self) {
         self.shards
             .iter()
-            .for_each(|shard| shard.lock().wires.networks.drain(..).for_each(Transport::dismantle));
+            .for_each(|shard| shard.lock().endpoints.networks.drain(..).for_each(Transport::dismantle));
     }
 }

@@ -1,5 +1,5 @@
 //! What a rank can say about its long waits, to whoever looks for a deadlock. A wait shows here only once it has had
-//! nothing to do for [`LINGER`], so no quicker one pays for it.
+//! nothing to do for [`LONG_WAIT`], so no quicker one pays for it.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -12,7 +12,7 @@ use tutti_os::sync::lock;
 use crate::shard::{Link, Operation};
 use crate::{Engine, Envelope, RequestId};
 
-pub(crate) const LINGER: Duration = Duration::from_millis(10);
+pub(crate) const LONG_WAIT: Duration = Duration::from_millis(10);
 /// A wait that has had nothing to do for this long has stalled.
 const STALL: Duration = Duration::from_secs(1);
 const DEEPEST_STACK: usize = 96;
@@ -30,7 +30,7 @@ pub enum Awaited {
 
 /// A thread in a long wait.
 #[derive(Clone, Debug)]
-pub struct Sleeper {
+pub struct BlockedThread {
     /// Its number in `/proc`.
     pub thread: Option<u32>,
     /// When it began to wait.
@@ -49,39 +49,39 @@ pub struct Sleeper {
 
 /// The long waits of one rank, and the events that could end them.
 #[derive(Default)]
-pub struct Vigil {
-    sleepers: Mutex<Vec<Sleeper>>,
+pub struct LongWaits {
+    blocked_threads: Mutex<Vec<BlockedThread>>,
     last: Mutex<Option<(Instant, Arc<[Frame]>)>>,
-    stirs: AtomicU64,
+    progress_count: AtomicU64,
     stalls: AtomicU64,
-    prospects: AtomicUsize,
+    suppressions: AtomicUsize,
     ports: AtomicUsize,
     alarm: OnceLock<Box<dyn Fn(u64) + Send + Sync>>,
 }
 
 /// While one of these lives, something other than a message may yet end a wait, so the rank is in no deadlock.
 #[must_use]
-pub struct Prospect(Arc<Vigil>);
+pub struct VerdictGuard(Arc<LongWaits>);
 
-impl Drop for Prospect {
+impl Drop for VerdictGuard {
     fn drop(&mut self) {
-        self.0.stir();
-        self.0.prospects.fetch_sub(1, SeqCst);
+        self.0.note_progress();
+        self.0.suppressions.fetch_sub(1, SeqCst);
     }
 }
 
 /// While one of these lives, another job may connect, so a deadlock can be suspected but not proved.
 #[must_use]
-pub struct OpenPort(Arc<Vigil>);
+pub struct OpenPort(Arc<LongWaits>);
 
 impl Drop for OpenPort {
     fn drop(&mut self) {
-        self.0.stir();
+        self.0.note_progress();
         self.0.ports.fetch_sub(1, SeqCst);
     }
 }
 
-impl Vigil {
+impl LongWaits {
     /// Counts a port as open, until the result is dropped.
     pub fn open_port(self: &Arc<Self>) -> OpenPort {
         self.ports.fetch_add(1, SeqCst);
@@ -93,7 +93,7 @@ impl Vigil {
         self.ports.load(SeqCst) != 0
     }
 
-    /// Has a thread that stalls call `alarm`, with no lock held, and with the new value of [`Vigil::stalls`].
+    /// Has a thread that stalls call `alarm`, with no lock held, and with the new value of [`LongWaits::stalls`].
     pub fn on_stall(&self, alarm: impl Fn(u64) + Send + Sync + 'static) {
         self.alarm.get_or_init(|| Box::new(alarm));
     }
@@ -104,18 +104,19 @@ impl Vigil {
     }
 
     /// Says that a wait has come a step further by other means than the engine's progress.
-    pub fn stir(&self) {
-        self.stirs.fetch_add(1, SeqCst);
+    pub fn note_progress(&self) {
+        self.progress_count.fetch_add(1, SeqCst);
     }
 
-    /// A number that changes whenever a long wait begins, ends or gets on. There is none while there is a [`Prospect`].
+    /// A number that changes whenever a long wait begins, ends or gets on. There is none while there is a
+    /// [`VerdictGuard`].
     pub fn epoch(&self) -> Option<u64> {
-        (self.prospects.load(SeqCst) == 0).then(|| self.stirs.load(SeqCst))
+        (self.suppressions.load(SeqCst) == 0).then(|| self.progress_count.load(SeqCst))
     }
 
     /// The threads in long waits. Of waits within each other, only the innermost counts.
-    pub fn sleepers(&self) -> Vec<Sleeper> {
-        let all = lock(&self.sleepers);
+    pub fn blocked_threads(&self) -> Vec<BlockedThread> {
+        let all = lock(&self.blocked_threads);
         let is_covered = |index: usize| {
             all[index].thread.is_some()
                 && all[index + 1..].iter().any(|later| later.thread == all[index].thread)
@@ -131,28 +132,29 @@ impl Vigil {
     /// Counts a fruitless look by the wait that `key` names.
     #[cold]
     pub(crate) fn look(&self, key: usize, awaited: Awaited, idle_since: Instant) {
-        if !lock(&self.sleepers).iter().any(|sleeper| sleeper.key == key) {
+        if !lock(&self.blocked_threads).iter().any(|blocked| blocked.key == key) {
             let mut frames = Vec::new();
             stack::walk(&mut |frame| {
                 frames.push(frame);
                 frames.len() < DEEPEST_STACK
             });
             let (thread, stack, since) = (tutti_os::census::this_thread(), frames.into(), idle_since);
-            self.stir();
-            let sleeper =
-                Sleeper { thread, since, stack, awaited, looks: 0, stalled: false, idle_since, key };
-            lock(&self.sleepers).push(sleeper);
+            self.note_progress();
+            let blocked =
+                BlockedThread { thread, since, stack, awaited, looks: 0, stalled: false, idle_since, key };
+            lock(&self.blocked_threads).push(blocked);
         }
-        let mut sleepers = lock(&self.sleepers);
-        let sleeper = sleepers.iter_mut().find(|sleeper| sleeper.key == key).expect("it was added above");
-        if std::mem::replace(&mut sleeper.idle_since, idle_since) != idle_since {
-            self.stir();
-            sleeper.stalled = false;
+        let mut blocked_threads = lock(&self.blocked_threads);
+        let blocked =
+            blocked_threads.iter_mut().find(|blocked| blocked.key == key).expect("it was added above");
+        if std::mem::replace(&mut blocked.idle_since, idle_since) != idle_since {
+            self.note_progress();
+            blocked.stalled = false;
         }
-        sleeper.looks += 1;
-        if idle_since.elapsed() >= STALL && !std::mem::replace(&mut sleeper.stalled, true) {
+        blocked.looks += 1;
+        if idle_since.elapsed() >= STALL && !std::mem::replace(&mut blocked.stalled, true) {
             let stalls = self.stalls.fetch_add(1, SeqCst) + 1;
-            drop(sleepers);
+            drop(blocked_threads);
             self.alarm.get().inspect(|alarm| alarm(stalls));
         }
     }
@@ -160,15 +162,15 @@ impl Vigil {
     /// Ends the wait that `key` names.
     #[cold]
     pub(crate) fn leave(&self, key: usize) {
-        self.stir();
-        let sleeper = lock(&self.sleepers).extract_if(.., |sleeper| sleeper.key == key).next();
-        *lock(&self.last) = sleeper.map(|sleeper| (Instant::now(), sleeper.stack));
+        self.note_progress();
+        let blocked = lock(&self.blocked_threads).extract_if(.., |blocked| blocked.key == key).next();
+        *lock(&self.last) = blocked.map(|blocked| (Instant::now(), blocked.stack));
     }
 }
 
 /// What an engine has under way.
 #[derive(Clone, Debug, Default)]
-pub struct Ferment {
+pub struct Backlog {
     /// Whether it has work that will go on without the user.
     pub busy: bool,
     /// How many messages it has sent, modulo 2^64.
@@ -179,26 +181,26 @@ pub struct Ferment {
 
 impl Engine {
     /// This rank's long waits.
-    pub fn vigil(&self) -> &Arc<Vigil> {
-        &self.vigil
+    pub fn long_waits(&self) -> &Arc<LongWaits> {
+        &self.long_waits
     }
 
     /// Keeps this rank from being called deadlocked, until the result is dropped.
-    pub fn prospect(&self) -> Prospect {
-        self.vigil.prospects.fetch_add(1, SeqCst);
-        Prospect(Arc::clone(&self.vigil))
+    pub fn suppress_deadlock_verdict(&self) -> VerdictGuard {
+        self.long_waits.suppressions.fetch_add(1, SeqCst);
+        VerdictGuard(Arc::clone(&self.long_waits))
     }
 
     /// Shows `visit` every queued operation, under a lock. Any thread may call this: it never waits for another, and
     /// gives `None` if one is inside the engine just now.
-    pub fn look_inside(&self, mut visit: Option<&mut dyn FnMut(Operation)>) -> Option<Ferment> {
-        let mut ferment = Ferment { busy: self.tasks.any_ready(), ..Ferment::default() };
+    pub fn inspect_queues(&self, mut visit: Option<&mut dyn FnMut(Operation)>) -> Option<Backlog> {
+        let mut backlog = Backlog { busy: self.tasks.any_ready(), ..Backlog::default() };
         for shard in &self.shards {
             shard.intrude(|shard| {
-                shard.state.add_to(&mut ferment);
+                shard.state.add_to(&mut backlog);
                 visit.iter_mut().for_each(|visit| shard.state.operations().for_each(visit));
             })?;
         }
-        Some(ferment)
+        Some(backlog)
     }
 }

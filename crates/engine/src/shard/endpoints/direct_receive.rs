@@ -3,21 +3,21 @@
 use tutti_transport::{Error, Header, Part, PeerId, Result, Sink};
 
 use super::Route;
-use super::landing::Landing;
+use super::network_sink::NetworkSink;
 use crate::shard::Shard;
 use crate::shard::frames::MESSAGE;
 use crate::{Buf, Envelope, Status};
 
 /// A receive that is ahead of all others in its context.
-struct Catch<'a> {
+struct DirectReceive<'a> {
     pattern: &'a Envelope,
     /// It is gone once anything has come, since a later message must not overtake that.
     buf: Option<&'a Buf>,
-    caught: Option<Status>,
-    rest: Landing<'a>,
+    received: Option<Status>,
+    rest: NetworkSink<'a>,
 }
 
-impl Sink for Catch<'_> {
+impl Sink for DirectReceive<'_> {
     #[inline]
     fn deliver(&mut self, from: PeerId, header: &Header, payload: &[u8]) {
         let envelope = Envelope::of(header);
@@ -29,7 +29,7 @@ impl Sink for Catch<'_> {
         };
         buf.write(0, payload);
         self.rest.0.peers.at(from).frames_received += 1;
-        self.caught = Some(crate::shard::inbound::status(&envelope, payload.len()));
+        self.received = Some(crate::shard::inbound::status(&envelope, payload.len()));
     }
 
     fn deliver_part(&mut self, from: PeerId, part: &Part, bytes: &[u8]) -> bool {
@@ -37,12 +37,12 @@ impl Sink for Catch<'_> {
         self.rest.deliver_part(from, part, bytes)
     }
 
-    fn landing(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
-        self.rest.landing(from, part)
+    fn destination(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
+        self.rest.destination(from, part)
     }
 
-    fn landed(&mut self, from: PeerId, part: &Part, len: usize) {
-        self.rest.landed(from, part, len);
+    fn written_in_place(&mut self, from: PeerId, part: &Part, len: usize) {
+        self.rest.written_in_place(from, part, len);
     }
 
     fn lose(&mut self, peer: PeerId, why: Error) -> Result<()> {
@@ -59,7 +59,13 @@ impl Sink for Catch<'_> {
 impl Shard {
     /// As [`Shard::receive_direct`], from a peer on a network, which it polls up to `spins` times.
     #[inline]
-    pub fn catch(&mut self, from: PeerId, pattern: &Envelope, buf: &Buf, spins: u32) -> Option<Status> {
+    pub fn direct_receive(
+        &mut self,
+        from: PeerId,
+        pattern: &Envelope,
+        buf: &Buf,
+        spins: u32,
+    ) -> Option<Status> {
         /// A longer message may come in parts, which would then be copied aside.
         const LONGEST: usize = 8 << 10;
         let state = &mut self.state;
@@ -67,7 +73,7 @@ impl Shard {
         let peer = state.peers.known(from).filter(|peer| peer.frames_received as u8 != u8::MAX)?;
         let Some((Route::Network(index), _)) = peer.way else { return None };
         if buf.size() > LONGEST
-            || state.troubles.any
+            || state.faults.any
             || state.posted.may_hold(pattern.context)
             || state.unexpected.may_hold(pattern.context)
             || !state.peers.busy.is_empty()
@@ -75,18 +81,19 @@ impl Shard {
         {
             return None;
         }
-        let mut catch = Catch { pattern, buf: Some(buf), caught: None, rest: Landing(state) };
-        let (network, sm) = (&mut self.wires.networks[index], &self.wires.sm);
+        let mut direct_receive =
+            DirectReceive { pattern, buf: Some(buf), received: None, rest: NetworkSink(state) };
+        let (network, sm) = (&mut self.endpoints.networks[index], &self.endpoints.sm);
         let mut polled = Ok(false);
         for _ in 0..spins {
-            polled = network.poll(&mut catch);
+            polled = network.poll(&mut direct_receive);
             if !matches!(polled, Ok(false)) || sm.as_ref().is_some_and(|sm| !sm.is_quiet()) {
                 break;
             }
         }
-        let caught = catch.caught;
+        let received = direct_receive.received;
         self.or_fatal(polled);
         self.settle();
-        caught
+        received
     }
 }

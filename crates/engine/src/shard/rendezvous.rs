@@ -1,4 +1,4 @@
-//! Moving a long message that has been matched, by whichever of the two ranks has the time.
+//! The rendezvous after a match: the message is moved by whichever of the two ranks has the time.
 //!
 //! If both are waiting for it, frames through shared memory are quickest, since the two copies overlap. If one is
 //! computing, the other copies straight from buffer to buffer. Neither can know the other's state, so they claim the
@@ -12,11 +12,11 @@ use tutti_transport::PeerId;
 use tutti_transport::sm::claim::{CLAIMS, End};
 
 use super::Shard;
-use super::frames::Note;
+use super::frames::Control;
 use crate::Buf;
 use crate::slab::NONE;
 
-/// Receives with more room than this are told to peers, who may then interrupt this rank with an offer.
+/// Receives with more room than this are told to peers, who may then interrupt this rank with an RTS.
 pub const LONG: usize = 16 << 10;
 
 /// How long a waiting receiver gives the sender to claim a message, before it starts to copy for itself.
@@ -60,7 +60,7 @@ pub struct Copies {
     expecting: u32,
     has_news: bool,
     /// Whether the thread that is in the shard will stay until its receives are complete, with a core of its own.
-    pub attentive: bool,
+    pub will_wait: bool,
     /// Valgrind can follow only the copies that its own process makes into its own memory.
     may_push: bool,
 }
@@ -75,7 +75,7 @@ impl Copies {
             free_slots: (0..CLAIMS as u32).collect(),
             expecting: 0,
             has_news: false,
-            attentive: false,
+            will_wait: false,
             may_push: !tutti_os::cross::under_valgrind(),
         }
     }
@@ -135,7 +135,7 @@ impl Shard {
         let mut matched = std::mem::take(&mut self.state.copies.matched);
         matched.drain(..).for_each(|share| self.plan(share));
         (self.state.copies.matched, self.state.copies.has_news) = (matched, false);
-        self.wires.sm.as_ref().inspect(|sm| sm.set_expecting(self.state.copies.expecting));
+        self.endpoints.sm.as_ref().inspect(|sm| sm.set_expecting(self.state.copies.expecting));
     }
 
     fn plan(&mut self, mut share: Share) {
@@ -143,30 +143,30 @@ impl Shard {
         let state = &mut self.state;
         if peer == self.directory.me() {
             state.receives[receive].buf.copy_from(&state.sends[send].buf);
-            state.credit(receive, len);
-            return state.pay(send, len);
+            state.account_received(receive, len);
+            return state.account_sent(send, len);
         }
-        let reachable = self.wires.sm.as_mut().and_then(|sm| sm.pair(peer)?.process()).is_some();
+        let reachable = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(peer)?.process()).is_some();
         let target = state.receives[receive].buf.address().filter(|_| reachable && share.address != 0);
-        let (Some(target), Some(sm)) = (target, &self.wires.sm) else {
-            return state.peers.note(peer, Note::Clear { send, receive, offset: 0, len });
+        let (Some(target), Some(sm)) = (target, &self.endpoints.sm) else {
+            return state.peers.queue_control(peer, Control::Cts { send, receive, offset: 0, len });
         };
         let (copies, mut not_before) = (&mut state.copies, None);
-        if (copies.attentive || copies.may_push)
+        if (copies.will_wait || copies.may_push)
             && let Some(slot) = copies.free_slots.pop()
         {
             let serial = sm.claims()[slot as usize].open(len.div_ceil(share.piece_len()) as u16);
-            let address = if copies.attentive { 0 } else { target as u64 };
-            state.peers.note(peer, Note::Help { send, receive, slot, serial, address, len });
+            let address = if copies.will_wait { 0 } else { target as u64 };
+            state.peers.queue_control(peer, Control::ShareCopy { send, receive, slot, serial, address, len });
             (share.slot, share.serial, not_before) =
-                (slot, serial, copies.attentive.then(|| Instant::now() + GRACE));
+                (slot, serial, copies.will_wait.then(|| Instant::now() + GRACE));
         }
         copies.pulls.push_back((share, not_before));
     }
 
     /// Sends in frames whatever of a message its receiver has not taken.
     fn stream_rest(&mut self, share: Share) {
-        let pair = self.wires.sm.as_mut().and_then(|sm| sm.pair(share.peer));
+        let pair = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(share.peer));
         let rest =
             pair.and_then(|pair| pair.their_claims().get(share.slot as usize)?.claim_rest(share.serial));
         if let Some((first, end)) = rest {
@@ -183,7 +183,11 @@ impl Shard {
     #[inline(never)]
     pub(super) fn copy_one(&mut self) -> bool {
         if let Some(&(share, Some(not_before))) = self.state.copies.pulls.front()
-            && self.wires.sm.as_ref().is_some_and(|sm| sm.claims()[share.slot as usize].is_open(share.serial))
+            && self
+                .endpoints
+                .sm
+                .as_ref()
+                .is_some_and(|sm| sm.claims()[share.slot as usize].is_open(share.serial))
             && Instant::now() < not_before
         {
             return true;
@@ -207,7 +211,7 @@ impl Shard {
     /// The operations of a share may be over, so they are looked up only after a claim has succeeded.
     fn pull(&mut self, share: Share) {
         let Share { peer, send, receive, slot, serial, .. } = share;
-        let (state, sm) = (&mut self.state, self.wires.sm.as_mut().expect("a copy was planned"));
+        let (state, sm) = (&mut self.state, self.endpoints.sm.as_mut().expect("a copy was planned"));
         let process = sm.pair(peer).and_then(|pair| pair.process()).expect("a copy was planned");
         let claims = sm.claims().get(slot as usize);
         let range =
@@ -216,10 +220,10 @@ impl Shard {
             let target = state.receives[receive].buf.part(offset, len).address().expect("a copy was planned");
             // SAFETY: the range is part of a buffer that is being received into.
             if unsafe { process.read(share.address + offset as u64, target, len) }.is_ok() {
-                state.peers.note(peer, Note::Taken { send, bytes: len });
-                state.credit(receive, len);
+                state.peers.queue_control(peer, Control::Fin { send, bytes: len });
+                state.account_received(receive, len);
             } else {
-                state.peers.note(peer, Note::Clear { send, receive, offset, len });
+                state.peers.queue_control(peer, Control::Cts { send, receive, offset, len });
             }
         }
         match claims {
@@ -232,17 +236,17 @@ impl Shard {
     fn push(&mut self, share: Share) {
         let Share { peer, send, receive, slot, serial, .. } = share;
         let state = &mut self.state;
-        let Some(pair) = self.wires.sm.as_mut().and_then(|sm| sm.pair(peer)) else { return };
+        let Some(pair) = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(peer)) else { return };
         let (Some(process), Some(claims)) = (pair.process(), pair.their_claims().get(slot as usize)) else {
             return;
         };
         let Some(range) = claims.claim(serial, End::Back).map(|number| share.piece(number)) else { return };
         let source =
-            state.sends[send].buf.part(range.start, range.len()).address().expect("its address was offered");
+            state.sends[send].buf.part(range.start, range.len()).address().expect("its RTS gave its address");
         // SAFETY: the receiver offered its buffer, and the claim makes this range the sender's to write.
         if unsafe { process.write(share.address + range.start as u64, source, range.len()) }.is_ok() {
-            state.peers.note(peer, Note::Pushed { receive, bytes: range.len() });
-            state.pay(send, range.len());
+            state.peers.queue_control(peer, Control::SenderFin { receive, bytes: range.len() });
+            state.account_sent(send, range.len());
         } else {
             state.stream(peer, send, receive, range);
         }

@@ -1,6 +1,6 @@
-//! The cards that processes of different jobs swap.
+//! The address exchange between processes of different jobs.
 //!
-//! A card holds nothing secret. Each job derives an X25519 key from its secret, and a card has the public half, so
+//! An entry holds nothing secret. Each job derives an X25519 key from its secret, and an entry has the public half, so
 //! any two members of two jobs compute the same secret for their links, whoever introduced them.
 
 use std::collections::{HashMap, HashSet};
@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{LazyLock, Mutex, OnceLock, Weak};
 
 use ed25519_compact::x25519::{PublicKey, SecretKey};
-use tutti_engine::{Consul, Result, error};
+use tutti_engine::{AddressExchange, Result, error};
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
 use tutti_pmi::native::wire::Wire;
@@ -30,7 +30,7 @@ pub(super) static PLACE: LazyLock<Place> = LazyLock::new(|| {
 type Addresses = Vec<(String, Vec<u8>)>;
 
 tutti_pmi::wire! {
-    struct Card {
+    struct Entry {
         pub identity: [u8; Identity::BYTES],
         pub key: [u8; 32],
         pub host: String,
@@ -43,19 +43,19 @@ tutti_pmi::wire! {
 #[derive(Default)]
 struct Known {
     jobs: HashSet<[u8; 16]>,
-    /// Whether each stranger's card had addresses.
-    strangers: HashMap<Identity, bool>,
+    /// For each process of another job, whether its entry had network addresses.
+    other_jobs: HashMap<Identity, bool>,
     own_addresses: Addresses,
 }
 
-/// The instance's [`Consul`].
-pub(crate) struct Cards {
+/// The instance's [`AddressExchange`].
+pub(crate) struct AddressBook {
     instance: Weak<Instance>,
     keys: OnceLock<(SecretKey, PublicKey)>,
     known: Mutex<Known>,
 }
 
-impl Cards {
+impl AddressBook {
     pub fn new(instance: Weak<Instance>) -> Self {
         Self { instance, keys: OnceLock::new(), known: Mutex::default() }
     }
@@ -84,8 +84,8 @@ impl Cards {
     }
 }
 
-impl Consul for Cards {
-    fn card(&self, afar: bool) -> Vec<u8> {
+impl AddressExchange for AddressBook {
+    fn own_address(&self, afar: bool) -> Vec<u8> {
         let instance = self.instance();
         let (directory, registry) = (instance.engine().directory(), instance.engine().registry());
         if afar {
@@ -95,7 +95,7 @@ impl Consul for Cards {
                 Err(error) => instance.job().notice(&format!("tutti: {}", error.cause())),
             }
         }
-        let card = Card {
+        let entry = Entry {
             identity: directory.identity(directory.me()).to_bytes(),
             key: *self.keys().1,
             host: instance.job().info().host.clone(),
@@ -103,31 +103,35 @@ impl Consul for Cards {
             addresses: lock(&self.known).own_addresses.clone(),
         };
         let mut bytes = Vec::new();
-        card.put(&mut bytes);
+        entry.put(&mut bytes);
         bytes
     }
 
-    fn admit(&self, mut cards: &[u8]) -> Result<bool> {
+    fn admit(&self, mut encoded: &[u8]) -> Result<bool> {
         let instance = self.instance();
         let (directory, known) = (instance.engine().directory(), &mut *lock(&self.known));
         let mut together = true;
-        while !cards.is_empty() {
-            let card =
-                Card::take(&mut cards).ok_or_else(|| error!(Intern, "a process's card is malformed"))?;
-            let (identity, is_here) = (Identity::from_bytes(card.identity), card.place == Some(*PLACE));
+        while !encoded.is_empty() {
+            let entry = Entry::take(&mut encoded)
+                .ok_or_else(|| error!(Intern, "a process's address is malformed"))?;
+            let (identity, is_here) = (Identity::from_bytes(entry.identity), entry.place == Some(*PLACE));
             together &= is_here;
             if !known.jobs.contains(&identity.job) {
-                self.link_secret(card.key)?
+                self.link_secret(entry.key)?
                     .into_iter()
                     .for_each(|secret| directory.trust(identity.job, secret));
                 known.jobs.insert(identity.job);
             }
-            // A card from before its owner started its network must not replace a later one.
-            let has_addresses = known.strangers.entry(identity).or_default();
+            // An entry from before its owner started its network must not replace a later one.
+            let has_addresses = known.other_jobs.entry(identity).or_default();
             if !*has_addresses {
-                *has_addresses = !card.addresses.is_empty();
-                let nearby = is_here || card.host == instance.job().info().host;
-                directory.introduce(tutti_transport::Card { identity, nearby, addresses: card.addresses });
+                *has_addresses = !entry.addresses.is_empty();
+                let nearby = is_here || entry.host == instance.job().info().host;
+                directory.introduce(tutti_transport::PeerAddress {
+                    identity,
+                    nearby,
+                    addresses: entry.addresses,
+                });
             }
         }
         Ok(together)

@@ -1,4 +1,5 @@
-//! Every rank writes its blocks on its slate, and reads its own from the others'. Cost: one round, and two copies.
+//! Every rank writes its blocks in its collective buffer, and reads its own from the others'. Cost: one round, and two
+//! copies.
 
 use crate::Result;
 use crate::coll::Blocks;

@@ -10,9 +10,9 @@ pub const BITS: usize = 64;
 /// One reader's bitmap. All zeros is its first state.
 #[derive(Default)]
 #[repr(C)]
-pub struct Board(Apart<AtomicU64>);
+pub struct ReadyMask(Apart<AtomicU64>);
 
-impl Board {
+impl ReadyMask {
     /// Asks the reader to look at the ring in `slot`.
     pub fn mark(&self, slot: usize) {
         self.0.fetch_or(1 << (slot % BITS), Release);
@@ -26,11 +26,11 @@ impl Board {
 
     /// Whether nothing is announced.
     #[inline(always)]
-    pub fn is_blank(&self) -> bool {
+    pub fn is_clear(&self) -> bool {
         self.0.load(Relaxed) == 0
     }
 
-    /// Clears the board, and gives the bits that were set.
+    /// Clears the ready mask, and gives the bits that were set.
     pub fn take(&self) -> impl Iterator<Item = usize> + use<> {
         let mut bits = self.0.swap(0, Acquire);
         std::iter::from_fn(move || {

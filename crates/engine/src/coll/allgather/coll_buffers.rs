@@ -1,4 +1,5 @@
-//! Every rank writes its block on its slate, and reads the others'. Cost: one round, and `p` copies of a block.
+//! Every rank writes its block in its collective buffer, and reads the others'. Cost: one round, and `p` copies of a
+//! block.
 
 use crate::Result;
 use crate::coll::Blocks;

@@ -23,15 +23,15 @@ use tutti_engine::{Engine, Signal};
 use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
 use tutti_os::secret::{Nonce, Proof, Secret, random};
-use tutti_transport::tcp::Exchange;
+use tutti_transport::tcp::ConnectionManager;
 
-use super::cards::PLACE;
+use super::addresses::PLACE;
 use super::line::{Keys, transfer};
 use super::name::PortName;
 
 const VERSION: &[u8; 8] = b"tutti-p1";
 /// How many callers that have proved nothing a port keeps.
-const MOST_VISITORS: usize = 256;
+const MOST_UNPROVEN: usize = 256;
 /// How long an address has to answer, and a caller to take up its turn.
 const PROMPTLY: Duration = Duration::from_secs(10);
 
@@ -60,7 +60,7 @@ impl Caller {
 pub(super) type Queue = Signal<Option<VecDeque<io::Result<Caller>>>>;
 
 /// An open port. Dropping it turns away all who wait.
-pub(crate) struct Door {
+pub(crate) struct OpenPort {
     pub(super) name: PortName,
     pub(super) queue: Arc<Queue>,
     listeners: Vec<Arc<OwnedFd>>,
@@ -68,31 +68,33 @@ pub(crate) struct Door {
     _open: tutti_engine::OpenPort,
 }
 
-impl Door {
+impl OpenPort {
     /// Listens for callers in this place, and on the network too if there may be some from `afar`.
     pub fn open(engine: &Engine, reactor: &Reactor, afar: bool) -> io::Result<Self> {
-        let network = afar.then(|| Exchange::listen_apart(engine.registry())).transpose();
+        let network = afar.then(|| ConnectionManager::listen_apart(engine.registry())).transpose();
         let (network, addresses) = network.map_err(io::Error::other)?.unwrap_or_default();
         let name = PortName::new(addresses)?;
         let local = UnixListener::bind_addr(&name.local_address()?)?;
         let listeners = network.into_iter().map(OwnedFd::from).chain([local.into()]).map(Arc::new).collect();
-        let door = Self {
+        let open_port = Self {
             name,
             queue: Arc::new(Signal::new(engine, Some(VecDeque::new()))),
             listeners,
-            _open: engine.vigil().open_port(),
+            _open: engine.long_waits().open_port(),
         };
-        for listener in &door.listeners {
+        for listener in &open_port.listeners {
             rustix::io::ioctl_fionbio(listener, true)?;
-            let (name, queue) = (door.name.clone(), Arc::clone(&door.queue));
-            let mut porter = Porter { name, queue, visitors: VecDeque::new(), shortage: Shortage::default() };
-            reactor.watch(Arc::clone(listener), move |reactor, listener| porter.answer(reactor, listener))?;
+            let (name, queue) = (open_port.name.clone(), Arc::clone(&open_port.queue));
+            let mut acceptor =
+                Acceptor { name, queue, unproven: VecDeque::new(), shortage: Shortage::default() };
+            reactor
+                .watch(Arc::clone(listener), move |reactor, listener| acceptor.answer(reactor, listener))?;
         }
-        Ok(door)
+        Ok(open_port)
     }
 }
 
-impl Drop for Door {
+impl Drop for OpenPort {
     fn drop(&mut self) {
         self.queue.update(Option::take);
         // This wakes the I/O thread, which then lets go of them.
@@ -101,21 +103,21 @@ impl Drop for Door {
 }
 
 /// Answers one listener, on the I/O thread.
-struct Porter {
+struct Acceptor {
     name: PortName,
     queue: Arc<Queue>,
     /// The callers that are still in the handshake, oldest first, each known by a token that its handler holds.
-    visitors: VecDeque<Weak<Arc<OwnedFd>>>,
+    unproven: VecDeque<Weak<Arc<OwnedFd>>>,
     shortage: Shortage,
 }
 
-impl Porter {
+impl Acceptor {
     fn answer(&mut self, reactor: &Reactor, listener: &OwnedFd) -> ControlFlow<()> {
-        self.visitors.retain(|visitor| visitor.strong_count() > 0);
+        self.unproven.retain(|caller| caller.strong_count() > 0);
         let is_open = self.queue.with(|queue| queue.is_some());
-        let excess = self.visitors.len().saturating_sub(if is_open { MOST_VISITORS } else { 0 });
-        for visitor in self.visitors.drain(..excess).filter_map(|visitor| visitor.upgrade()) {
-            let _ = shutdown(&**visitor, Shutdown::Both);
+        let excess = self.unproven.len().saturating_sub(if is_open { MOST_UNPROVEN } else { 0 });
+        for caller in self.unproven.drain(..excess).filter_map(|caller| caller.upgrade()) {
+            let _ = shutdown(&**caller, Shutdown::Both);
         }
         if !is_open {
             return ControlFlow::Break(());
@@ -137,7 +139,7 @@ impl Porter {
         let nonce: Nonce = random()?;
         transfer(&socket, &[&VERSION[..], &self.name.id(), &nonce].concat(), &mut [], Some(Instant::now()))?;
         let token = Arc::new(Arc::clone(&socket));
-        self.visitors.push_back(Arc::downgrade(&token));
+        self.unproven.push_back(Arc::downgrade(&token));
 
         let (secret, queue) = (self.name.secret.clone(), Arc::clone(&self.queue));
         let (mut call, mut heard) = ([0; size_of::<Nonce>() + size_of::<Proof>()], 0);
@@ -179,7 +181,7 @@ fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Non
         return hear_greeting(socket.map_err(explain)?.into(), name);
     }
     let mut reasons = Vec::new();
-    for address in Exchange::likeliest_first(name.addresses.clone()) {
+    for address in ConnectionManager::likeliest_first(name.addresses.clone()) {
         let left = deadline.map_or(PROMPTLY, |deadline| deadline.saturating_duration_since(Instant::now()));
         let socket = TcpStream::connect_timeout(&address, left.clamp(Duration::from_secs(1), PROMPTLY));
         let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));

@@ -1,6 +1,6 @@
-//! `flat` and `pairwise` on the ranks' slates, combining in the same order, and so to the same bits. Operands are
-//! combined where their owners wrote them. Cost: `flat` is one round; `pairwise` is one for every slate's worth, and one
-//! more.
+//! `flat` and `pairwise` on the ranks' collective buffers, combining in the same order, and so to the same bits.
+//! Operands are combined where their owners wrote them. Cost: `flat` is one round; `pairwise` is one for every
+//! collective buffer's worth, and one more.
 
 use crate::coll::blocks::span;
 use crate::coll::rounds::{SIDE, Table};
@@ -26,7 +26,7 @@ pub fn flat(table: &Table<'_>, input: &Buf, output: &Buf, operator: &Operator) -
         .try_for_each(|member| operator.combine(output, &round.common(member, 0, len), output))
 }
 
-/// The bytes of a slate that each member gets. There are none if an operand does not fit.
+/// The bytes of a collective buffer that each member gets. There are none if an operand does not fit.
 pub fn slot(size: usize, operator: &Operator) -> usize {
     let room = SIDE / size;
     let grain = if operator.unit() * LINE <= room { operator.unit() * LINE } else { operator.unit() };
