@@ -29,7 +29,7 @@ unsafe extern "C" {
 /// There is nothing to call at the end. A process that exits with status 0 waits for the other ranks, as
 /// `MPI_Finalize` does. Any other status, such as that of an error or a panic in `main`, ends the job.
 ///
-/// Any thread may make calls. They take no lock until a second thread does.
+/// Any thread may make calls. The engine's lock is nearly free until a second thread does.
 pub fn init() -> Result<&'static Comm> {
     init_at(ThreadLevel::Serialized)
 }

@@ -1,5 +1,5 @@
-//! The sender's pool of buffers for payloads that do not fit a cell. All peers share it, so a rank's memory
-//! stays flat as the node fills up.
+//! The sender's pool of buffers for payloads that do not fit a cell. All peers share it, so it does not grow
+//! with the node.
 //!
 //! A buffer is in one of these states. Its *release count* is a shared word, and whoever raises it first owns a buffer
 //! that has been read.
