@@ -1,6 +1,6 @@
 //! Deciding that a job can never go on.
 //!
-//! Ranks answer at different moments, so one survey proves nothing. But if no rank has stirred across several, there
+//! Ranks answer at different moments, so one survey proves nothing. But if no rank has moved across several, there
 //! was a moment at which all were at rest. If each has looked for work since that moment, shared memory holds no
 //! frame, and if both ends of every link count the same frames, no network does.
 //!

@@ -13,7 +13,7 @@ use crate::{NOTICE, camel_case};
 pub fn index(chapters: &[Chapter]) -> String {
     let mut out = format!("//! {NOTICE}\n\n");
     out += "#![allow(non_snake_case, missing_docs, unused_imports, unsafe_op_in_unsafe_fn)]\n";
-    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value)]\n\npub mod constants;\npub mod fortran;\n";
+    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value, clippy::redundant_closure)]\n\npub mod constants;\npub mod fortran;\n";
     for chapter in chapters {
         emit!(out, "pub mod {};", chapter.name);
     }
