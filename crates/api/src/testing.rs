@@ -69,7 +69,11 @@ fn launcher(name: &str, ranks: u32, options: &str) -> std::io::Result<Command> {
     // Tests run side by side, and bound ranks would all take the first cores.
     launcher
         .args(format!("-n {ranks} --timeout 60 --bind-to none -x {ROLE}=rank {options}").split_whitespace());
-    launcher.arg(program).args([name, "--exact", "--include-ignored", "--nocapture", "--quiet"]);
+    // With more threads the test harness waits with a time limit, and a deadlock could then only be suspected.
+    launcher
+        .arg(program)
+        .arg(name)
+        .args("--exact --include-ignored --nocapture --quiet --test-threads=1".split(' '));
     Ok(launcher)
 }
 

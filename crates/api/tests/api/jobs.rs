@@ -60,7 +60,7 @@ fn a_wildcard_receive_that_a_death_fails_lets_go_of_its_buffer(world: &Comm) -> 
 }
 
 #[tutti_mpi::test(ranks = 2)]
-#[should_panic(expected = "deadlock")]
+#[should_panic(expected = "no rank can ever go on")]
 fn ranks_that_wait_for_each_other_are_told_so(world: &Comm) -> Result<()> {
     world.recv(&mut [0], 1 - world.rank(), 0).map(drop)
 }

@@ -220,6 +220,9 @@ impl Shard {
             && self.send_control(route, id, Header::default(), control, control.urgency())
         {
             self.state.peers.at(id).controls.pop_front();
+            if (control, route) == (Control::Throttle { on: true }, Route::Sm) {
+                self.endpoints.sm.as_mut().and_then(|sm| sm.pair(id)).inspect(|pair| pair.require_reading());
+            }
             any = true;
         }
         while let Some(&step) = self.state.peers.at(id).steps.front()

@@ -1,10 +1,11 @@
-/* Rank 1 floods rank 0, which receives none of that at first. The argument says what rank 0 does meanwhile. */
+/* Rank 1 floods rank 0, which receives none of that at first. The arguments say what rank 0 does meanwhile, and
+ * give the number of messages and their length. */
 #include "check.h"
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { FLOOD, LAST, HEARTBEAT, LEN = 1024 };
-static char data[LEN];
+enum { FLOOD, LAST, HEARTBEAT };
+static char data[1024];
 #define WORLD MPI_COMM_WORLD
 
 /* Rank 0 needs the message behind the flood, and answers rank 2 until that has come. */
@@ -26,16 +27,16 @@ static void await_last(int polls) {
 
 int main(int argc, char **argv) {
     check_init();
-    CHECK(argc == 3 && size == 3);
-    int messages = atoi(argv[2]), found, only_polls = !strcmp(argv[1], "polls");
-    for (int i = 0; rank == 1 && i < messages; i++) MPI_Send(data, LEN, MPI_BYTE, 0, FLOOD, WORLD);
+    CHECK(argc == 4 && size == 3);
+    int messages = atoi(argv[2]), len = atoi(argv[3]), found, only_polls = !strcmp(argv[1], "polls");
+    for (int i = 0; rank == 1 && i < messages; i++) MPI_Send(data, len, MPI_BYTE, 0, FLOOD, WORLD);
     if (only_polls) {
         for (double start = MPI_Wtime(); rank == 0 && MPI_Wtime() - start < 3;) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
     } else {
         if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, LAST, WORLD);
         await_last(!strcmp(argv[1], "polls_heartbeat"));
     }
-    for (int i = 0; rank == 0 && i < messages; i++) MPI_Recv(data, LEN, MPI_BYTE, 1, FLOOD, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; rank == 0 && i < messages; i++) MPI_Recv(data, len, MPI_BYTE, 1, FLOOD, WORLD, MPI_STATUS_IGNORE);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     if (usage.ru_maxrss * 1024 > 100000000) FAIL("it took %ld KiB", usage.ru_maxrss);

@@ -56,12 +56,14 @@ fn a_receiver_with_other_traffic_still_gets_the_message_behind_a_flood() {
     for manner in ["heartbeat", "polls_heartbeat"] {
         flood(
             "--mca pml_unexpected_budget 1m --mca pml_unexpected_patience_ms 50",
-            &format!("{manner} 4000"),
+            &format!("{manner} 4000 1024"),
         );
     }
 }
 
 #[test]
 fn a_receiver_that_polls_during_a_flood_stays_under_100_mb() {
-    flood("", "polls 200000");
+    // A receiver that keeps up with the sender never makes it wait, so the sender has no other reason to poll.
+    flood("", "polls 200000 1024");
+    flood("", "polls 700000 8");
 }

@@ -26,6 +26,9 @@ const NODE_CPUS_KEY: &str = "job.cpus";
 const NOTICES_KEY: &str = "job.notices";
 /// How long a launcher gets to act on an abort. An exit before that would look to it like a crash.
 const ABORT_GRACE: Duration = Duration::from_secs(1);
+/// `srun` drops the output that is on its way to it when a task is killed, and acknowledges none. So the message that
+/// explains an abort gets this long.
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 pub(super) struct Foreign {
     launcher: Box<dyn Launcher>,
@@ -108,6 +111,7 @@ impl Foreign {
         while (is_unread(stdout().as_fd()) || is_unread(stderr().as_fd())) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
+        std::thread::sleep(OUTPUT_GRACE);
         self.launcher.abort(status);
         std::thread::sleep(ABORT_GRACE);
     }

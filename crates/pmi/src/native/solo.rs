@@ -7,7 +7,6 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
@@ -16,9 +15,6 @@ use super::client::Client;
 use super::connection::send;
 use super::protocol::{Contact, RankId, TASK_VARIABLE, VERSION};
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
-
-/// `srun` drops the output that is on its way when a task is killed, so the launcher's message gets this long.
-const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// What a process is that starts its own launcher.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,7 +107,6 @@ impl Solo {
         let watch = move || {
             let mut status = [0];
             if socket.read_exact(&mut status).is_ok() {
-                std::thread::sleep(OUTPUT_GRACE);
                 job.abort(status[0].into(), "");
             }
         };

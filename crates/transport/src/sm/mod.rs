@@ -150,7 +150,7 @@ impl Sm {
             let push = |pair: &mut Pair| unsafe {
                 pair.push(header, payload.size(), payload.urgency, |cell| payload.write_to(cell))
             };
-            return pair.writer.has_room().then(|| push(pair)).is_some();
+            return pair.has_room().then(|| push(pair)).is_some();
         }
         let len = payload.size();
         let Some((place, read)) = self.find_place(to, len) else { return false };
@@ -200,7 +200,7 @@ impl Sm {
     #[inline]
     fn find_place(&mut self, to: PeerId, len: usize) -> Option<(Place, usize)> {
         let (pair, class) = (self.met(to), pool::class_of(len));
-        pair.writer.has_room().then_some(())?;
+        pair.has_room().then_some(())?;
         if let Some((buffer, read)) = pair.take_for_reply(class) {
             return Some((Place { buffer, home: home::RETURNED }, read));
         }

@@ -122,13 +122,25 @@ impl Pair {
         self.replies.take(class, unsafe { self.their_release_counts.as_ref() })
     }
 
+    /// Has the peer read every frame so far before it sends much more. A rank that only sends, and always finds room,
+    /// would otherwise never see that it has been asked to stop.
+    pub fn require_reading(&self) {
+        self.reader.require_reading(self.writer.written());
+    }
+
+    /// Whether a cell is free, and the peer has not [asked](Self::require_reading) this rank to read first.
+    #[inline(always)]
+    pub(super) fn has_room(&mut self) -> bool {
+        self.writer.must_read() < self.reader.due() && self.writer.has_room()
+    }
+
     /// Sends a frame of `len` bytes from `start`, if they fit a cell and one is free.
     ///
     /// # Safety
     /// The bytes must be readable.
     #[inline(always)]
     pub unsafe fn send_inline(&mut self, header: &Header, start: *const u8, len: usize) -> bool {
-        if len > INLINE || !self.writer.has_room() {
+        if len > INLINE || !(self.writer.has_known_room() || self.has_room()) {
             return false;
         }
         // SAFETY: a cell is free and has room for the bytes, which the caller vouches for.

@@ -62,6 +62,8 @@ const _: () = assert!(size_of::<Cell>() == 64);
 pub struct Control {
     /// Whether the reader polls this ring unasked. It seldom changes, so the writer has it cached.
     polled: Apart<AtomicU32>,
+    /// A frame of the ring that goes the other way, which the writer must read before it sends much more.
+    must_read: Apart<AtomicU64>,
     progress: Apart<Progress>,
 }
 
@@ -156,13 +158,25 @@ impl Writer {
         self.limit - self.capacity - 1
     }
 
+    /// Whether a cell is known to be free, without a look at the reader's count.
+    #[inline(always)]
+    pub fn has_known_room(&self) -> bool {
+        self.cursor.due != self.limit
+    }
+
+    /// What [`Reader::require_reading`] last said.
+    #[inline(always)]
+    pub fn must_read(&self) -> u64 {
+        self.cursor.control().must_read.load(Relaxed)
+    }
+
     /// Whether a cell is free.
     #[inline(always)]
     pub fn has_room(&mut self) -> bool {
-        if self.cursor.due == self.limit {
+        if !self.has_known_room() {
             self.consumed();
         }
-        self.cursor.due != self.limit
+        self.has_known_room()
     }
 
     /// Lets `fill` write the next frame, and publishes it. Returns whether the reader will see it unasked.
@@ -229,6 +243,11 @@ impl Reader {
     #[inline(always)]
     pub fn is_writer_blocked(&self) -> bool {
         self.cursor.control().progress.writer_blocked.load(Relaxed) != 0
+    }
+
+    /// Tells the writer to read the ring that goes the other way, up to `frame`, before it sends much more.
+    pub fn require_reading(&self, frame: u64) {
+        self.cursor.control().must_read.store(frame, Relaxed);
     }
 
     /// Tells the writer whether this end polls unasked. After it stops, it owes a heavy fence and one more look.
