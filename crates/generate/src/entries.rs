@@ -13,7 +13,7 @@ use crate::{NOTICE, camel_case};
 pub fn index(chapters: &[Chapter]) -> String {
     let mut out = format!("//! {NOTICE}\n\n");
     out += "#![allow(non_snake_case, missing_docs, unused_imports, unsafe_op_in_unsafe_fn)]\n";
-    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value, clippy::redundant_closure)]\n\npub mod constants;\npub mod fortran;\n";
+    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value)]\n\npub mod constants;\npub mod fortran;\n";
     for chapter in chapters {
         emit!(out, "pub mod {};", chapter.name);
     }
@@ -266,13 +266,13 @@ fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
         None if hot => ("<const ABI: usize>", "c_int", "run_inline(Abi::ALL[ABI], "),
         None => ("", "c_int", "run("),
     };
-    // A function that is passed by name is called through a shim, which the compiler would not inline twice.
-    let body =
-        if generic.is_empty() { body.to_string() } else { format!("#[inline(always)] |args| {body}(args)") };
+    // The closure names the constants itself, since the compiler would not carry them into a function of its own.
+    let holding = format!(", #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, {body})");
+    let holding = if generic.is_empty() { "" } else { &holding };
     format!(
         "{head}{generic}({declared}) -> {returned} {{\n    \
          const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}], {roles}..Call::PLAIN }};\n    \
-         CALL.{run}&[{words}], {body})\n}}\n"
+         CALL.{run}&[{words}], {body}{holding})\n}}\n"
     )
 }
 

@@ -103,7 +103,8 @@ impl Call {
         self.fail(blamed, error)
     }
 
-    /// [`run`](Self::run) for a hot function, where all that depends on the ABI or the table is constant.
+    /// [`run`](Self::run) for a hot function, where all that depends on the ABI or the table is constant. `holding`
+    /// calls [`run_holding`](Self::run_holding), and is never inlined.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
@@ -112,12 +113,13 @@ impl Call {
         &'static self,
         abi: Abi,
         words: &[Word; N],
-        body: impl Fn(&Args) -> Result<()>,
+        body: fn(&Args) -> Result<()>,
+        holding: impl Fn(&[Word; N]) -> c_int,
     ) -> c_int {
         if Duty::any() {
             std::hint::cold_path();
             // With a copy, only this branch needs the words in memory.
-            let code = self.run_holding(abi, &{ *words }, body);
+            let code = holding(&{ *words });
             // As in `run`.
             std::hint::black_box(());
             return code;
@@ -131,26 +133,31 @@ impl Call {
         }
     }
 
-    /// A hot function under `MPI_THREAD_MULTIPLE`. Each has a `body` of its own type and so a copy of this, in which
-    /// the table is constant too.
-    #[inline(never)]
-    fn run_holding<const N: usize>(
+    /// A hot function under `MPI_THREAD_MULTIPLE`. Each has a copy of this, in which the table is constant too.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    pub unsafe fn run_holding<const N: usize>(
         &'static self,
         abi: Abi,
         words: &[Word; N],
-        body: impl Fn(&Args) -> Result<()>,
+        body: fn(&Args) -> Result<()>,
     ) -> c_int {
         if !Duty::Hold.is_alone() {
             std::hint::cold_path();
-            return self.run_shared(words, &body);
+            return self.run_shared(words, &{ body });
         }
         let args = Args { abi, call: self, words };
-        let holds: [_; N] = std::array::from_fn(
-            #[inline(always)]
-            |index| args.hold(index),
-        );
-        let result = body(&args);
-        drop(holds);
+        // The compiler does not unroll a loop here, and would then look at every parameter at run time.
+        macro_rules! holding {
+            ($($index:literal)*) => {{
+                const { assert!(N <= [$($index),*].len()) };
+                $(let _hold = if $index < N { args.hold($index) } else { None };)*
+                body(&args)
+            }};
+        }
+        let result = holding!(0 1 2 3 4 5 6 7 8 9 10 11 12);
         crate::environment::assert_progress();
         result.map_or_else(|error| self.fail(args.blamed(), error), |()| 0)
     }

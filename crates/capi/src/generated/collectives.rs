@@ -76,7 +76,7 @@ fn allreduce(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Allreduce<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Allreduce", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Uniform, synchronizing: true }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm], #[inline(always)] |args| self::allreduce(args))
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm], self::allreduce, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::allreduce))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Allreduce_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word) -> c_int {
@@ -110,7 +110,7 @@ fn alltoall(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Alltoall<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Alltoall", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], #[inline(always)] |args| self::alltoall(args))
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::alltoall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::alltoall))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Alltoall_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word) -> c_int {
@@ -210,7 +210,7 @@ fn barrier(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Barrier<const ABI: usize>(comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Barrier", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[comm], #[inline(always)] |args| self::barrier(args))
+    CALL.run_inline(Abi::ALL[ABI], &[comm], self::barrier, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::barrier))
 }
 
 fn barrier_init(args: &Args) -> Result<()> {
@@ -234,7 +234,7 @@ fn bcast(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Bcast<const ABI: usize>(buffer: Word, count: c_int, datatype: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Bcast", large: false, blame: Blame::Argument(4), params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Uniform, synchronizing: false }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buffer, count as Word, datatype, root as Word, comm], #[inline(always)] |args| self::bcast(args))
+    CALL.run_inline(Abi::ALL[ABI], &[buffer, count as Word, datatype, root as Word, comm], self::bcast, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::bcast))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Bcast_c(buffer: Word, count: Word, datatype: Word, root: c_int, comm: Word) -> c_int {

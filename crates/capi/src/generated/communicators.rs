@@ -110,7 +110,7 @@ fn comm_rank(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Comm_rank<const ABI: usize>(comm: Word, rank: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Comm_rank", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Out)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[comm, rank], #[inline(always)] |args| self::comm_rank(args))
+    CALL.run_inline(Abi::ALL[ABI], &[comm, rank], self::comm_rank, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::comm_rank))
 }
 
 fn comm_remote_group(args: &Args) -> Result<()> {
@@ -157,7 +157,7 @@ fn comm_size(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Comm_size<const ABI: usize>(comm: Word, size: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Comm_size", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[comm, size], #[inline(always)] |args| self::comm_size(args))
+    CALL.run_inline(Abi::ALL[ABI], &[comm, size], self::comm_size, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::comm_size))
 }
 
 fn comm_test_inter(args: &Args) -> Result<()> {

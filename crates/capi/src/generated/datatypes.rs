@@ -474,7 +474,7 @@ fn type_size(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Type_size<const ABI: usize>(datatype: Word, size: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Type_size", large: false, blame: Blame::Nobody, params: &[Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[datatype, size], #[inline(always)] |args| self::type_size(args))
+    CALL.run_inline(Abi::ALL[ABI], &[datatype, size], self::type_size, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::type_size))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Type_size_c(datatype: Word, size: Word) -> c_int {

@@ -108,7 +108,7 @@ fn irecv(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Irecv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Irecv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, request], #[inline(always)] |args| self::irecv(args))
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, request], self::irecv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::irecv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Irecv_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
@@ -143,7 +143,7 @@ fn isend(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Isend<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Isend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], #[inline(always)] |args| self::isend(args))
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::isend, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::isend))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Isend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
@@ -329,7 +329,7 @@ fn recv(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Recv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Recv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, status], #[inline(always)] |args| self::recv(args))
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, status], self::recv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::recv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
@@ -394,7 +394,7 @@ fn send(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Send<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Send", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], #[inline(always)] |args| self::send(args))
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::send, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::send))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
@@ -427,7 +427,7 @@ fn sendrecv(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: c_int, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Sendrecv", large: false, blame: Blame::Argument(10), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("sendtag", Class::Tag, Shape::Int, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("recvtag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount as Word, recvtype, source as Word, recvtag as Word, comm, status], #[inline(always)] |args| self::sendrecv(args))
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, dest as Word, sendtag as Word, recvbuf, recvcount as Word, recvtype, source as Word, recvtag as Word, comm, status], self::sendrecv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::sendrecv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Sendrecv_c(sendbuf: Word, sendcount: Word, sendtype: Word, dest: c_int, sendtag: c_int, recvbuf: Word, recvcount: Word, recvtype: Word, source: c_int, recvtag: c_int, comm: Word, status: Word) -> c_int {

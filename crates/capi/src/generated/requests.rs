@@ -259,7 +259,7 @@ fn test(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Test<const ABI: usize>(request: Word, flag: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Test", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[request, flag, status], #[inline(always)] |args| self::test(args))
+    CALL.run_inline(Abi::ALL[ABI], &[request, flag, status], self::test, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::test))
 }
 
 fn test_cancelled(args: &Args) -> Result<()> {
@@ -312,7 +312,7 @@ fn wait(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Wait<const ABI: usize>(request: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Wait", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: true }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[request, status], #[inline(always)] |args| self::wait(args))
+    CALL.run_inline(Abi::ALL[ABI], &[request, status], self::wait, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::wait))
 }
 
 #[inline(always)]
@@ -323,7 +323,7 @@ fn waitall(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Waitall<const ABI: usize>(count: c_int, array_of_requests: Word, array_of_statuses: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Waitall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: true }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, array_of_statuses], #[inline(always)] |args| self::waitall(args))
+    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, array_of_statuses], self::waitall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitall))
 }
 
 fn waitany(args: &Args) -> Result<()> {

@@ -35,7 +35,7 @@ fn fetch_and_op(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Fetch_and_op<const ABI: usize>(origin_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, op: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Fetch_and_op", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, result_addr, datatype, target_rank as Word, target_disp, op, win], #[inline(always)] |args| self::fetch_and_op(args))
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, result_addr, datatype, target_rank as Word, target_disp, op, win], self::fetch_and_op, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::fetch_and_op))
 }
 
 #[inline(always)]
@@ -46,7 +46,7 @@ fn get(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Get<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], #[inline(always)] |args| self::get(args))
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::get, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
@@ -77,7 +77,7 @@ fn put(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Put<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], #[inline(always)] |args| self::put(args))
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::put, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::put))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
@@ -268,7 +268,7 @@ fn win_flush(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], #[inline(always)] |args| self::win_flush(args))
+    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush))
 }
 
 fn win_flush_all(args: &Args) -> Result<()> {
@@ -289,7 +289,7 @@ fn win_flush_local(args: &Args) -> Result<()> {
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_local<const ABI: usize>(rank: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_flush_local", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], #[inline(always)] |args| self::win_flush_local(args))
+    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_local, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_local))
 }
 
 fn win_flush_local_all(args: &Args) -> Result<()> {
