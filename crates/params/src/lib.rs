@@ -20,6 +20,7 @@ mod setting;
 mod source;
 pub mod text;
 mod value;
+pub mod verbose;
 
 pub use counted::{Counted, Reference};
 pub use framework::{Component, Framework, Selection};
@@ -29,7 +30,7 @@ pub use source::Source;
 pub use value::{Value, parse_flag};
 
 /// The settings of this crate. [`Registry::from_environment`] registers them.
-pub static SETTINGS: &[&Spec] = &[report::SHOW.spec()];
+pub static SETTINGS: &[&Spec] = &[report::SHOW.spec(), verbose::VERBOSE.spec()];
 
 /// A bad value or file. The text says where it came from and what is allowed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -102,6 +102,7 @@ impl Instance {
     pub(crate) fn start(job: Arc<dyn Job>, threads: ThreadLevel) -> Result<Self> {
         let (registry, info) = (crate::registry()?, job.info());
         stdio::prepare();
+        tutti_params::verbose::start(&registry, info.rank);
         tutti_os::fork::guard(|| {});
         registry.take_warnings().iter().for_each(|warning| job.notice(warning));
         tutti_params::report::shown(&registry).filter(|_| info.rank == 0).inspect(|shown| eprint!("{shown}"));

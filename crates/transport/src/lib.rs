@@ -1,6 +1,7 @@
 //! Tutti's transports, which carry frames between processes: reliably, and in order between any two.
 //!
-//! A transport knows nothing of MPI. A frame is a [`Header`] and a payload, and the engine gives them meaning.
+//! A transport knows nothing of MPI. A frame is a [`Header`] and a payload, and the engine gives them meaning. Where it
+//! can, a transport also offers [remote memory](remote).
 
 pub mod copy;
 mod directory;
@@ -9,12 +10,14 @@ mod framing;
 pub mod loopback;
 pub mod memory;
 pub mod ofi;
+pub mod remote;
 pub mod sm;
 pub mod tcp;
 mod watcher;
 
 pub use directory::{Directory, Identity, Member, PeerAddress, PeerId};
 pub use frame::{Header, Payload, Urgency};
+use remote::RemoteMemory;
 use tutti_params::{Component, Framework, Spec};
 
 /// The transports that a job may use.
@@ -115,6 +118,10 @@ pub trait Sink {
     /// Handles `len` bytes that were written to the [`Sink::destination`] of `part`.
     fn written_in_place(&mut self, _from: PeerId, _part: &Part, _len: usize) {}
 
+    /// Hears that the operation on remote memory with this token is over. If it has not `succeeded`, frames carry its
+    /// bytes instead, so a peer that is lost must be reported too.
+    fn complete(&mut self, _token: u64, _succeeded: bool) {}
+
     /// Hears that nothing more will come from `peer`, and that frames for it are dropped. An error ends the job.
     fn lose(&mut self, _peer: PeerId, why: Error) -> Result<()> {
         Err(why)
@@ -141,6 +148,11 @@ pub trait Transport: Send {
     /// one for the peer with this header. So it can leave bit by bit, without a copy.
     fn send_steadily(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
         self.send(to, header, payload)
+    }
+
+    /// Its access to peers' memory, if it has any.
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        None
     }
 
     /// Delivers what has arrived, and moves on what is being sent. Returns whether anything happened.
