@@ -7,6 +7,7 @@ use tutti_os::secret::Secret;
 use tutti_params::Registry;
 use tutti_transport::loopback::Loopback;
 use tutti_transport::memory::{Fabric, Rng};
+pub use tutti_transport::memory::{RemoteCounts, RemoteOptions};
 use tutti_transport::{Directory, Identity, Limits, Member, PeerId};
 
 use crate::{Comm, Endpoints, Engine, Setup};
@@ -19,6 +20,8 @@ pub struct Simulation {
     pub seed: u64,
     /// The sizes at which protocols change. They are small by default, so that short tests meet them all.
     pub limits: Limits,
+    /// The network's remote memory, if it has any. By default the seed picks a kind, which may be faulty.
+    pub remote: Option<RemoteOptions>,
     /// Whether ranks take themselves to outnumber their cores.
     pub crowded: bool,
     /// The settings of every rank.
@@ -32,7 +35,8 @@ impl Simulation {
     pub fn new(size: usize, seed: u64) -> Self {
         let limits = Limits { frame: 256, piece: 64, eager: 1024 };
         let registry = Arc::new(Registry::new());
-        Self { nodes: vec![0; size], seed, limits, crowded: false, registry, deaths: Vec::new() }
+        let remote = RemoteOptions::from_seed(seed);
+        Self { nodes: vec![0; size], seed, limits, remote, crowded: false, registry, deaths: Vec::new() }
     }
 
     fn engine(&self, fabric: &Arc<Fabric>, me: PeerId) -> Arc<Engine> {
@@ -62,8 +66,15 @@ impl Simulation {
     /// Runs `rank` on every rank, with its `MPI_COMM_WORLD`, and gives the survivors' results in order of rank. Ranks
     /// must await and never block. Panics if they deadlock.
     pub fn run<T>(&self, rank: impl AsyncFn(Arc<Comm>) -> T) -> Vec<T> {
+        self.run_and_count(rank).0
+    }
+
+    /// As [`Simulation::run`], and also tells what the ranks did with the network's remote memory.
+    pub fn run_and_count<T>(&self, rank: impl AsyncFn(Arc<Comm>) -> T) -> (Vec<T>, RemoteCounts) {
         let size = self.nodes.len();
-        let fabric = Fabric::new(size, self.limits, self.seed);
+        let mut remote = self.remote;
+        remote.iter_mut().for_each(|remote| remote.allows_stale_keys |= !self.deaths.is_empty());
+        let fabric = Fabric::new(size, self.limits, remote, self.seed);
         let engines: Vec<_> = (0..size as u32).map(|me| self.engine(&fabric, PeerId(me))).collect();
         let mut ranks: Vec<_> =
             engines.iter().map(|engine| Box::pin(rank(Comm::world(engine, "world")))).collect();
@@ -98,7 +109,9 @@ impl Simulation {
             let waiting = || (0..size).filter(|&me| results[me].is_none()).take(16).collect::<Vec<_>>();
             assert!(idle_rounds < 16, "deadlock with seed {}: ranks {:?} wait", self.seed, waiting());
         }
-        results.into_iter().enumerate().filter_map(|(me, result)| result.filter(|_| !is_doomed(me))).collect()
+        let results =
+            results.into_iter().enumerate().filter_map(|(me, result)| result.filter(|_| !is_doomed(me)));
+        (results.collect(), fabric.remote_counts())
     }
 }
 

@@ -1,11 +1,16 @@
 //! An in-memory transport, on which one process simulates a whole job under a seeded schedule.
 
+mod remote;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
+use remote::{Card, Regions};
+pub use remote::{RemoteCounts, RemoteOptions};
 use tutti_os::doorbell::Bell;
 use tutti_os::sync::lock;
 
+use crate::remote::RemoteMemory;
 use crate::{Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
 /// How many frames may be on their way from one rank to another.
@@ -21,6 +26,11 @@ impl Rng {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound
     }
+
+    /// True in so many `percent` of the calls.
+    pub fn percent(&mut self, percent: usize) -> bool {
+        self.below(100) < percent
+    }
 }
 
 type Inbox = BTreeMap<PeerId, VecDeque<(Header, Vec<u8>)>>;
@@ -29,17 +39,26 @@ type Inbox = BTreeMap<PeerId, VecDeque<(Header, Vec<u8>)>>;
 pub struct Fabric {
     ranks: Vec<(Mutex<Inbox>, Bell)>,
     limits: Limits,
+    remote: Option<RemoteOptions>,
+    regions: Mutex<Regions>,
     seed: u64,
 }
 
 impl Fabric {
-    /// A network of `size` ranks.
-    pub fn new(size: usize, limits: Limits, seed: u64) -> Arc<Self> {
+    /// A network of `size` ranks, which may have `remote` memory.
+    pub fn new(size: usize, limits: Limits, remote: Option<RemoteOptions>, seed: u64) -> Arc<Self> {
         Arc::new(Self {
             ranks: (0..size).map(|_| (Mutex::default(), Bell::private())).collect(),
             limits,
+            remote,
+            regions: Mutex::default(),
             seed,
         })
+    }
+
+    /// What the ranks have done with remote memory so far.
+    pub fn remote_counts(&self) -> RemoteCounts {
+        lock(&self.regions).counts
     }
 
     /// The doorbell that rings when `rank` gets a frame.
@@ -49,7 +68,8 @@ impl Fabric {
 
     /// The transport of `rank`.
     pub fn endpoint(self: &Arc<Self>, rank: PeerId) -> Endpoint {
-        Endpoint { fabric: Arc::clone(self), me: rank, rng: Rng(self.seed ^ u64::from(rank.0) << 32) }
+        let rng = Rng(self.seed ^ u64::from(rank.0) << 32);
+        Endpoint { fabric: Arc::clone(self), me: rank, rng, card: Card::default() }
     }
 }
 
@@ -58,6 +78,7 @@ pub struct Endpoint {
     fabric: Arc<Fabric>,
     me: PeerId,
     rng: Rng,
+    card: Card,
 }
 
 impl Transport for Endpoint {
@@ -84,15 +105,21 @@ impl Transport for Endpoint {
         Ok(true)
     }
 
-    fn forget(&mut self, peer: PeerId, _: &mut dyn Sink) {
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        self.fabric.remote.is_some().then_some(self)
+    }
+
+    fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
+        self.fail_operations(peer, sink);
         lock(&self.fabric.ranks[self.me.index()].0).remove(&peer);
     }
 
     /// Delivers at least one frame if there is any, and leaves a random share of the rest for later.
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
+        let has_operations = self.poll_card(sink);
         let mut inbox = lock(&self.fabric.ranks[self.me.index()].0);
         if inbox.is_empty() {
-            return Ok(false);
+            return Ok(has_operations);
         }
         let mut senders: Vec<PeerId> = inbox.keys().copied().collect();
         for _ in 0..=self.rng.below(senders.len()) {
