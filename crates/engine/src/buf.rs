@@ -4,6 +4,7 @@ use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
 use tutti_datatype::Datatype;
+use tutti_transport::remote::{MemoryKind, Span};
 use tutti_transport::{Payload, copy};
 
 use crate::{Result, error};
@@ -67,6 +68,18 @@ impl Buf {
     #[inline(always)]
     pub fn address(&self) -> Option<*mut u8> {
         self.scattered.is_none().then_some(self.base)
+    }
+
+    /// What kind of memory it is.
+    #[inline(always)]
+    pub fn kind(&self) -> MemoryKind {
+        MemoryKind::Host
+    }
+
+    /// The bytes as a transport may register them, if they are in one piece.
+    #[inline]
+    pub fn span(&self) -> Option<Span> {
+        Some(Span { start: self.address()?, len: self.len, kind: self.kind() })
     }
 
     /// Where the bytes are if they are in one piece, even under AddressSanitizer, which withholds their

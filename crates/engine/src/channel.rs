@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use tutti_os::lock::BiasedLock;
-use tutti_transport::{PeerId, Urgency};
+use tutti_transport::Urgency;
 
 use crate::shard::{Message, Receive, Shard};
-use crate::wait::Lag;
 use crate::{Buf, Context, Engine, Envelope, Error, Group, Outcome, Pending, Phase, Rank, RequestId, Result};
 use crate::{Runner, Scratch, Status, Tag, error};
 
@@ -286,40 +285,7 @@ impl Channel {
 
     #[inline(never)]
     fn recv_in_full(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
-        let from = self.peers.get(source).filter(|_| tag <= Tag::MAX || tag == Tag::ANY);
-        let pattern = Envelope { context: self.context, source, tag };
-        let direct = from.and_then(|from| match self.engine.policy.crowded {
-            true => self.recv_after_yielding(from, &pattern, buf),
-            false => self.recv_from_network(from, &pattern, buf),
-        });
-        match direct {
-            Some(status) => status.into(),
-            None => self.recv_by_request(buf, source, tag),
-        }
-    }
-
-    #[inline(never)]
-    fn recv_by_request(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
         self.finish(self.post(buf, source, tag, self.direct_spins > 0))
-    }
-
-    /// A poll may be a system call, so this is too long a spin where threads may outnumber the cores.
-    #[inline(always)]
-    fn recv_from_network(&self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
-        if self.engine.threaded.load(Relaxed) {
-            return None;
-        }
-        self.engine.running_tasks(|| {
-            self.shard.if_owner(|shard| shard.direct_receive(from, pattern, buf, self.direct_spins / 2))
-        })
-    }
-
-    /// In a crowd, lets the sender run and then reads its ring, which spares the message a trip through the queues.
-    #[inline(always)]
-    fn recv_after_yielding(&self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
-        self.engine
-            .wait_briefly(|| self.shard.lock().has_only_to_await(from, self.context).then_some(Lag::Here));
-        self.shard.lock().receive_direct(from, pattern, buf, 0)
     }
 
     /// `MPI_Irecv`.

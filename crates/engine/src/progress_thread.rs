@@ -103,7 +103,7 @@ impl Engine {
             let mut moved = false;
             visit.left_copies = false;
             for mut shard in self.shards.iter().map(|shard| shard.lock()) {
-                moved |= shard.exchange() | if is_overdue { shard.copy_any() } else { shard.pull_unaided() };
+                moved |= shard.exchange() | (shard.has_copies() && shard.copy_piece(!is_overdue));
                 visit.left_copies |= shard.has_copies();
             }
             if moved | self.tasks.run(self, Runner::Anyone) {

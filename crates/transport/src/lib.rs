@@ -150,6 +150,12 @@ pub trait Transport: Send {
         self.send(to, header, payload)
     }
 
+    /// Hears whether frames for `peer` are waiting for room.
+    fn set_blocked(&mut self, _peer: PeerId, _is_blocked: bool) {}
+
+    /// Has `peer` read every frame so far before it sends much more, if it would not anyway.
+    fn require_reading(&mut self, _peer: PeerId) {}
+
     /// Its access to peers' memory, if it has any.
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         None
@@ -169,6 +175,9 @@ pub trait Transport: Send {
     fn wake_peers(&mut self) -> bool {
         false
     }
+
+    /// As [`Transport::wake_peers`], for a rank that is kept busy by others. It spares the peers that are getting on.
+    fn wake_stalled_peers(&mut self) {}
 
     /// Starts to tell the peers that `is_left` picks that an exit of this process is no failure, unless it sends them
     /// more first.

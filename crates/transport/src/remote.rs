@@ -4,6 +4,7 @@
 //! the key, and can then get, put and update. An operation is done when it returns, or else its token comes back
 //! through [`Sink::complete`](crate::Sink::complete) in a later poll. Operations may take effect in any order.
 
+pub use crate::sm::claim::{CLAIMS, Claims, End};
 use crate::{PeerId, Result};
 
 /// Where memory is.
@@ -138,6 +139,12 @@ pub trait RemoteMemory {
     /// # Safety
     /// The local bytes must be readable until then, and the peer must have offered its own for this.
     unsafe fn put(&mut self, access: &Access) -> Result<Started>;
+
+    /// The words from which two ranks claim the pieces of messages to `receiver`, or to this rank. Only a transport
+    /// that shares memory has any.
+    fn claims(&mut self, _receiver: Option<PeerId>) -> &[Claims] {
+        &[]
+    }
 
     /// Whether it can do every [`Atomic`] on aligned words of `width` bytes, at any peer and at this rank itself.
     /// They are atomic among themselves, but not against a processor's own.

@@ -193,7 +193,8 @@ impl State {
             let error = error!(ProcFailed, "a process of another job has ended while it was still connected");
             self.abandon_sends(peer, &error);
             self.abandon_receives(peer, &error);
-            self.copies.forget(peer);
+            self.rendezvous.forget(peer);
+            self.transfers.abandon(peer);
             self.budget.forget(peer);
             self.peers.remove(peer);
         }
@@ -294,7 +295,8 @@ impl Shard {
         let lost = (peer, self.directory.describe(peer));
         state.abandon_sends(peer, &failed(&lost));
         state.abandon_receives(peer, &failed(&lost));
-        state.copies.forget(peer);
+        state.rendezvous.forget(peer);
+        state.transfers.abandon(peer);
         state.faults.clear_suspects(|suspected| suspected == peer);
         state.faults.lost.push(lost);
         state.review();

@@ -2,8 +2,10 @@
 //!
 //! ```text
 //! short                  MESSAGE ->
+//! short and synchronous  SYNCHRONOUS ->                                      <- Fin
 //! eager                  Eager, MORE... ->                                   <- Fin, if synchronous
 //! rendezvous in frames   Rts ->   <- Cts         DATA... ->
+//! rendezvous by a get    Rts ->                                              <- Fin
 //! rendezvous on a node   Rts ->   <- ShareCopy   DATA... or SenderFin ->     <- Fin
 //! ```
 //! Each side counts the bytes that are accounted for, and its operation is complete when all are.
@@ -18,6 +20,11 @@ pub const MESSAGE: u8 = 0;
 pub const MORE: u8 = 1;
 /// Bytes of a rendezvous. The header's tag names the receive, and its context starts with the offset.
 pub const DATA: u8 = 2;
+/// A whole message whose sender wants to hear when it is matched. The number of the send comes before the bytes.
+pub const SYNCHRONOUS: u8 = 13;
+
+/// The length of a control message. The key of an RTS follows that.
+pub const CONTROL_LEN: usize = 32;
 
 /// A control message: a frame that holds only numbers. `send` and `receive` name entries in the tables of the two
 /// sides.

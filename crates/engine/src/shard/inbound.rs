@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::task::Waker;
 
-use tutti_transport::sm::Pair;
-use tutti_transport::sm::ring::INLINE;
 use tutti_transport::{Header, Payload, PeerId, Sink};
 
-use super::frames::{Control, DATA, MESSAGE, MORE};
+use super::claims::Claim;
+use super::frames::{CONTROL_LEN, Control, DATA, MESSAGE, MORE, SYNCHRONOUS};
 use super::peer::Incoming;
+use super::rendezvous::{Event, Source};
 use super::{Shard, State};
 use crate::matching::Unexpected;
 use crate::request::Activity;
 use crate::slab::NONE;
-use crate::{Buf, Context, Envelope, Error, Outcome, RequestId, Status, error};
+use crate::{Buf, Envelope, Error, Outcome, RequestId, Status, error};
+
+/// The longest unexpected message that is kept without an allocation.
+const SHORT: usize = 32;
 
 /// A receive that waits for its message.
 pub struct Receive {
@@ -33,13 +36,11 @@ pub struct Receiving {
 }
 
 enum Body {
-    Short([u8; INLINE]),
+    Short([u8; SHORT]),
     /// As much as has arrived.
     Long(Vec<u8>),
     /// It is still with the sender.
-    AtSender {
-        address: u64,
-    },
+    AtSender(Source),
     /// The sender died before all of it had come.
     Lost(Error),
 }
@@ -92,7 +93,11 @@ impl Arrival {
     /// The memory that it takes.
     fn cost(&self) -> usize {
         const BOOKKEEPING: usize = 192;
-        BOOKKEEPING + if let Body::Long(_) = self.body { self.len } else { 0 }
+        match &self.body {
+            Body::Long(_) => BOOKKEEPING + self.len,
+            Body::AtSender(source) => BOOKKEEPING + source.key.len(),
+            Body::Short(_) | Body::Lost(_) => BOOKKEEPING,
+        }
     }
 }
 
@@ -123,7 +128,9 @@ impl Sink for State {
             return self.deliver_other(from, header, payload);
         }
         let envelope = Envelope::of(header);
-        let Some(id) = self.posted.find(&envelope) else { return self.keep_whole(from, header, payload) };
+        let Some(id) = self.posted.find(&envelope) else {
+            return self.keep_whole(from, header, NONE, payload);
+        };
         let Receive { buf, request } = self.unpost(id);
         buf.write(0, payload);
         self.requests.complete(request, outcome(&envelope, payload.len(), &buf));
@@ -132,6 +139,10 @@ impl Sink for State {
     #[inline(always)]
     fn is_waiting(&self) -> bool {
         self.posted.len() + self.receives.len() > 0
+    }
+
+    fn complete(&mut self, token: u64, succeeded: bool) {
+        self.end_piece(token, succeeded);
     }
 
     fn lose(&mut self, peer: PeerId, why: tutti_transport::Error) -> tutti_transport::Result<()> {
@@ -147,13 +158,13 @@ impl State {
     #[inline(always)]
     pub(super) fn unpost(&mut self, id: u32) -> Receive {
         let receive = self.posted.remove(id);
-        self.copies.expect(&receive.buf, -1);
+        self.rendezvous.expect(&receive.buf, -1);
         receive
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, from: PeerId, header: &Header, payload: &[u8]) {
-        let (len, mut short) = (payload.len(), [0; INLINE]);
+    fn keep_whole(&mut self, from: PeerId, header: &Header, send: u32, payload: &[u8]) {
+        let (len, mut short) = (payload.len(), [0; SHORT]);
         let body = match short.get_mut(..len) {
             Some(room) => {
                 room.copy_from_slice(payload);
@@ -165,7 +176,7 @@ impl State {
                 Body::Long(data)
             }
         };
-        self.keep(Envelope::of(header), Arrival::new(from, header, len, NONE, body));
+        self.keep(Envelope::of(header), Arrival::new(from, header, len, send, body));
     }
 
     #[inline]
@@ -183,15 +194,25 @@ impl State {
         match header.kind {
             MORE => self.take_more(from, payload),
             DATA => self.fill(header.tag, header.context[0] as usize, payload),
-            kind => self.handle_control(
-                from,
-                header,
-                Control::decode(kind, payload).expect("a frame is malformed"),
-            ),
+            SYNCHRONOUS => {
+                let (&send, bytes) = payload.split_first_chunk().expect("a frame is malformed");
+                let (send, envelope) = (u32::from_le_bytes(send), Envelope::of(header));
+                let Some(id) = self.posted.find(&envelope) else {
+                    return self.keep_whole(from, header, send, bytes);
+                };
+                let receive = self.unpost(id);
+                self.accept_eager(from, envelope, bytes.len(), send, bytes, receive);
+            }
+            kind => {
+                let decode = |(words, key)| Some((Control::decode(kind, words)?, key));
+                let (control, key) =
+                    payload.split_at_checked(CONTROL_LEN).and_then(decode).expect("a frame is malformed");
+                self.handle_control(from, header, control, key);
+            }
         }
     }
 
-    fn handle_control(&mut self, from: PeerId, header: &Header, control: Control) {
+    fn handle_control(&mut self, from: PeerId, header: &Header, control: Control, key: &[u8]) {
         let envelope = Envelope::of(header);
         match control {
             Control::Eager { len, send } => match self.posted.find(&envelope) {
@@ -205,28 +226,24 @@ impl State {
                     self.peers.at(from).incoming = Incoming::Unexpected(id);
                 }
             },
-            Control::Rts { len, send, address } => match self.posted.find(&envelope) {
-                Some(id) => {
-                    let receive = self.unpost(id);
-                    self.accept_rts(from, envelope, len, send, address, receive);
+            Control::Rts { len, send, address } => {
+                let source = Source { address, key: key.into() };
+                match self.posted.find(&envelope) {
+                    Some(id) => {
+                        let receive = self.unpost(id);
+                        self.accept_rts(from, envelope, len, send, source, receive);
+                    }
+                    None => {
+                        _ = self.keep(envelope, Arrival::new(from, header, len, send, Body::AtSender(source)))
+                    }
                 }
-                None => {
-                    _ = self.keep(envelope, Arrival::new(from, header, len, send, Body::AtSender { address }))
-                }
-            },
+            }
             Control::Cts { send, receive, offset, len } => {
                 self.stream(from, send, receive, offset..offset + len)
             }
             Control::ShareCopy { send, receive, slot, serial, address, len } => {
-                self.copies.invited(super::rendezvous::Share {
-                    peer: from,
-                    send,
-                    receive,
-                    slot,
-                    serial,
-                    address,
-                    len,
-                });
+                let (claim, local) = (Claim::invited(from, slot, serial, len), self.sends[send].buf.span());
+                self.rendezvous.push(Event::Invited { peer: from, send, receive, claim, address, local });
             }
             Control::SenderFin { receive, bytes } => self.account_received(receive, bytes),
             Control::Fin { send, bytes } => self.account_sent(send, bytes),
@@ -312,7 +329,7 @@ impl State {
         envelope: Envelope,
         len: usize,
         send: u32,
-        address: u64,
+        source: Source,
         receive: Receive,
     ) {
         let wanted = len.min(receive.buf.size());
@@ -322,7 +339,7 @@ impl State {
             self.account_received(receive, len - wanted);
         }
         if wanted > 0 {
-            self.copies.matched(from, send, receive, address, wanted);
+            self.rendezvous.push(Event::Matched { peer: from, send, receive, source, len: wanted });
         }
     }
 
@@ -341,7 +358,7 @@ impl State {
             let is_whole = match &arrival.body {
                 Body::Short(_) => true,
                 Body::Long(data) => data.len() == arrival.len,
-                Body::AtSender { .. } | Body::Lost(_) => false,
+                Body::AtSender(_) | Body::Lost(_) => false,
             };
             if !is_whole {
                 let cost = arrival.cost();
@@ -364,70 +381,6 @@ impl State {
 }
 
 impl Shard {
-    /// The ring from `from`, if a receive in `context` may take its next frame without breaking the order of
-    /// matching. Now and then it may not, so that other rings get their turn.
-    #[inline(always)]
-    fn shortcut(&mut self, from: PeerId, context: Context) -> Option<&mut Pair> {
-        if self.state.posted.may_hold(context) || self.state.unexpected.may_hold(context) {
-            return None;
-        }
-        self.endpoints.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
-    }
-
-    /// The shortest path of a receive: takes a message with `envelope` that lies whole in the next cell from `from`.
-    #[inline(always)]
-    pub fn receive_inline(&mut self, from: PeerId, envelope: &Envelope, buf: &Buf) -> Option<Status> {
-        let pair = self.shortcut(from, envelope.context)?;
-        // SAFETY: the buffer's maker vouches for its bytes.
-        let len = unsafe { pair.receive_inline(&envelope.header(MESSAGE, 0), buf.address()?, buf.size()) }?;
-        Some(status(envelope, len))
-    }
-
-    /// The path of a blocking receive: takes the next frame on the ring from `from`, waiting for it for up to `spins`
-    /// turns. Gives up if that could break the order of matching, or if anything else needs attention.
-    #[inline(always)]
-    pub fn receive_direct(
-        &mut self,
-        from: PeerId,
-        pattern: &Envelope,
-        buf: &Buf,
-        spins: u32,
-    ) -> Option<Status> {
-        let mut pair = self.shortcut(from, pattern.context)?;
-        if !pair.has_frame() {
-            pair = self.await_frame(from, spins)?;
-        }
-        let (header, payload) = pair.peek()?;
-        let (envelope, len) = (Envelope::of(&header), payload.len());
-        if header.kind != MESSAGE || !pattern.accepts(&envelope) || len > buf.size() {
-            return None;
-        }
-        buf.write(0, payload);
-        pair.consume();
-        Some(status(&envelope, len))
-    }
-
-    /// Whether there is no work but what may come through shared memory.
-    fn is_idle(&self) -> bool {
-        self.state.peers.busy.is_empty()
-            && !self.state.copies.has_work()
-            && self.endpoints.networks.is_empty()
-    }
-
-    /// Whether a receive in `context` could take the next frame from `from`, and nothing has come from anyone.
-    pub fn has_only_to_await(&mut self, from: PeerId, context: Context) -> bool {
-        self.shortcut(from, context).is_some()
-            && self.is_idle()
-            && self.endpoints.sm.as_ref().is_some_and(|sm| sm.is_quiet())
-    }
-
-    #[inline(never)]
-    fn await_frame(&mut self, from: PeerId, spins: u32) -> Option<&mut Pair> {
-        let idle = self.is_idle();
-        let sm = self.endpoints.sm.as_mut().filter(|_| idle)?;
-        sm.await_frame(from, spins).then(|| sm.pair(from))?
-    }
-
     /// Starts a receive, for which the caller will wait at once if it is `will_wait`.
     #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
@@ -444,10 +397,10 @@ impl Shard {
             return self.with_waiter(will_wait, |shard| shard.accept(id, receive));
         }
         let request = receive.request;
-        self.state.copies.expect(&receive.buf, 1);
+        self.state.rendezvous.expect(&receive.buf, 1);
         self.state.requests.at(request).activity = Activity::Posted(self.state.posted.push(pattern, receive));
-        if self.state.copies.has_news() {
-            self.plan_copies();
+        if self.state.rendezvous.has_news() {
+            self.advance_rendezvous();
         }
     }
 
@@ -460,12 +413,12 @@ impl Shard {
             self.state.budget.note_relief();
         }
         let Arrival { from, len, send, .. } = arrival;
-        match &arrival.body {
+        match arrival.body {
             Body::Short(data) => self.state.accept_eager(from, envelope, len, send, &data[..len], receive),
-            Body::Long(data) => self.state.accept_eager(from, envelope, len, send, data, receive),
-            &Body::AtSender { address } => self.state.accept_rts(from, envelope, len, send, address, receive),
+            Body::Long(data) => self.state.accept_eager(from, envelope, len, send, &data, receive),
+            Body::AtSender(source) => self.state.accept_rts(from, envelope, len, send, source, receive),
             Body::Lost(error) => {
-                let outcome = Outcome { status: status(&envelope, 0), error: Some(error.clone()) };
+                let outcome = Outcome { status: status(&envelope, 0), error: Some(error) };
                 self.state.requests.complete(receive.request, outcome);
             }
         }

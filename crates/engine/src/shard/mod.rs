@@ -1,7 +1,9 @@
 //! A shard: the transports, queues and requests of some of a rank's communicators, under one lock.
 
+mod claims;
 mod coll_area;
 mod endpoints;
+mod fast_path;
 mod faults;
 mod flow;
 mod frames;
@@ -10,6 +12,7 @@ mod outbound;
 mod peer;
 mod queues;
 mod rendezvous;
+mod transfer;
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -37,7 +40,8 @@ pub(crate) struct State {
     receives: Slab<inbound::Receiving>,
     peers: peer::Peers,
     budget: flow::Budget,
-    copies: rendezvous::Copies,
+    rendezvous: rendezvous::Rendezvous,
+    transfers: transfer::Transfers,
     pub faults: faults::Faults,
     uncached_from: usize,
     /// The tasks that wait for an unexpected message.
@@ -46,7 +50,7 @@ pub(crate) struct State {
 
 pub(crate) struct Shard {
     pub state: State,
-    endpoints: Endpoints,
+    endpoints: endpoints::Transports,
     directory: Arc<Directory>,
     fatal: Fatal,
 }
@@ -68,12 +72,13 @@ impl Shard {
             receives: Slab::default(),
             peers: peer::Peers::default(),
             budget: flow::Budget::new(registry, directory.me()),
-            copies: rendezvous::Copies::new(),
+            rendezvous: rendezvous::Rendezvous::new(),
+            transfers: transfer::Transfers::default(),
             faults: faults::Faults::default(),
             uncached_from: registry.get(&crate::settings::UNCACHED_FROM),
             probers: Vec::new(),
         };
-        Self { state, endpoints, directory, fatal }
+        Self { state, endpoints: endpoints::Transports::new(endpoints), directory, fatal }
     }
 
     /// Ends the job if a transport has failed.
@@ -88,44 +93,59 @@ impl Shard {
         if self.is_throttling() {
             self.review_budget();
         }
-        self.exchange() | self.copy_any()
+        self.exchange() | (self.has_copies() && self.copy_piece(false))
     }
 
     /// Whether a long message waits to be copied.
     #[inline]
     pub fn has_copies(&self) -> bool {
-        self.state.copies.has_work()
-    }
-
-    /// Copies a piece of a long message, if there is one.
-    #[inline]
-    pub fn copy_any(&mut self) -> bool {
-        self.has_copies() && self.copy_one()
+        self.state.transfers.has_copies()
     }
 
     /// Runs `work` for a thread that will then wait, with a core of its own, until its receives are complete.
     #[inline(always)]
     pub fn with_waiter<R>(&mut self, will_wait: bool, work: impl FnOnce(&mut Self) -> R) -> R {
-        self.state.copies.will_wait = will_wait;
+        self.state.rendezvous.will_wait = will_wait;
         let result = work(self);
-        self.state.copies.will_wait = false;
+        self.state.rendezvous.will_wait = false;
         result
     }
 
     /// As [`Shard::progress`], but leaves to peers the copying that they have been invited to.
     #[inline]
     pub fn exchange(&mut self) -> bool {
-        let polled = self.endpoints.poll(&mut self.state);
+        let is_spinning = self.state.rendezvous.will_wait;
+        let polled = self.endpoints.poll(&mut self.state, is_spinning);
         self.or_fatal(polled) | self.settle()
     }
 
     /// Acts on what matching has decided: starts long transfers, and sends what is queued.
     #[inline]
     fn settle(&mut self) -> bool {
-        if self.state.copies.has_news() {
-            self.plan_copies();
+        self.has_work() && self.do_work()
+    }
+
+    #[inline(always)]
+    fn has_work(&self) -> bool {
+        self.state.rendezvous.has_news()
+            || self.state.transfers.has_ready()
+            || !self.state.peers.busy.is_empty()
+    }
+
+    #[inline(never)]
+    fn do_work(&mut self) -> bool {
+        if self.state.rendezvous.has_news() {
+            self.advance_rendezvous();
         }
-        !self.state.peers.busy.is_empty() && self.flush()
+        if self.state.transfers.has_ready() {
+            self.advance_transfers();
+        }
+        let any = self.flush();
+        // A send that has just ended may have a registration to give back.
+        if self.state.rendezvous.has_news() {
+            self.advance_rendezvous();
+        }
+        any
     }
 
     /// Sees to it that the doorbell rings when there is work. One more call to `progress` must follow.
@@ -140,7 +160,7 @@ impl Shard {
 
     /// As [`Shard::wake_peers`], for a rank that other peers keep busy.
     pub fn wake_stalled_peers(&mut self) {
-        self.endpoints.sm.iter_mut().for_each(|sm| sm.wake_stalled_peers());
+        self.endpoints.all().for_each(|(_, transport)| transport.wake_stalled_peers());
     }
 
     /// Ends the job if a peer that is not known to be dead has been out of reach for too long.
@@ -150,7 +170,7 @@ impl Shard {
 
     /// Whether no peer needs anything more from this shard for the messages that it has sent or matched.
     pub fn is_drained(&self) -> bool {
-        self.state.peers.busy.is_empty() && self.state.receives.len() == 0
+        self.state.peers.busy.is_empty() && self.state.receives.len() == 0 && !self.state.transfers.is_busy()
     }
 
     /// Starts to tell the peers that `is_left` picks that this process may exit.
@@ -183,8 +203,8 @@ impl Shard {
     }
 
     fn poll_loopback(&mut self) -> bool {
-        let loopback = self.endpoints.all().find(|(_, transport)| transport.name() == "self");
-        let polled = loopback.map_or(Ok(false), |(_, transport)| transport.poll(&mut self.state));
+        let loopback = self.endpoints.get(endpoints::Route::Own);
+        let polled = loopback.map_or(Ok(false), |transport| transport.poll(&mut self.state));
         self.or_fatal(polled)
     }
 

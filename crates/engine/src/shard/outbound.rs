@@ -1,12 +1,14 @@
 //! The sender's side: choosing a protocol, and feeding frames to the transport as it has room.
 
+use tutti_params::verbose;
+use tutti_transport::remote::Registration;
 use tutti_transport::{Header, Limits, Payload, PeerId, Urgency};
 
 use super::endpoints::Route;
 use super::faults::NO_ROUTE;
-use super::frames::{Control, DATA, MESSAGE, MORE};
+use super::frames::{Control, DATA, MESSAGE, MORE, SYNCHRONOUS};
 use super::peer::{SendStep, Stream};
-use super::rendezvous::LONG;
+use super::rendezvous::{Event, LONG};
 use super::{Shard, State};
 use crate::request::Activity;
 use crate::slab::NONE;
@@ -48,6 +50,8 @@ pub struct Send {
     pub copy: Option<Scratch>,
     /// Whether it went by rendezvous only because the receiver's budget was spent.
     pub held_back: bool,
+    /// What covers its buffer, once that has been offered in an RTS.
+    pub registration: Option<(Route, Registration)>,
     /// Where its first step was queued: see [`Peer::steps_taken`](super::peer::Peer::steps_taken).
     place: u32,
 }
@@ -68,8 +72,16 @@ impl State {
         }
     }
 
+    fn remove_send(&mut self, send: u32) -> Send {
+        let send = self.sends.remove(send);
+        if let Some((route, registration)) = send.registration {
+            self.rendezvous.push(Event::Ended(route, registration));
+        }
+        send
+    }
+
     pub(super) fn end_send(&mut self, send: u32, status: Status) {
-        let Send { request: Some(request), message, .. } = self.sends.remove(send) else { return };
+        let Send { request: Some(request), message, .. } = self.remove_send(send) else { return };
         let verdict = if status.cancelled { self.faults.check_send(&message) } else { Ok(()) };
         self.requests.complete(request, verdict.map(|()| status).into());
     }
@@ -82,8 +94,10 @@ impl State {
         peer.update_direct();
         let doomed: Vec<_> =
             self.sends.iter().filter(|(_, send)| send.message.to == to).map(|it| it.0).collect();
-        for request in doomed.into_iter().filter_map(|send| self.sends.remove(send).request) {
-            self.requests.complete(request, Err(error.clone()).into());
+        for send in doomed {
+            if let Some(request) = self.remove_send(send).request {
+                self.requests.complete(request, Err(error.clone()).into());
+            }
         }
     }
 
@@ -110,18 +124,6 @@ impl State {
 }
 
 impl Shard {
-    /// The path of a short message: writes it to the peer's ring, if nothing stands in the way.
-    #[inline(always)]
-    pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
-        let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
-        let pair = self.endpoints.sm.as_mut()?.pair(to)?;
-        // SAFETY: the buffer's maker vouches for its bytes.
-        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), buf.address()?, buf.size()) }
-            .then_some(())?;
-        peer.sent.add(buf.size());
-        Some(())
-    }
-
     /// Sends a message as one frame, if it is short enough, it is its turn, and there is room.
     #[inline]
     pub fn send_whole(&mut self, message: &Message, buf: &Buf) -> bool {
@@ -168,6 +170,7 @@ impl Shard {
             request: Some(request),
             copy: None,
             held_back: false,
+            registration: None,
             place,
         };
         let send = self.state.sends.insert(send);
@@ -192,6 +195,19 @@ impl Shard {
             self.or_fatal(suspect);
             NO_ROUTE
         });
+        if let (Some(transport), Limits { frame, eager, .. }) = (self.endpoints.get(way.0), way.1) {
+            verbose!(
+                Transport,
+                "{} to {}: eager up to {eager} bytes, frames of {frame}, {}",
+                transport.name(),
+                self.directory.describe(id),
+                match transport.remote_memory().and_then(|memory| memory.limits(id)) {
+                    Some(limits) if limits.uses_processor => "cross-memory copy",
+                    Some(_) => "RDMA",
+                    None => "no remote memory",
+                }
+            );
+        }
         let peer = self.state.peers.at(id);
         (peer.way, peer.has_faults) = (Some(way), self.state.faults.any);
         peer.update_direct();
@@ -217,11 +233,11 @@ impl Shard {
         let (route, limits) = self.way(id);
         let mut any = false;
         while let Some(&control) = self.state.peers.at(id).controls.front()
-            && self.send_control(route, id, Header::default(), control, control.urgency())
+            && self.send_control(route, id, Header::default(), control, &[], control.urgency())
         {
             self.state.peers.at(id).controls.pop_front();
-            if (control, route) == (Control::Throttle { on: true }, Route::Sm) {
-                self.endpoints.sm.as_mut().and_then(|sm| sm.pair(id)).inspect(|pair| pair.require_reading());
+            if let (Control::Throttle { on: true }, Some(transport)) = (control, self.endpoints.get(route)) {
+                transport.require_reading(id);
             }
             any = true;
         }
@@ -241,8 +257,8 @@ impl Shard {
         }
         let peer = self.state.peers.at(id);
         peer.update_direct();
-        if let (Route::Sm, Some(sm)) = (route, &mut self.endpoints.sm) {
-            sm.set_blocked(id, !peer.is_idle());
+        if let Some(transport) = self.endpoints.get(route) {
+            transport.set_blocked(id, !peer.is_idle());
         }
         any
     }
@@ -253,14 +269,16 @@ impl Shard {
         to: PeerId,
         header: Header,
         control: Control,
+        key: &[u8],
         urgency: Urgency,
     ) -> bool {
         let (kind, words) = control.encode();
+        let with_key = (!key.is_empty()).then(|| [words.as_flattened(), key].concat());
         let sent = self.endpoints.send(
             route,
             to,
             &Header { kind, ..header },
-            Payload::bytes(words.as_flattened()).with(urgency),
+            Payload::bytes(with_key.as_deref().unwrap_or(words.as_flattened())).with(urgency),
             || self.state.peers.at(to).frames_sent += 1,
         );
         self.is_taken(to, sent)
@@ -305,35 +323,65 @@ impl Shard {
                 sent.then_some((end < total).then_some(SendStep::Continue(send, end)))
             }
             SendStep::Cancel(send) => self
-                .send_control(route, to, Header::default(), Control::Cancel { send }, Urgency::Always)
+                .send_control(route, to, Header::default(), Control::Cancel { send }, &[], Urgency::Always)
                 .then_some(None),
         }
     }
 
     fn begin(&mut self, route: Route, limits: &Limits, send: u32) -> Option<Option<SendStep>> {
         let Send { message, ref buf, .. } = self.state.sends[send];
-        let (len, header, address) = (buf.size(), message.header(), buf.address());
+        let (len, header, mut key) = (buf.size(), message.header(), Vec::new());
         let (short, throttled) = (len <= limits.eager, self.state.peers.at(message.to).throttled);
         if short && !throttled && !message.synchronous && len <= limits.piece {
             return self.send_range(route, send, &header, 0, len).then_some(None);
+        }
+        if short && !throttled && message.synchronous && len + size_of_val(&send) <= limits.piece {
+            return self.send_synchronous(route, send).then_some(None);
         }
         let (control, outstanding, next) = if short && !throttled {
             let start = Control::Eager { len, send: if message.synchronous { send } else { NONE } };
             (start, len + usize::from(message.synchronous), (len > 0).then_some(SendStep::Continue(send, 0)))
         } else {
             // A message that is held back may be moved later, so its address is not given out.
-            let address =
-                address.filter(|_| route == Route::Sm && !short).map_or(0, |address| address as u64);
+            let address;
+            (address, key) =
+                (!short).then(|| self.offer(route, limits.frame, send)).flatten().unwrap_or_default();
             (Control::Rts { len, send, address }, len.max(1), None)
         };
         // The receiver does not say whether it expects a message as short as this.
         let is_short_rts = matches!(control, Control::Rts { .. }) && len <= LONG;
         let urgency = message.urgency(if is_short_rts { Urgency::Always } else { control.urgency() });
-        self.send_control(route, message.to, header, control, urgency).then(|| {
+        self.send_control(route, message.to, header, control, &key, urgency).then(|| {
             let send = &mut self.state.sends[send];
             (send.outstanding, send.held_back) = (outstanding, short && throttled && !message.synchronous);
             next
         })
+    }
+
+    /// Sends a synchronous message as one frame, if there is room. Only its answer is then outstanding.
+    fn send_synchronous(&mut self, route: Route, send: u32) -> bool {
+        let Send { message, ref buf, .. } = self.state.sends[send];
+        let number = send.to_le_bytes();
+        // SAFETY: a transport gives a packer room for the payload's length.
+        let pack = |out: *mut u8| unsafe {
+            out.cast::<[u8; 4]>().write(number);
+            buf.read(0, out.add(number.len()), buf.size());
+        };
+        // SAFETY: `pack` writes this many bytes.
+        let payload = unsafe { Payload::packed(number.len() + buf.size(), &pack) }.with(Urgency::Always);
+        let count = || self.state.peers.at(message.to).frames_sent += 1;
+        let sent = self.endpoints.send(
+            route,
+            message.to,
+            &Header { kind: SYNCHRONOUS, ..message.header() },
+            payload,
+            count,
+        );
+        let sent = self.is_taken(message.to, sent);
+        if sent {
+            self.state.sends[send].outstanding = 1;
+        }
+        sent
     }
 
     /// Sends the next frame of the data that a CTS asked for, if there is any, and room for it.

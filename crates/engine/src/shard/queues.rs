@@ -61,7 +61,7 @@ impl State {
     pub fn add_to(&self, backlog: &mut Backlog) {
         backlog.busy |= self.faults.has_suspects()
             || self.receives.len() > 0
-            || self.copies.has_work()
+            || self.transfers.is_busy()
             || self.budget.will_grow();
         backlog.messages =
             self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.sent.messages));

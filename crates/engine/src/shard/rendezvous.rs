@@ -1,94 +1,74 @@
-//! The rendezvous after a match: the message is moved by whichever of the two ranks has the time.
+//! The rendezvous protocol: what an RTS offers, and how the message moves once it is matched.
 //!
-//! If both are waiting for it, frames through shared memory are quickest, since the two copies overlap. If one is
-//! computing, the other copies straight from buffer to buffer. Neither can know the other's state, so they claim the
-//! message's pieces from a shared word. Where a direct copy is impossible or refused, the range comes in frames.
+//! The receiver gets it from the sender's memory where the transport can, and otherwise asks for frames with a CTS.
+//!
+//! Where a get is the processor's work, the message is moved by whichever rank has the time. If both are waiting, frames
+//! are quickest, since the two copies overlap. If one is computing, the other copies from buffer to buffer. Neither can
+//! know the other's state, so they [claim](super::claims) the pieces.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::time::{Duration, Instant};
-
+use tutti_params::verbose;
 use tutti_transport::PeerId;
-use tutti_transport::sm::claim::{CLAIMS, End};
+use tutti_transport::remote::{Registration, Span, Usage};
 
 use super::Shard;
-use super::frames::Control;
+use super::claims::{Claim, Slots};
+use super::endpoints::Route;
+use super::frames::{CONTROL_LEN, Control};
+use super::transfer::{Direction, Owner, Remaining, Transfer};
 use crate::Buf;
-use crate::slab::NONE;
 
 /// Receives with more room than this are told to peers, who may then interrupt this rank with an RTS.
 pub const LONG: usize = 16 << 10;
 
-/// How long a waiting receiver gives the sender to claim a message, before it starts to copy for itself.
-const GRACE: Duration = Duration::from_micros(4);
-
-/// A message that two ranks copy between them.
-#[derive(Clone, Copy)]
-pub struct Share {
-    pub peer: PeerId,
-    pub send: u32,
-    pub receive: u32,
-    /// Where in the receiver's memory its pieces are claimed, and under which number. `NONE` if they are not.
-    pub slot: u32,
-    pub serial: u32,
-    /// The peer's buffer, or 0 if it gave none.
+/// Where an RTS says that its message is. The address is 0 if it can only be sent in frames.
+#[derive(Default)]
+pub struct Source {
     pub address: u64,
-    pub len: usize,
+    pub key: Box<[u8]>,
 }
 
-impl Share {
-    /// The length of a piece: half the message, until pieces are so long that a system call's cost vanishes.
-    fn piece_len(&self) -> usize {
-        let longest = (self.len / 16).max(512 << 10);
-        self.len.div_ceil(2).min(longest).next_multiple_of(4096)
-    }
-
-    fn piece(&self, number: u16) -> Range<usize> {
-        let start = usize::from(number) * self.piece_len();
-        start..self.len.min(start + self.piece_len())
-    }
+/// What has happened in a poll, and needs the transports to act on.
+pub enum Event {
+    /// An RTS has met its receive, which takes `len` bytes.
+    Matched { peer: PeerId, send: u32, receive: u32, source: Source, len: usize },
+    /// A receiver invites this rank to write pieces to `address`, or if that is 0, to send them in frames.
+    Invited { peer: PeerId, send: u32, receive: u32, claim: Claim, address: u64, local: Option<Span> },
+    /// A send that had registered its buffer is over.
+    Ended(Route, Registration),
 }
 
-/// A shard's long transfers.
-pub struct Copies {
-    matched: Vec<Share>,
-    invitations: Vec<Share>,
-    /// Each with the time before which it is left to the sender.
-    pulls: VecDeque<(Share, Option<Instant>)>,
-    pushes: VecDeque<Share>,
-    free_slots: Vec<u32>,
+// SAFETY: a span is only used once a claim has shown that its send is still under way, whichever thread does that.
+unsafe impl Send for Event {}
+
+/// A shard's side of the protocol.
+pub struct Rendezvous {
+    events: Vec<Event>,
+    pub slots: Slots,
+    /// How many receives with room for a long message are posted.
     expecting: u32,
     has_news: bool,
     /// Whether the thread that is in the shard will stay until its receives are complete, with a core of its own.
     pub will_wait: bool,
     /// Valgrind can follow only the copies that its own process makes into its own memory.
-    may_push: bool,
+    may_put: bool,
 }
 
-impl Copies {
+impl Rendezvous {
     pub fn new() -> Self {
         Self {
-            matched: Vec::new(),
-            invitations: Vec::new(),
-            pulls: VecDeque::new(),
-            pushes: VecDeque::new(),
-            free_slots: (0..CLAIMS as u32).collect(),
+            events: Vec::new(),
+            slots: Slots::default(),
             expecting: 0,
             has_news: false,
             will_wait: false,
-            may_push: !tutti_os::cross::under_valgrind(),
+            may_put: !tutti_os::cross::under_valgrind(),
         }
     }
 
-    /// Whether [`Shard::plan_copies`] has anything to do.
+    /// Whether [`Shard::advance_rendezvous`] has anything to do.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
         self.has_news
-    }
-
-    #[inline(always)]
-    pub fn has_work(&self) -> bool {
-        !self.pulls.is_empty() || !self.pushes.is_empty()
     }
 
     /// Counts a receive into `buf` as posted, or with a `change` of -1, as no longer posted.
@@ -100,158 +80,156 @@ impl Copies {
         }
     }
 
-    pub fn matched(&mut self, peer: PeerId, send: u32, receive: u32, address: u64, len: usize) {
-        self.matched.push(Share { peer, send, receive, slot: NONE, serial: 0, address, len });
+    pub fn push(&mut self, event: Event) {
+        self.events.push(event);
         self.has_news = true;
     }
 
-    /// Drops the transfers with a peer that has died.
-    pub fn forget(&mut self, peer: PeerId) {
-        let slots = self.pulls.iter().filter(|(share, _)| share.peer == peer).map(|(share, _)| share.slot);
-        self.free_slots.extend(slots.filter(|&slot| slot != NONE));
-        self.pulls.retain(|(share, _)| share.peer != peer);
-        self.pushes.retain(|share| share.peer != peer);
-        self.matched.retain(|share| share.peer != peer);
-        self.invitations.retain(|share| share.peer != peer);
-    }
-
-    pub fn invited(&mut self, share: Share) {
-        if share.address == 0 {
-            self.invitations.push(share);
-            self.has_news = true;
-        } else if self.may_push {
-            self.pushes.push_back(share);
-        }
+    /// Drops what has come from a peer that has died.
+    pub fn forget(&mut self, dead: PeerId) {
+        self.events.retain(
+            |event| !matches!(event, Event::Matched { peer, .. } | Event::Invited { peer, .. } if *peer == dead),
+        );
     }
 }
 
 impl Shard {
-    /// Decides how each newly matched message is to move.
-    #[inline(never)]
-    pub(super) fn plan_copies(&mut self) {
-        let mut invitations = std::mem::take(&mut self.state.copies.invitations);
-        invitations.drain(..).for_each(|share| self.stream_rest(share));
-        self.state.copies.invitations = invitations;
-        let mut matched = std::mem::take(&mut self.state.copies.matched);
-        matched.drain(..).for_each(|share| self.plan(share));
-        (self.state.copies.matched, self.state.copies.has_news) = (matched, false);
-        self.endpoints.sm.as_ref().inspect(|sm| sm.set_expecting(self.state.copies.expecting));
+    /// Registers a send's buffer if its receiver could get it, and gives what the RTS is to say.
+    pub(super) fn offer(&mut self, route: Route, longest_frame: usize, send: u32) -> Option<(u64, Vec<u8>)> {
+        let send = &mut self.state.sends[send];
+        let (span, memory) = (send.buf.span()?, self.endpoints.remote_memory(route)?);
+        memory.limits(send.message.to).filter(|limits| span.len >= limits.shortest)?;
+        // An RTS that found no room has done this before.
+        if send.registration.is_none() {
+            // SAFETY: the send keeps its buffer until its end, and it is deregistered before the lock is next released.
+            send.registration = Some((route, unsafe { memory.register(span, Usage::Source) }?));
+        }
+        let mut key = Vec::new();
+        memory.write_key(send.registration?.1, &mut key);
+        (CONTROL_LEN + key.len() <= longest_frame).then_some((span.start as u64, key))
     }
 
-    fn plan(&mut self, mut share: Share) {
-        let Share { peer, send, receive, len, .. } = share;
-        let state = &mut self.state;
+    /// Acts on what the last poll or call has brought.
+    #[inline(never)]
+    pub(super) fn advance_rendezvous(&mut self) {
+        self.state.rendezvous.has_news = false;
+        let mut events = std::mem::take(&mut self.state.rendezvous.events);
+        for event in events.drain(..) {
+            match event {
+                Event::Matched { peer, send, receive, source, len } => {
+                    self.fetch(peer, send, receive, &source, len)
+                }
+                Event::Invited { peer, send, receive, claim, address, local } => {
+                    self.help(peer, Owner::Sender { send, receive }, claim, address, local);
+                }
+                Event::Ended(route, registration) => {
+                    self.endpoints
+                        .remote_memory(route)
+                        .into_iter()
+                        .for_each(|it| it.deregister(registration));
+                }
+            }
+        }
+        if self.state.rendezvous.events.is_empty() {
+            self.state.rendezvous.events = events;
+        }
+        self.endpoints.set_expecting(self.state.rendezvous.expecting);
+    }
+
+    /// Starts to move a message that has been matched.
+    fn fetch(&mut self, peer: PeerId, send: u32, receive: u32, source: &Source, len: usize) {
         if peer == self.directory.me() {
+            let state = &mut self.state;
             state.receives[receive].buf.copy_from(&state.sends[send].buf);
             state.account_received(receive, len);
             return state.account_sent(send, len);
         }
-        let reachable = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(peer)?.process()).is_some();
-        let target = state.receives[receive].buf.address().filter(|_| reachable && share.address != 0);
-        let (Some(target), Some(sm)) = (target, &self.endpoints.sm) else {
-            return state.peers.queue_control(peer, Control::Cts { send, receive, offset: 0, len });
+        let transfer = self.prepare_get(peer, send, receive, source, len);
+        let how = match &transfer {
+            None => "in frames",
+            Some(Transfer { remaining: Remaining::Shared(_), .. }) => "copied by whichever rank has the time",
+            Some(_) => "by a get",
         };
-        let (copies, mut not_before) = (&mut state.copies, None);
-        if (copies.will_wait || copies.may_push)
-            && let Some(slot) = copies.free_slots.pop()
-        {
-            let serial = sm.claims()[slot as usize].open(len.div_ceil(share.piece_len()) as u16);
-            let address = if copies.will_wait { 0 } else { target as u64 };
-            state.peers.queue_control(peer, Control::ShareCopy { send, receive, slot, serial, address, len });
-            (share.slot, share.serial, not_before) =
-                (slot, serial, copies.will_wait.then(|| Instant::now() + GRACE));
-        }
-        copies.pulls.push_back((share, not_before));
-    }
-
-    /// Sends in frames whatever of a message its receiver has not taken.
-    fn stream_rest(&mut self, share: Share) {
-        let pair = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(share.peer));
-        let rest =
-            pair.and_then(|pair| pair.their_claims().get(share.slot as usize)?.claim_rest(share.serial));
-        if let Some((first, end)) = rest {
-            self.state.stream(
-                share.peer,
-                share.send,
-                share.receive,
-                share.piece(first).start..share.piece(end - 1).end,
-            );
+        verbose!(Protocol, "{len} bytes from {}: rendezvous, {how}", self.directory.describe(peer));
+        match transfer {
+            Some(transfer) => self.state.transfers.start(transfer),
+            None => self.state.fall_back(peer, Owner::Receiver { send, receive }, 0..len),
         }
     }
 
-    /// Copies one piece. A rank's own receives come first, since in an exchange the peer is busy with its own.
-    #[inline(never)]
-    pub(super) fn copy_one(&mut self) -> bool {
-        if let Some(&(share, Some(not_before))) = self.state.copies.pulls.front()
-            && self
-                .endpoints
-                .sm
-                .as_ref()
-                .is_some_and(|sm| sm.claims()[share.slot as usize].is_open(share.serial))
-            && Instant::now() < not_before
-        {
-            return true;
-        }
-        if let Some((share, _)) = self.state.copies.pulls.pop_front() {
-            self.pull(share);
-        } else if let Some(share) = self.state.copies.pushes.pop_front() {
-            self.push(share);
-        }
-        self.flush();
-        true
-    }
-
-    /// Copies a message that its sender was not invited to help with, if there is one.
-    pub fn pull_unaided(&mut self) -> bool {
-        let pulls = &mut self.state.copies.pulls;
-        let unaided = pulls.iter().position(|(share, _)| share.slot == NONE);
-        unaided.inspect(|&at| pulls.swap(0, at)).is_some() && self.copy_one()
-    }
-
-    /// The operations of a share may be over, so they are looked up only after a claim has succeeded.
-    fn pull(&mut self, share: Share) {
-        let Share { peer, send, receive, slot, serial, .. } = share;
-        let (state, sm) = (&mut self.state, self.endpoints.sm.as_mut().expect("a copy was planned"));
-        let process = sm.pair(peer).and_then(|pair| pair.process()).expect("a copy was planned");
-        let claims = sm.claims().get(slot as usize);
-        let range =
-            claims.map_or(Some(0..share.len), |claims| Some(share.piece(claims.claim(serial, End::Front)?)));
-        if let Some((offset, len)) = range.map(|range| (range.start, range.len())) {
-            let target = state.receives[receive].buf.part(offset, len).address().expect("a copy was planned");
-            // SAFETY: the range is part of a buffer that is being received into.
-            if unsafe { process.read(share.address + offset as u64, target, len) }.is_ok() {
-                state.peers.queue_control(peer, Control::Fin { send, bytes: len });
-                state.account_received(receive, len);
+    fn prepare_get(
+        &mut self,
+        peer: PeerId,
+        send: u32,
+        receive: u32,
+        source: &Source,
+        len: usize,
+    ) -> Option<Transfer> {
+        let local = Span { len, ..self.state.receives[receive].buf.span().filter(|_| source.address != 0)? };
+        let route = self.way(peer).0;
+        let memory = self.endpoints.remote_memory(route)?;
+        let (limits, key) = (memory.limits(peer)?, memory.import(peer, &source.key)?);
+        // SAFETY: the receive is not complete before the transfer has ended.
+        let Some(registration) = (unsafe { memory.register(local, Usage::Destination) }) else {
+            memory.release(key);
+            return None;
+        };
+        let Rendezvous { slots, will_wait, may_put, .. } = &mut self.state.rendezvous;
+        // A sender can help only where memory is reached without a key.
+        let may_share = limits.uses_processor && source.key.is_empty() && (*will_wait || *may_put);
+        let claim = may_share.then(|| slots.open(memory, len, *will_wait)).flatten();
+        if let Some(Claim { slot, serial, .. }) = claim {
+            let address = if *will_wait || self.state.receives[receive].buf.address().is_none() {
+                0
             } else {
-                state.peers.queue_control(peer, Control::Cts { send, receive, offset, len });
-            }
+                local.start as u64
+            };
+            self.state
+                .peers
+                .queue_control(peer, Control::ShareCopy { send, receive, slot, serial, address, len });
         }
-        match claims {
-            Some(claims) if claims.is_open(serial) => state.copies.pulls.push_front((share, None)),
-            Some(_) => state.copies.free_slots.push(slot),
-            None => {}
-        }
+        Some(Transfer {
+            owner: Owner::Receiver { send, receive },
+            direction: Direction::Get,
+            peer,
+            route,
+            limits,
+            local,
+            registration: Some(registration),
+            key,
+            address: source.address,
+            remaining: claim.map_or(Remaining::Range(0..len), Remaining::Shared),
+        })
     }
 
-    fn push(&mut self, share: Share) {
-        let Share { peer, send, receive, slot, serial, .. } = share;
-        let state = &mut self.state;
-        let Some(pair) = self.endpoints.sm.as_mut().and_then(|sm| sm.pair(peer)) else { return };
-        let (Some(process), Some(claims)) = (pair.process(), pair.their_claims().get(slot as usize)) else {
-            return;
-        };
-        let Some(range) = claims.claim(serial, End::Back).map(|number| share.piece(number)) else { return };
-        let source =
-            state.sends[send].buf.part(range.start, range.len()).address().expect("its RTS gave its address");
-        // SAFETY: the receiver offered its buffer, and the claim makes this range the sender's to write.
-        if unsafe { process.write(share.address + range.start as u64, source, range.len()) }.is_ok() {
-            state.peers.queue_control(peer, Control::SenderFin { receive, bytes: range.len() });
-            state.account_sent(send, range.len());
-        } else {
-            state.stream(peer, send, receive, range);
+    /// Takes up a receiver's invitation.
+    fn help(
+        &mut self,
+        peer: PeerId,
+        owner: Owner,
+        claim: Claim,
+        address: u64,
+        local: Option<Span>,
+    ) -> Option<()> {
+        let route = self.way(peer).0;
+        let memory = self.endpoints.remote_memory(route)?;
+        if address == 0 {
+            return claim.take_rest(memory).map(|rest| self.state.fall_back(peer, owner, rest));
         }
-        if claims.is_open(serial) {
-            state.copies.pushes.push_front(share);
-        }
+        let local = local.filter(|_| self.state.rendezvous.may_put)?;
+        let (limits, key) = (memory.limits(peer)?, memory.import(peer, &[])?);
+        self.state.transfers.start(Transfer {
+            owner,
+            direction: Direction::Put,
+            peer,
+            route,
+            limits,
+            local,
+            registration: None,
+            key,
+            address,
+            remaining: Remaining::Shared(claim),
+        });
+        Some(())
     }
 }

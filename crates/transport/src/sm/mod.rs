@@ -3,6 +3,7 @@
 pub mod claim;
 pub mod coll_area;
 pub mod coll_buffer;
+mod cross_memory;
 mod handshake;
 mod node;
 mod pair;
@@ -17,7 +18,6 @@ pub mod store_tuner;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use claim::Claims;
 use node::News;
 pub use node::{MEMORY_LABEL, Node};
 pub use pair::Pair;
@@ -29,6 +29,7 @@ use store_tuner::StoreTuner;
 use tutti_os::fence::{self, Reach};
 use tutti_os::sync::Ordering::Relaxed;
 
+use crate::remote::RemoteMemory;
 use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
 /// A ring is polled unasked once it has been announced this often. Peers that write seldom, or only to a rank
@@ -105,11 +106,6 @@ impl Sm {
         self.pair(peer).expect("only peers that were met are listed or sent to")
     }
 
-    /// The long messages that this shard can open to claims.
-    pub fn claims(&self) -> &[Claims] {
-        &self.head().claims
-    }
-
     /// Tells peers how many receives with room for a long message are posted.
     pub fn set_expecting(&self, receives: u32) {
         self.head().expecting.store(receives, Relaxed);
@@ -134,11 +130,6 @@ impl Sm {
     #[inline(always)]
     fn has_frame(&self, from: PeerId) -> bool {
         self.pairs[from.index()].as_ref().is_some_and(|pair| pair.has_frame())
-    }
-
-    /// Whether no frame waits in any ring.
-    pub fn is_quiet(&self) -> bool {
-        self.head().ready_mask.is_clear() && !self.polled.iter().any(|&peer| self.has_frame(peer))
     }
 
     /// Sends a frame to a peer that was met, if there is room.
@@ -248,15 +239,6 @@ impl Sm {
         });
     }
 
-    /// Tells `peer` whether frames for it are waiting here for room.
-    pub fn set_blocked(&mut self, peer: PeerId, blocked: bool) {
-        let pair = self.met(peer);
-        if std::mem::replace(&mut pair.blocked, blocked) != blocked {
-            pair.holds_buffers = false;
-            pair.writer.set_blocked(blocked);
-        }
-    }
-
     /// Delivers what has arrived. Returns whether there was anything.
     #[inline]
     pub fn drain(&mut self, sink: &mut (impl Sink + ?Sized)) -> bool {
@@ -363,12 +345,6 @@ impl Sm {
         self.linked.iter().fold(false, |any, peer| visit(peer) | any)
     }
 
-    /// As [`Transport::wake_peers`], for a rank that is kept busy by others. It spares the peers that are getting on.
-    pub fn wake_stalled_peers(&mut self) {
-        self.spread_blockage();
-        self.visit_pairs(|pair| pair.has_stalled() && pair.wake_peers());
-    }
-
     /// Makes every writer announce its frames again. The heavy fence pairs with the light one in each `push`,
     /// and if `blocked`, with that in each peer's `consume`.
     fn stop_polling(&mut self, blocked: bool) {
@@ -429,6 +405,22 @@ impl Transport for Sm {
         Ok(self.try_send(to, header, payload))
     }
 
+    fn set_blocked(&mut self, peer: PeerId, blocked: bool) {
+        let pair = self.met(peer);
+        if std::mem::replace(&mut pair.blocked, blocked) != blocked {
+            pair.holds_buffers = false;
+            pair.writer.set_blocked(blocked);
+        }
+    }
+
+    fn require_reading(&mut self, peer: PeerId) {
+        self.met(peer).require_reading();
+    }
+
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        Some(self)
+    }
+
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
         Ok(self.drain(sink))
     }
@@ -447,5 +439,10 @@ impl Transport for Sm {
     fn wake_peers(&mut self) -> bool {
         self.spread_blockage();
         self.visit_pairs(Pair::wake_peers)
+    }
+
+    fn wake_stalled_peers(&mut self) {
+        self.spread_blockage();
+        self.visit_pairs(|pair| pair.has_stalled() && pair.wake_peers());
     }
 }

@@ -124,7 +124,7 @@ impl Pair {
 
     /// Has the peer read every frame so far before it sends much more. A rank that only sends, and always finds room,
     /// would otherwise never see that it has been asked to stop.
-    pub fn require_reading(&self) {
+    pub(super) fn require_reading(&self) {
         self.reader.require_reading(self.writer.written());
     }
 
@@ -310,12 +310,12 @@ impl Pair {
 
     /// The peer's process, if this one may copy to and from its memory.
     #[inline]
-    pub fn process(&self) -> Option<Process> {
+    pub(super) fn process(&self) -> Option<Process> {
         self.link.process
     }
 
     /// The long messages that the peer has opened to claims.
-    pub fn their_claims(&self) -> &[Claims] {
+    pub(super) fn their_claims(&self) -> &[Claims] {
         &self.their_shard().claims
     }
 }

@@ -63,6 +63,10 @@ impl Sink for NetworkSink<'_> {
         self.0.account_received(receive, len);
     }
 
+    fn complete(&mut self, token: u64, succeeded: bool) {
+        self.0.complete(token, succeeded);
+    }
+
     fn lose(&mut self, peer: PeerId, why: Error) -> Result<()> {
         self.0.lose(peer, why)
     }

@@ -1,0 +1,77 @@
+//! The fast path: a message goes straight into a shared-memory ring, and straight out of it, with no request or queue.
+//!
+//! Each function here may decline, having changed nothing. The call then takes the general path.
+
+use tutti_transport::PeerId;
+use tutti_transport::sm::Pair;
+
+use super::Shard;
+use super::frames::MESSAGE;
+use super::inbound::status;
+use crate::{Buf, Context, Envelope, Status};
+
+impl Shard {
+    /// Writes a message that fits a cell to the peer's ring, if nothing stands in the way.
+    #[inline(always)]
+    pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
+        let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
+        let pair = self.endpoints.sm.as_mut()?.pair(to)?;
+        // SAFETY: the buffer's maker vouches for its bytes.
+        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), buf.address()?, buf.size()) }
+            .then_some(())?;
+        peer.sent.add(buf.size());
+        Some(())
+    }
+
+    /// The ring from `from`, if a receive in `context` may take its next frame without breaking the order of
+    /// matching. Now and then it may not, so that other rings and the networks get their turn.
+    #[inline(always)]
+    fn ring_from(&mut self, from: PeerId, context: Context) -> Option<&mut Pair> {
+        if self.state.posted.may_hold(context) || self.state.unexpected.may_hold(context) {
+            return None;
+        }
+        self.endpoints.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
+    }
+
+    /// Takes a message with `envelope` that lies whole in the next cell from `from`.
+    #[inline(always)]
+    pub fn receive_inline(&mut self, from: PeerId, envelope: &Envelope, buf: &Buf) -> Option<Status> {
+        let pair = self.ring_from(from, envelope.context)?;
+        // SAFETY: the buffer's maker vouches for its bytes.
+        let len = unsafe { pair.receive_inline(&envelope.header(MESSAGE, 0), buf.address()?, buf.size()) }?;
+        Some(status(envelope, len))
+    }
+
+    /// As [`Shard::receive_inline`], for any message of one frame, which it waits for for up to `spins` turns.
+    #[inline(always)]
+    pub fn receive_direct(
+        &mut self,
+        from: PeerId,
+        pattern: &Envelope,
+        buf: &Buf,
+        spins: u32,
+    ) -> Option<Status> {
+        let mut pair = self.ring_from(from, pattern.context)?;
+        if !pair.has_frame() {
+            pair = self.await_frame(from, spins)?;
+        }
+        let (header, payload) = pair.peek()?;
+        let (envelope, len) = (Envelope::of(&header), payload.len());
+        if header.kind != MESSAGE || !pattern.accepts(&envelope) || len > buf.size() {
+            return None;
+        }
+        buf.write(0, payload);
+        pair.consume();
+        Some(status(&envelope, len))
+    }
+
+    /// Spins on one ring, if nothing else needs attention.
+    #[inline(never)]
+    fn await_frame(&mut self, from: PeerId, spins: u32) -> Option<&mut Pair> {
+        let is_idle = self.state.peers.busy.is_empty()
+            && !self.state.transfers.has_copies()
+            && !self.endpoints.is_network_active();
+        let sm = self.endpoints.sm.as_mut().filter(|_| is_idle)?;
+        sm.await_frame(from, spins).then(|| sm.pair(from))?
+    }
+}
