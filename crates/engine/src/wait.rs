@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::pin::pin;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use tutti_os::doorbell::Ticket;
 use tutti_params::Registry;
 
 use crate::long_waits::LONG_WAIT;
+use crate::sim::RankThread;
 use crate::task::Polling;
 use crate::{Awaited, Engine, settings};
 
@@ -57,6 +59,8 @@ pub(crate) struct WaitPolicy {
     idle_since: AtomicU64,
     /// When it was last noticed.
     idle_until: AtomicU64,
+    /// Set if the rank blocks in the simulator, whose schedule then takes the place of the stages.
+    pub simulated: OnceLock<RankThread>,
 }
 
 impl WaitPolicy {
@@ -78,6 +82,7 @@ impl WaitPolicy {
             busy_polls: AtomicU32::new(0),
             idle_since: AtomicU64::new(0),
             idle_until: AtomicU64::new(0),
+            simulated: OnceLock::new(),
         }
     }
 
@@ -153,6 +158,9 @@ impl<'a> Waiter<'a> {
         if self.polling.is_none() {
             self.polling = engine.tasks.begin_polling();
         }
+        if let Some(thread) = engine.policy.simulated.get() {
+            return self.advance_in_simulation(thread);
+        }
         if let Some(ticket) = self.ticket.take() {
             let idle = self.idle_since.map_or(Duration::ZERO, |since| since.elapsed());
             let limit = if self.held_up { self.next_wakeup.saturating_sub(idle) } else { LONGEST_SLEEP };
@@ -170,6 +178,20 @@ impl<'a> Waiter<'a> {
         if self.idle() {
             self.note_work();
         }
+    }
+
+    /// Ends the rank's turn, and begins the next. A turn in which the wait began, or found work, counts as busy.
+    #[cold]
+    fn advance_in_simulation(&mut self, thread: &RankThread) {
+        match self.ticket.take() {
+            Some(_) if self.polls_memory => thread.yield_now(false),
+            Some(_) => thread.sleep(),
+            None => thread.yield_now(self.idle_since.is_none()),
+        }
+        let may_sleep = self.idle_since.is_some() && thread.one_in(2);
+        let moved =
+            self.engine.progress_in(self.home.clone(), true) || (may_sleep && self.prepare_to_sleep());
+        self.idle_since = (!moved).then_some(self.engine.policy.epoch);
     }
 
     #[inline]
@@ -305,6 +327,7 @@ impl Engine {
                     spins -= 1;
                     std::hint::spin_loop();
                 }
+                Some(_) if self.policy.simulated.get().is_some_and(RankThread::keeps_waiting) => {}
                 Some(_) if self.policy.crowded && yields > 0 && self.try_to_yield() => yields -= 1,
                 Some(_) => return false,
             }

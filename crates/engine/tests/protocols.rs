@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tutti_datatype::{Datatype, Predefined};
 use tutti_mpi_engine::sim::Simulation;
-use tutti_mpi_engine::{Buf, Class, Mode, Partitions, Pending, Rank, Runner, SendBuffer, Status, Tag};
+use tutti_mpi_engine::{Buf, Class, Comm, Mode, Partitions, Pending, Rank, Runner, SendBuffer, Status, Tag};
 use tutti_params::Source;
 
 /// Lengths on both sides of each of the simulator's limits.
@@ -19,10 +19,14 @@ fn buf(bytes: &mut [u8]) -> Buf {
     unsafe { Buf::bytes(bytes.as_mut_ptr(), bytes.len()) }
 }
 
+fn on_each_transport(simulation: Simulation, rank: impl AsyncFn(Arc<Comm>)) {
+    simulation.on_each_transport().for_each(|simulation| _ = simulation.run(&rank));
+}
+
 #[test]
 fn messages_of_every_protocol_keep_their_order_under_wildcards() {
     for seed in 0..40 {
-        Simulation::new(3, seed).run(async |comm| {
+        on_each_transport(Simulation::new(3, seed), async |comm| {
             let mode = |i: usize| {
                 if (i + seed as usize).is_multiple_of(3) { Mode::Synchronous } else { Mode::Standard }
             };
@@ -49,7 +53,7 @@ fn messages_of_every_protocol_keep_their_order_under_wildcards() {
 #[test]
 fn a_truncated_receive_writes_nothing_past_its_buffer() {
     for (seed, &len) in (0..).zip(LENGTHS[1..].iter().cycle().take(45)) {
-        Simulation::new(2, seed).run(async |comm| {
+        on_each_transport(Simulation::new(2, seed), async |comm| {
             if comm.rank() == Rank(1) {
                 return comm.send_vec(pattern(len, 1), Rank(0), Tag(0)).await.unwrap();
             }
@@ -67,7 +71,7 @@ fn scattered_data_arrives_in_its_places() {
     let every_other = Datatype::vector(1500, 1, 2, Predefined::Short.datatype()).unwrap();
     let every_third = Datatype::vector(1500, 1, 3, Predefined::Short.datatype()).unwrap();
     for size in [1, 2] {
-        Simulation::new(size, 3).run(async |comm| {
+        on_each_transport(Simulation::new(size, 3), async |comm| {
             let (from, mut to): (Vec<u16>, _) = ((0..3000).collect(), vec![0_u16; 4500]);
             let peer = Rank::from(size - 1 - comm.rank().index());
             // SAFETY: both vectors are long enough for their types, and outlive the operations.
@@ -88,7 +92,7 @@ fn scattered_data_arrives_in_its_places() {
 #[test]
 fn a_send_that_is_cancelled_is_never_received() {
     for (seed, len) in (0..).zip(LENGTHS) {
-        Simulation::new(2, seed).run(async |comm| {
+        on_each_transport(Simulation::new(2, seed), async |comm| {
             if comm.rank() == Rank(1) {
                 let mut bytes = pattern(len, 0);
                 let send = Pending::new(
@@ -114,7 +118,7 @@ fn with_budget(bytes: &str) -> Simulation {
 
 #[test]
 fn ranks_that_send_past_the_budget_before_receiving_still_finish() {
-    with_budget("8k").run(async |comm| {
+    on_each_transport(with_budget("8k"), async |comm| {
         let peer = Rank(1 - comm.rank().0);
         for i in 0..500 {
             comm.send_vec(pattern(i % 100, i), peer, Tag(0)).await.unwrap();
@@ -127,8 +131,8 @@ fn ranks_that_send_past_the_budget_before_receiving_still_finish() {
 
 #[test]
 fn a_slow_receiver_holds_little_more_than_its_budget() {
-    with_budget("8k").run(async |comm| {
-        let own = tutti_mpi_engine::Comm::own(comm.engine());
+    on_each_transport(with_budget("8k"), async |comm| {
+        let own = Comm::own(comm.engine());
         for i in 0..500 {
             if comm.rank() == Rank(1) {
                 comm.send_vec(pattern(60, i), Rank(0), Tag(0)).await.unwrap();
@@ -146,7 +150,7 @@ fn a_slow_receiver_holds_little_more_than_its_budget() {
 
 #[test]
 fn a_full_attached_buffer_refuses_a_message_until_it_is_flushed() {
-    Simulation::new(2, 1).run(async |comm| {
+    on_each_transport(Simulation::new(2, 1), async |comm| {
         if comm.rank() == Rank(0) {
             let buffer = SendBuffer::new(comm.engine(), Some(6000));
             buffer.send(&comm, &buf(&mut pattern(5000, 1)), Rank(1), Tag(0)).unwrap();
@@ -163,7 +167,7 @@ fn a_full_attached_buffer_refuses_a_message_until_it_is_flushed() {
 
 #[test]
 fn a_partition_arrives_before_the_others_are_ready() {
-    Simulation::new(2, 1).run(async |comm| {
+    on_each_transport(Simulation::new(2, 1), async |comm| {
         let (engine, sending) = (comm.engine(), comm.rank() == Rank(0));
         let mut bytes = if sending { pattern(6000, 4) } else { vec![0; 6000] };
         let request = match sending {
@@ -197,7 +201,7 @@ fn a_partition_arrives_before_the_others_are_ready() {
 
 #[test]
 fn a_task_ends_its_request_and_a_stale_request_is_an_error() {
-    Simulation::new(4, 2).run(async |comm| {
+    on_each_transport(Simulation::new(4, 2), async |comm| {
         let inner = Arc::clone(&comm);
         let job = async move { inner.dup().barrier().await.map(|()| Status::NULL) };
         let request = comm.spawn(Runner::Caller, Box::pin(job)).unwrap();

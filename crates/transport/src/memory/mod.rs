@@ -45,10 +45,15 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    /// A network of `size` ranks, which may have `remote` memory.
-    pub fn new(size: usize, limits: Limits, remote: Option<RemoteOptions>, seed: u64) -> Arc<Self> {
+    /// A network of the ranks that have these doorbells. It may have `remote` memory.
+    pub fn new(
+        bells: impl Iterator<Item = Bell>,
+        limits: Limits,
+        remote: Option<RemoteOptions>,
+        seed: u64,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            ranks: (0..size).map(|_| (Mutex::default(), Bell::private())).collect(),
+            ranks: bells.map(|bell| (Mutex::default(), bell)).collect(),
             limits,
             remote,
             regions: Mutex::default(),
