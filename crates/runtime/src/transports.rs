@@ -11,6 +11,7 @@ use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::{Registry, Selection};
 use tutti_pmi::Job;
+use tutti_transport::fabric::Network;
 use tutti_transport::loopback::Loopback;
 use tutti_transport::sm::Node;
 use tutti_transport::tcp::ConnectionManager;
@@ -18,6 +19,9 @@ use tutti_transport::{BTL, Directory, Error, Result, Transport};
 
 use crate::Instance;
 use crate::instance::failure;
+
+/// The libraries that drive fabrics, in the order in which they are tried.
+static NETWORKS: &[&Network] = &[&tutti_transport::ofi::NETWORK];
 
 /// The ends of one network, by shard.
 type Ends = Vec<Box<dyn Transport>>;
@@ -29,7 +33,7 @@ pub struct Transports {
     node: Arc<Node>,
     reactor: Arc<Reactor>,
     tcp: Mutex<Option<Arc<ConnectionManager>>>,
-    fabric: Option<fabric::Attempt>,
+    fabrics: Vec<fabric::Attempt>,
 }
 
 fn boxed(ends: Vec<impl Transport + 'static>) -> Ends {
@@ -54,19 +58,18 @@ impl Transports {
         let needs_network = size > if chosen.contains("sm") { on_node } else { 1 };
         let is_wanted =
             |name| chosen.contains(name) && (needs_network || (chosen.was_requested(name) && size > 1));
-        let is_required = chosen.was_requested("ofi") || !chosen.contains("tcp");
-        let survives = crate::failures::are_tolerated(registry, &**job);
-        if survives && is_required && is_wanted("ofi") {
-            return Err(Error("the setting btl asks for libfabric, over which ranks cannot outlive a peer; with --with-ft ulfm, leave ofi out of it".into()));
-        }
-        let fabric =
-            (is_wanted("ofi") && !survives && (is_required || size > on_node)).then(|| fabric::Attempt {
+        let attempt = |&network: &&'static Network| {
+            let is_required = chosen.was_requested(network.btl) || !chosen.contains("tcp");
+            (is_wanted(network.btl) && (is_required || size > on_node)).then(|| fabric::Attempt {
+                network,
                 registry: Arc::clone(registry),
                 directory: Arc::clone(directory),
                 job: Arc::clone(job),
                 is_required,
-            });
-        fabric.as_ref().map(fabric::Attempt::probe).transpose()?;
+            })
+        };
+        let fabrics: Vec<_> = NETWORKS.iter().filter_map(attempt).collect();
+        fabrics.iter().try_for_each(fabric::Attempt::probe)?;
         let mut tcp = None;
         if is_wanted("tcp") {
             let manager =
@@ -80,7 +83,7 @@ impl Transports {
             node,
             reactor: Arc::clone(reactor),
             tcp: Mutex::new(tcp),
-            fabric,
+            fabrics,
         })
     }
 
@@ -93,9 +96,8 @@ impl Transports {
     pub fn endpoints(&self, shards: usize) -> Result<Vec<Endpoints>> {
         let tcp =
             lock(&self.tcp).as_ref().map(|tcp| tcp.serve(shards, &self.bell()).map(boxed)).transpose()?;
-        let conclude = |attempt: &fabric::Attempt| attempt.conclude(shards, &self.bell(), &self.reactor);
-        let ofi = self.fabric.as_ref().map_or(Ok(None), conclude)?.map(boxed);
-        let mut networks: Vec<_> = ofi.into_iter().chain(tcp).map(Vec::into_iter).collect();
+        let fabric = fabric::conclude(&self.fabrics, shards, &self.bell(), &self.reactor)?;
+        let mut networks: Vec<_> = fabric.into_iter().chain(tcp).map(Vec::into_iter).collect();
         let wire = |sm| Endpoints {
             own: Loopback::new(self.directory.me(), self.bell()),
             sm: self.chosen.contains("sm").then_some(sm),

@@ -3,16 +3,23 @@
 //! A transport knows nothing of MPI. A frame is a [`Header`] and a payload, and the engine gives them meaning. Where it
 //! can, a transport also offers [remote memory](remote).
 
+pub mod closing;
 pub mod copy;
 mod directory;
+pub mod fabric;
+pub mod fork_safety;
 mod frame;
 mod framing;
+pub mod liveness;
 pub mod loopback;
 pub mod memory;
+pub mod nics;
 pub mod ofi;
+pub mod probe;
 pub mod remote;
 pub mod sm;
 pub mod tcp;
+pub mod wakeup;
 mod watcher;
 
 pub use directory::{Directory, Identity, Member, PeerAddress, PeerId};
@@ -73,6 +80,21 @@ pub struct Limits {
     pub piece: usize,
     /// The longest message to send before its receive is known to be posted.
     pub eager: usize,
+}
+
+/// What a rank got on a fabric, and why, in words for people.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Description {
+    /// The library, its version and its provider.
+    pub provider: String,
+    /// The NICs. The first carries the frames.
+    pub nics: Vec<String>,
+    /// How messages of each length, and one-sided operations, move.
+    pub protocol: String,
+    /// A phrase for each of those choices.
+    pub reasons: Vec<String>,
+    /// The lengths of payload at which the transport's own way of sending a frame changes.
+    pub switches: Vec<usize>,
 }
 
 /// A place in a frame that arrives bit by bit.
@@ -137,6 +159,11 @@ pub trait Transport: Send {
     /// The component's name.
     fn name(&self) -> &'static str;
 
+    /// What it chose, if it had any choice.
+    fn describe(&self) -> Option<Description> {
+        None
+    }
+
     /// Prepares to send to `peer`. An error says why this transport cannot, and the next one is tried.
     fn connect(&mut self, peer: PeerId) -> Result<Limits>;
 
@@ -165,7 +192,7 @@ pub trait Transport: Send {
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool>;
 
     /// Delivers what it can of the frames from a peer that has died, and from then on none. Nothing more is sent
-    /// to that peer. It is called only where failures are tolerated, which rules out libfabric.
+    /// to that peer. It is called only where failures are tolerated.
     fn forget(&mut self, _peer: PeerId, _sink: &mut dyn Sink) {}
 
     /// Sees to it that the rank's doorbell rings when `poll` next has work. One more `poll` follows.

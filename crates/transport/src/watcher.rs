@@ -72,6 +72,8 @@ pub struct Watcher {
     source: Arc<OwnedFd>,
     alarm: Arc<OwnedFd>,
     timer: Timer,
+    /// Whether the source is readable only after a call that needs the shard's lock, which the I/O thread cannot make.
+    needs_shard_to_arm: bool,
     watch: Mutex<Watch>,
     polls: AtomicU32,
     alerted: AtomicBool,
@@ -81,6 +83,17 @@ pub struct Watcher {
 impl Watcher {
     /// Watches `source`, which is readable whenever a poll has work.
     pub fn start(source: Arc<OwnedFd>, bell: Bell, reactor: &Reactor) -> io::Result<Arc<Self>> {
+        Self::start_with(source, false, bell, reactor)
+    }
+
+    /// As [`Watcher::start`]. If the source `needs_shard_to_arm`, a timer that finds that polling has stopped leaves
+    /// the alarm to the progress thread.
+    pub fn start_with(
+        source: Arc<OwnedFd>,
+        needs_shard_to_arm: bool,
+        bell: Bell,
+        reactor: &Reactor,
+    ) -> io::Result<Arc<Self>> {
         let alarm = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&alarm, &source, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
         let watcher = Arc::new(Self {
@@ -88,6 +101,7 @@ impl Watcher {
             source,
             alarm: Arc::clone(&alarm),
             timer: Timer::new()?,
+            needs_shard_to_arm,
             watch: Mutex::new(Watch { armed: true, seen: 0, pause: SHORTEST_PAUSE }),
             polls: AtomicU32::new(0),
             alerted: AtomicBool::new(false),
@@ -112,6 +126,11 @@ impl Watcher {
     pub fn note_poll(&self) -> bool {
         self.polls.store(self.polls.load(Relaxed).wrapping_add(1), Relaxed);
         self.alerted.load(Relaxed) && self.alerted.swap(false, SeqCst)
+    }
+
+    /// How many polls there have been. It wraps.
+    pub fn polls(&self) -> u32 {
+        self.polls.load(Relaxed)
     }
 
     /// Sees to it that some thread polls soon.
@@ -154,7 +173,8 @@ impl Watcher {
             watch.pause = LONGEST_PAUSE.min(2 * watch.pause);
             return self.timer.set(watch.pause);
         }
+        let needs_shard = self.needs_shard_to_arm && !watch.armed;
         drop(watch);
-        if self.alerted.load(SeqCst) { self.alert() } else { self.arm() }
+        if needs_shard || self.alerted.load(SeqCst) { self.alert() } else { self.arm() }
     }
 }

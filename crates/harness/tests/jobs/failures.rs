@@ -50,12 +50,6 @@ fn survivors_go_on_without_a_host() {
 }
 
 #[test]
-fn libfabric_is_refused_where_ranks_must_survive() {
-    let run = tolerant().words("--mca btl ofi,self").ranks(4).arg(compile(SURVIVORS, any_abi()));
-    run.arg("late").run().failure().stderr_has("leave ofi out");
-}
-
-#[test]
 fn revoking_and_agreeing_need_no_option() {
     plays(mpirun().ranks(4).arg(compile(SURVIVORS, any_abi())), "revocation");
 }

@@ -1,4 +1,4 @@
-//! Agreeing on libfabric: either every rank of the job uses it, or none does.
+//! Agreeing on a fabric's library: either every rank of the job uses it, or none does.
 //!
 //! The first rank of each node probes in a child process, before the job's first fence. If rank 0 found a
 //! provider, every rank opens it, and two more fences bring their outcomes to rank 0 and its verdict to them.
@@ -12,14 +12,19 @@ use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_params::Registry;
 use tutti_pmi::Job;
-use tutti_transport::ofi::{self, Ofi, Provider, Purpose, settings};
+use tutti_transport::fabric::{Endpoint, Network, Opened, Opening, Purpose};
+use tutti_transport::liveness::Liveness;
 use tutti_transport::{Directory, Error, PeerId, Result};
 
-const PROBED: &str = "ofi-probed";
-const OPENED: &str = "ofi-opened";
-const VERDICT: &str = "ofi-verdict";
+use super::Ends;
 
-/// The name of a provider, or none if there is no fabric, or why libfabric cannot be used.
+/// The ends of keys, which start with the component's name.
+const CPUS: &str = "cpus";
+const PROBED: &str = "probed";
+const OPENED: &str = "opened";
+const VERDICT: &str = "verdict";
+
+/// The name of a provider, or none if there is no fabric, or why the library cannot be used.
 type Outcome = Result<Option<String>>;
 
 fn encode(outcome: &Outcome) -> Vec<u8> {
@@ -34,8 +39,9 @@ fn decode(bytes: &[u8]) -> Outcome {
     if bytes.starts_with(b"+") { Ok(Some(text).filter(|name| !name.is_empty())) } else { Err(Error(text)) }
 }
 
-/// A job's attempt to use libfabric.
+/// A job's attempt to use one library.
 pub struct Attempt {
+    pub network: &'static Network,
     pub registry: Arc<Registry>,
     pub directory: Arc<Directory>,
     pub job: Arc<dyn Job>,
@@ -44,65 +50,81 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    fn key(&self, end: &str) -> String {
+        format!("{}-{end}", self.network.btl)
+    }
+
     fn put(&self, key: &str, value: &[u8]) -> Result<()> {
         self.job.put(key, value).map_err(|cause| Error(cause.0))
     }
 
-    fn get(&self, rank: u32, key: &str) -> Outcome {
-        decode(&self.directory.address(PeerId(rank), key)?)
+    fn get(&self, rank: u32, step: &str) -> Outcome {
+        decode(&self.directory.address(PeerId(rank), &self.key(step))?)
     }
 
     fn fence(&self) -> Result<()> {
         self.job.fence().map_err(|cause| Error(cause.0))
     }
 
+    fn ranks_on_node(&self) -> impl Iterator<Item = PeerId> {
+        (0..self.directory.job_size() as u32).map(PeerId).filter(|&rank| self.directory.is_nearby(rank))
+    }
+
     fn first_on_node(&self) -> u32 {
-        (0..).find(|&rank| self.directory.is_nearby(PeerId(rank))).expect("this rank is on its node")
+        self.ranks_on_node().next().expect("this rank is on its node").0
     }
 
     fn on_host(&self, why: Error) -> Error {
-        Error(format!("libfabric cannot be used on {}: {why}", self.job.info().host))
+        Error(format!("{} cannot be used on {}: {why}", self.network.library, self.job.info().host))
     }
 
-    /// Opens an endpoint for each of `shards` shards, and names their provider.
-    fn open(&self, shards: usize, purpose: Purpose) -> Result<Option<(String, Vec<Ofi>)>> {
-        let is_named = !self.registry.get(&settings::PROVIDER).is_empty();
-        let Some(provider) = Provider::find(&self.registry, &self.directory, self.is_required, purpose)?
-        else {
-            return if self.is_required || is_named {
-                Err(Provider::absence(&self.registry))
+    fn open(&self, shards: usize, purpose: Purpose) -> Result<Option<Opened>> {
+        let (me, job) = (self.directory.me(), Arc::clone(&self.job));
+        let ranks: Vec<_> =
+            self.ranks_on_node().filter(|&rank| purpose == Purpose::Job || rank == me).collect();
+        let cpus_of = |&rank: &PeerId| {
+            if rank == me {
+                tutti_os::cpus::allowed_mask()
             } else {
-                Ok(None)
-            };
+                self.directory.address(rank, &self.key(CPUS)).unwrap_or_default()
+            }
         };
-        let ends = (0..shards).map(|shard| Ofi::open(&provider, &self.registry, &self.directory, shard));
-        let ends = ends
-            .collect::<Result<_>>()
-            .map_err(|why| Error(format!("provider {}: {why}", provider.name())))?;
-        Ok(Some((provider.name(), ends)))
+        (self.network.open)(&Opening {
+            registry: &self.registry,
+            directory: &self.directory,
+            purpose,
+            is_required: self.is_required,
+            shards,
+            place: (ranks.partition_point(|&rank| rank < me), ranks.len()),
+            cpus: &|| ranks.iter().map(cpus_of).collect(),
+            notice: Arc::new(move |message| _ = (purpose == Purpose::Job).then(|| job.notice(message))),
+        })
     }
 
     /// The step before the job's first fence.
     pub fn probe(&self) -> Result<()> {
+        let is_tried = self.is_required || (self.network.is_likely)(&self.registry);
+        if is_tried {
+            self.put(&self.key(CPUS), &[tutti_os::cpus::allowed_mask(), vec![0]].concat())?;
+        }
         if self.first_on_node() != self.directory.me().0 {
             return Ok(());
         }
-        let is_configured =
-            [&settings::LIBRARY, &settings::PROVIDER].iter().any(|it| !self.registry.get(it).is_empty());
-        let outcome = if self.is_required || is_configured || ofi::has_card() {
-            let limit = Duration::from_secs(self.registry.get(&settings::PROBE_TIMEOUT) as u64);
-            let probe = || encode(&self.open(1, Purpose::Probe).map(|opened| opened.map(|(name, _)| name)));
-            ofi::probe::in_child(limit, probe)
+        let outcome = if is_tried {
+            let setting = self.network.probe_timeout;
+            let limit = Duration::from_secs(self.registry.get(setting) as u64);
+            let probe = || encode(&self.open(1, Purpose::Probe).map(|opened| opened.map(|it| it.provider)));
+            tutti_transport::probe::in_child(limit, setting.name(), probe)
                 .and_then(|answer| decode(&answer))
                 .map_err(|why| self.on_host(why))
         } else {
             Ok(None)
         };
-        self.put(PROBED, &encode(&outcome))
+        self.put(&self.key(PROBED), &encode(&outcome))
     }
 
     /// Opens and publishes this rank's endpoints, if the probe on its node found `provider` too.
-    fn join(&self, provider: &str, shards: usize) -> Result<Vec<Ofi>> {
+    fn join(&self, provider: &str, shards: usize) -> Result<Vec<Box<dyn Endpoint>>> {
         let differs = || Error(format!("it lacks the provider {provider}, which rank 0 has"));
         self.get(self.first_on_node(), PROBED)?
             .filter(|found| found == provider)
@@ -110,44 +132,66 @@ impl Attempt {
         let opened = tutti_os::fork::sealing(|| {
             tutti_os::census::adopting_threads(|| self.open(shards, Purpose::Job))
         })
-        .and_then(|opened| opened.filter(|(name, _)| name == provider).ok_or_else(differs));
-        let publish = |(_, ends): (_, Vec<Ofi>)| {
-            ends.iter()
+        .and_then(|opened| opened.filter(|it| it.provider == provider).ok_or_else(differs));
+        let publish = |Opened { endpoints, .. }| {
+            (endpoints.iter())
                 .try_for_each(|end| end.address().and_then(|(key, address)| self.put(&key, &address)))
-                .map(|()| ends)
+                .map(|()| endpoints)
         };
         opened.and_then(publish).map_err(|why| self.on_host(why))
     }
 
-    fn agree(&self, shards: usize) -> Result<Option<Vec<Ofi>>> {
+    /// The steps after that fence. Gives the transport of each of `shards` shards, unless there is no such fabric.
+    fn agree(
+        &self,
+        shards: usize,
+        bell: &Bell,
+        reactor: &Reactor,
+        liveness: &mut Option<Arc<Liveness>>,
+    ) -> Result<Option<Ends>> {
         let Some(provider) = self.get(0, PROBED)? else { return Ok(None) };
-        let ends = self.join(&provider, shards);
-        self.put(OPENED, &encode(&ends.as_ref().map(|_| None).map_err(Clone::clone)))?;
+        let ends = self.join(&provider, shards).and_then(|mut ends| {
+            if liveness.is_none() {
+                let started =
+                    Liveness::start(&self.registry, &self.directory, reactor, &self.job.info().host)?;
+                self.put(Liveness::KEY, &liveness.insert(started).address())?;
+            }
+            let liveness = liveness.as_ref().expect("it has been started");
+            ends.iter_mut().try_for_each(|end| end.watch(bell.clone(), reactor, liveness)).map(|()| ends)
+        });
+        self.put(&self.key(OPENED), &encode(&ends.as_ref().map(|_| None).map_err(Clone::clone)))?;
         self.fence()?;
         if self.directory.me().0 == 0 {
             let verdict =
                 (0..self.directory.job_size() as u32).try_fold(None, |_, rank| self.get(rank, OPENED));
-            self.put(VERDICT, &encode(&verdict))?;
+            self.put(&self.key(VERDICT), &encode(&verdict))?;
         }
         self.fence()?;
-        self.get(0, VERDICT).and(ends).map(Some)
+        Ok(Some(self.get(0, VERDICT).and(ends)?.into_iter().map(|end| end as _).collect()))
     }
+}
 
-    /// The steps after that fence. Gives the transport of each of `shards` shards, unless the job does without.
-    pub fn conclude(&self, shards: usize, bell: &Bell, reactor: &Reactor) -> Result<Option<Vec<Ofi>>> {
-        match self.agree(shards) {
-            Ok(mut ends) => {
-                ends.iter_mut().flatten().try_for_each(|end| end.watch(bell.clone(), reactor)).map(|()| ends)
+/// Gives the transports of the first of `attempts` that every rank can use, and says why any before it failed.
+pub fn conclude(attempts: &[Attempt], shards: usize, bell: &Bell, reactor: &Reactor) -> Result<Option<Ends>> {
+    let (mut failures, mut liveness, mut chosen) = (Vec::new(), None, None);
+    for attempt in attempts {
+        match attempt.agree(shards, bell, reactor, &mut liveness) {
+            Ok(None) => tutti_params::verbose!(Transport, "{} finds no fabric", attempt.network.library),
+            Ok(Some(ends)) => {
+                chosen = Some((attempt.network.library, ends));
+                break;
             }
-            Err(why) if self.is_required => Err(Error(format!("{why}. The setting btl asks for it"))),
-            Err(why) => {
-                if self.directory.me().0 == 0 {
-                    self.job.notice(&format!(
-                        "{why}. The job goes on over TCP; `--mca btl ^ofi` skips the attempt."
-                    ));
-                }
-                Ok(None)
-            }
+            Err(why) => failures.push((attempt, why)),
         }
     }
+    if let Some((_, why)) = failures.iter().find(|(attempt, _)| attempt.is_required && chosen.is_none()) {
+        return Err(Error(format!("{why}. The setting btl asks for it")));
+    }
+    for (attempt, why) in failures.iter().filter(|(attempt, _)| attempt.directory.me().0 == 0) {
+        let (instead, btl) = (chosen.as_ref().map_or("TCP", |it| it.0), attempt.network.btl);
+        attempt
+            .job
+            .notice(&format!("{why}. The job goes on over {instead}; `--mca btl ^{btl}` skips the attempt."));
+    }
+    Ok(chosen.map(|(_, ends)| ends))
 }

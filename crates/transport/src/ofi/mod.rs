@@ -9,7 +9,6 @@ mod inbound;
 mod outbound;
 mod packet;
 mod pages;
-pub mod probe;
 mod provider;
 pub mod settings;
 mod sys;
@@ -24,12 +23,15 @@ use inbound::Reading;
 use outbound::Outgoing;
 use packet::{Head, PACKET};
 use pages::Pages;
-pub use provider::{Provider, Purpose, has_card};
+use provider::Provider;
+pub use provider::has_card;
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_params::Registry;
 
+use crate::fabric::{self, Network, Opened, Opening};
 use crate::framing::{Decoder, LONGEST};
+use crate::liveness::Liveness;
 use crate::watcher::{Timer, Watcher};
 use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
@@ -170,7 +172,7 @@ fn token(directory: &Directory, rank: PeerId) -> u64 {
 
 impl Ofi {
     /// Opens the endpoint of `shard`.
-    pub fn open(
+    fn open(
         provider: &Provider,
         registry: &Registry,
         directory: &Arc<Directory>,
@@ -210,21 +212,6 @@ impl Ofi {
 
     fn key(&self) -> String {
         format!("ofi{}", self.shard)
-    }
-
-    /// The key and the value to publish, so that peers can reach it.
-    pub fn address(&self) -> Result<(String, Vec<u8>)> {
-        Ok((self.key(), self.fabric.endpoint.name()?))
-    }
-
-    /// Has the I/O thread see to it that the endpoint is looked at while the rank sleeps or computes.
-    pub fn watch(&mut self, bell: Bell, reactor: &Reactor) -> Result<()> {
-        let start = |timer: Timer| Ok((Watcher::start(timer.descriptor(), bell, reactor)?, timer));
-        self.watch = Some(
-            Timer::new().and_then(start).map_err(|error| Error(format!("cannot make a timer: {error}")))?,
-        );
-        self.look_later();
-        Ok(())
     }
 
     fn look_later(&mut self) {
@@ -361,6 +348,45 @@ impl Ofi {
                 self.serve(id, sink, |fabric, peer, sink| result.and_then(|_| fabric.end_reading(peer, sink)))
             }
         }
+    }
+}
+
+/// libfabric.
+pub static NETWORK: Network = Network {
+    btl: "ofi",
+    library: "libfabric",
+    probe_timeout: &settings::PROBE_TIMEOUT,
+    is_likely: |registry| {
+        [&settings::LIBRARY, &settings::PROVIDER].iter().any(|it| !registry.get(it).is_empty()) || has_card()
+    },
+    open,
+};
+
+fn open(
+    &Opening { registry, directory, is_required, purpose, shards, .. }: &Opening<'_>,
+) -> Result<Option<Opened>> {
+    let Some(provider) = Provider::find(registry, directory, is_required, purpose)? else {
+        let is_named = !registry.get(&settings::PROVIDER).is_empty();
+        return if is_required || is_named { Err(Provider::absence(registry)) } else { Ok(None) };
+    };
+    let open = |shard| Ofi::open(&provider, registry, directory, shard).map(|end| Box::new(end) as _);
+    let endpoints = (0..shards).map(open).collect::<Result<_>>();
+    let endpoints = endpoints.map_err(|why| Error(format!("provider {}: {why}", provider.name())))?;
+    Ok(Some(Opened { provider: provider.name(), endpoints }))
+}
+
+impl fabric::Endpoint for Ofi {
+    fn address(&self) -> Result<(String, Vec<u8>)> {
+        Ok((self.key(), self.fabric.endpoint.name()?))
+    }
+
+    fn watch(&mut self, bell: Bell, reactor: &Reactor, _: &Arc<Liveness>) -> Result<()> {
+        let start = |timer: Timer| Ok((Watcher::start(timer.descriptor(), bell, reactor)?, timer));
+        self.watch = Some(
+            Timer::new().and_then(start).map_err(|error| Error(format!("cannot make a timer: {error}")))?,
+        );
+        self.look_later();
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ use tutti_params::Registry;
 
 use super::settings;
 use super::sys::{self, Info, Library, text};
+use crate::fabric::Purpose;
 use crate::{Directory, Error, PeerId, Result};
 
 /// The newest version of the programming interface that Tutti is written for.
@@ -31,15 +32,6 @@ pub fn has_card() -> bool {
 fn copies_pinned_pages(release: &str) -> bool {
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
     (numbers.next(), numbers.next()) >= (Some(5), Some(12))
-}
-
-/// What libfabric is loaded for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// A trial in a child process. It poses as a job of its own, or PSM would count it among those who share a context.
-    Probe,
-    /// The job's messages.
-    Job,
 }
 
 /// Tells providers what they read from the environment. Returns whether the user's memory may be registered.

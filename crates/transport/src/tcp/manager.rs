@@ -101,8 +101,7 @@ impl ConnectionManager {
     ) -> Result<Arc<Self>> {
         let interfaces = routes::interfaces();
         let (listeners, addresses) = listen(registry, &interfaces)?;
-        // The rest of the time allowed is for noticing, and for ending the job.
-        let patience = Duration::from_secs(registry.get(&settings::TIMEOUT) as u64) * 2 / 3;
+        let patience = settings::patience(registry);
         Ok(Arc::new(Self {
             directory: Arc::clone(directory),
             reactor: Arc::clone(reactor),

@@ -6,9 +6,9 @@ mod handshake;
 mod link;
 mod mailbox;
 mod manager;
-mod routes;
+pub(crate) mod routes;
 pub mod settings;
-mod socket;
+pub(crate) mod socket;
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;

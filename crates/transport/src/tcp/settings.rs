@@ -53,3 +53,8 @@ pub static CONGESTION: Setting<String> = Setting::text(
     "",
     "The congestion control to ask the kernel for. By default it is the system's, and `reno` within a host.",
 );
+
+/// How long a peer may be silent. The rest of [`TIMEOUT`] is for noticing, and for ending the job.
+pub(crate) fn patience(registry: &tutti_params::Registry) -> std::time::Duration {
+    std::time::Duration::from_secs(registry.get(&TIMEOUT) as u64) * 2 / 3
+}

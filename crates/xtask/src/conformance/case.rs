@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use tutti_workbench::{Abi, Outcome, Run, Tree};
 
 use super::Options;
+use super::fabrics::Fabric;
 
 /// The seconds that a case may take, unless its suite allows it more.
 pub const USUAL_LIMIT: u64 = 180;
@@ -29,6 +30,8 @@ pub struct Context<'a> {
     pub tree: &'a Tree,
     pub abi: Abi,
     pub(super) options: &'a Options,
+    /// What `--fabric` asks for. Then a suite leaves out the forms that choose transports of their own.
+    pub(super) fabric: Option<&'a Fabric>,
 }
 
 impl Context<'_> {
@@ -49,7 +52,9 @@ impl Context<'_> {
 
     /// Tutti's `mpirun`, with the user's options and a rank count.
     pub fn mpirun(&self, ranks: usize) -> Run {
-        self.tree.run("mpirun").words(&self.options.mpirun_options).ranks(ranks)
+        let run = self.tree.run("mpirun").words(&self.options.mpirun_options).ranks(ranks);
+        let Some(fabric) = self.fabric else { return run };
+        (fabric.select)(run).expect("its library has been fetched")
     }
 
     /// A test that passes if `run` exits with status 0 within three minutes.
@@ -124,6 +129,12 @@ impl Case {
         inspect: impl FnOnce(&Outcome) -> Result<(), String> + Send + 'static,
     ) -> Case {
         Case { own_folder: Some(OwnFolder { path, inspect: Box::new(inspect) }), ..self }
+    }
+
+    /// Sets it apart from the same run over other fabrics.
+    pub(super) fn over(self, fabric: Option<&Fabric>) -> Case {
+        let Some(Fabric { name, .. }) = fabric else { return self };
+        Case { form: format!("{name} {}", self.form), group: format!("{} over {name}", self.group), ..self }
     }
 
     /// The ABI, name and form, which no other case shares.

@@ -1,6 +1,7 @@
 //! `cargo xtask conformance`: other people's test suites, run on Tutti.
 
 mod case;
+mod fabrics;
 mod faults;
 mod imb;
 mod lists;
@@ -52,6 +53,7 @@ are soak, random, faults and packages. All of them by default.
 --failed         only the tests that failed when they were last run
 --exceptions     also the tests that conformance/ lists as exceptions
 --mpirun WORDS   more options for mpirun, such as \"--mca btl tcp,self\"
+--fabric NAME    run over the fabrics whose names start so (repeatable), such as ofi1-shm, ofi2 or all
 --seed N         the first seed of the suite `random`; 1 by default
 --limit SECONDS  the most that any test may take
 --jobs N         how many tests run at once; one for every two cores by default
@@ -67,6 +69,7 @@ pub struct Options {
     profile: Option<String>,
     tree: Option<Tree>,
     mpirun_options: String,
+    fabrics: Vec<&'static fabrics::Fabric>,
     seed: Option<u64>,
     limit: Option<u64>,
     jobs: Option<usize>,
@@ -87,6 +90,7 @@ impl Options {
                 Long("failed") => options.selection.failed = Some(report::earlier_failures()),
                 Long("exceptions") => options.selection.with_exceptions = true,
                 Long("mpirun") => options.mpirun_options = arguments.value()?.string()?,
+                Long("fabric") => options.fabrics.extend(fabrics::named(&arguments.value()?.string()?)?),
                 Long("seed") => options.seed = Some(arguments.value()?.parse()?),
                 Long("limit") => options.limit = Some(arguments.value()?.parse()?),
                 Long("jobs") => {
@@ -144,10 +148,20 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut cases: Vec<Case> = Vec::new();
     let mut skipped = false;
-    for (suite, abi) in plan {
-        let context = Context { tree: &tree, abi, options };
+    let mut fabrics: Vec<_> = options.fabrics.iter().copied().map(Some).collect();
+    fabrics.resize(fabrics.len().max(1), None);
+    for (&(suite, abi), fabric) in
+        fabrics.into_iter().flat_map(|fabric| plan.iter().map(move |it| (it, fabric)))
+    {
+        if let Some(fabric) = fabric {
+            drop((fabric.select)(tree.run("mpirun"))?);
+        }
+        let context = Context { tree: &tree, abi, options, fabric };
         match (suite.fetch)() {
-            Ok(files) => cases.extend(options.selection.narrow((suite.cases)(&context, &files)?)),
+            Ok(files) => {
+                let listed = (suite.cases)(&context, &files)?.into_iter().map(|case| case.over(fabric));
+                cases.extend(options.selection.narrow(listed.collect()));
+            }
             // Someone who names a suite wants it run.
             Err(error) if !options.selection.quick && !options.selection.paths.is_empty() => {
                 return Err(error);

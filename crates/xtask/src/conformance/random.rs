@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tutti_harness::random::{self, SETUPS};
+use tutti_harness::random::{self, SETUPS, SM, Setup};
 use tutti_harness::{Rig, programs_folder};
 use tutti_workbench::{Abi, Run};
 
@@ -22,13 +22,14 @@ pub fn programs() -> Result<std::path::PathBuf> {
 fn cases(context: &Context, _: &Path) -> Result<Vec<Case>> {
     let program = random::program().build_in(context.tree, context.abi);
     let (first, steps) = (context.options.seed.unwrap_or(1), if context.is_quick() { 100 } else { 1000 });
+    let setups = if context.fabric.is_some() { &[Setup { name: "fabric", ..SM }] } else { SETUPS };
     let mut cases = Vec::new();
     for seed in first..first + SEEDS_PER_SETUP {
         // Sizes of two, of odd numbers, and past the limit of the flat collectives take different algorithms.
         let ranks = [4, 2, 3, 5, 8, 2, 7, 3, 18][seed as usize % 9];
         let threads = if seed % 2 == 0 { 4 } else { 1 };
         let arguments = format!("--seed {seed} --steps {} --threads {threads}", steps * 2 / ranks);
-        for setup in SETUPS {
+        for setup in setups {
             let run = setup.apply(context.mpirun(ranks)).arg(&program).words(&arguments);
             let case = context.case(format!("random/{}", setup.name), format!("-n {ranks} {arguments}"), run);
             cases.push(Case {

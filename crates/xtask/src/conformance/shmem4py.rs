@@ -45,7 +45,8 @@ fn build(context: &Context, source: &Path) -> Result<PathBuf> {
 fn cases(context: &Context, source: &Path) -> Result<Vec<Case>> {
     let (python, package) = (environment()?.join("bin/python"), build(context, source)?);
     let mut cases = Vec::new();
-    for (pes, options) in [(2, ""), (2, "--mca btl tcp,self"), (1, ""), (3, "")] {
+    let forms = [(2, ""), (2, "--mca btl tcp,self"), (1, ""), (3, "")];
+    for (pes, options) in forms.into_iter().filter(|form| context.fabric.is_none() || form.1.is_empty()) {
         let form = format!("-n {pes} {options}").trim_end().to_owned();
         for module in test_modules(source)? {
             let run =

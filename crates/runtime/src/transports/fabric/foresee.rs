@@ -18,6 +18,12 @@ pub fn foresee_fabric(registry: &Arc<Registry>, is_required: bool) -> Outcome {
         secret: job.info().secret.clone(),
         lookup: Box::new(move |rank, key| store.get(rank, key).map_err(|cause| Error(cause.0))),
     }));
-    let attempt = Attempt { registry: Arc::clone(registry), directory, job, is_required };
+    let attempt = Attempt {
+        network: &tutti_transport::ofi::NETWORK,
+        registry: Arc::clone(registry),
+        directory,
+        job,
+        is_required,
+    };
     attempt.probe().and_then(|()| attempt.fence()).and_then(|()| attempt.get(0, PROBED))
 }

@@ -1,4 +1,4 @@
-//! Trying libfabric in a child process, where it may crash or hang without harm to the job.
+//! Trying a network's library in a child process, where it may crash or hang without harm to the job.
 
 use std::io::{self, PipeReader, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,8 +9,9 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::{Error, Result};
 
-/// Runs `work` in a child process for at most `limit`, and gives what it returned, which must be short.
-pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> Result<Vec<u8>> {
+/// Runs `work` in a child process for at most `limit`, and gives what it returned, which must be short. `setting`
+/// names where the limit comes from.
+pub fn in_child(limit: Duration, setting: &str, work: impl FnOnce() -> Vec<u8>) -> Result<Vec<u8>> {
     let failure = |error| Error(format!("cannot start a process to probe it: {error}"));
     let (reader, mut writer) = io::pipe().map_err(failure)?;
     // SAFETY: the child never returns from here. The C library's locks are reset by `fork`, and if the child
@@ -44,7 +45,7 @@ pub fn in_child(limit: Duration, work: impl FnOnce() -> Vec<u8>) -> Result<Vec<u
         }
         (Some(_), None) => Err(Error("it exited while probing the hardware".into())),
         (None, _) => Err(Error(format!(
-            "it hung for {} s while probing the hardware (see btl_ofi_probe_timeout)",
+            "it hung for {} s while probing the hardware (see {setting})",
             limit.as_secs()
         ))),
     }
