@@ -1,7 +1,7 @@
 //! Tutti with the ABI of MPICH, which Intel MPI, MVAPICH and Cray's MPI share.
 
 use tutti_capi::Abi;
-use tutti_capi::generated::constants::{T_PVAR_ALL_HANDLES, UNWEIGHTED, WEIGHTS_EMPTY};
+use tutti_capi::abi::constants::{T_PVAR_ALL_HANDLES, UNWEIGHTED, WEIGHTS_EMPTY};
 use tutti_shmem_capi as _;
 
 tutti_capi::library!(Abi::Mpich, &[]);

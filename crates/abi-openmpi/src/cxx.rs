@@ -4,7 +4,7 @@
 
 use std::ffi::c_int;
 
-use tutti_capi::entry::Word;
+use tutti_capi::abi::Word;
 use tutti_capi::{Abi, Kind, cxx};
 
 /// An object of one of the bindings' classes.

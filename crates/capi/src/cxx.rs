@@ -3,44 +3,16 @@
 //! A reduction or an error handler has no state argument in C, so nothing there can lead to a function in C++.
 
 use std::ffi::{c_char, c_int};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use crate::Kind;
-use crate::entry::Word;
+use crate::abi::{Kind, Word};
 use crate::errors::Errhandler;
 use crate::handle::Handle;
+pub use crate::languages::cxx::{ReductionAdapter, attach, reduction_adapter};
 use crate::operations::Op;
 
-/// The name in C of `MPI::ERRORS_THROW_EXCEPTIONS`.
-pub(crate) const THROWING_HANDLER: &str = "MPIR_ERRORS_THROW_EXCEPTIONS";
-
-/// Takes an error's code, and whether its handler is the one that throws.
-type OnError = unsafe extern "C-unwind" fn(c_int, bool);
-/// Takes the arguments of a reduction in C, and then the user's function.
-pub type ReductionAdapter = unsafe extern "C-unwind" fn(*const u8, *mut u8, &c_int, &Word, usize);
 /// Takes the arguments of an error handler in C, a message, and then the user's function.
 type ErrhandlerAdapter = unsafe extern "C-unwind" fn(&mut Word, &mut c_int, *const c_char, usize);
-
-static LIBRARY: OnceLock<(OnError, ReductionAdapter)> = OnceLock::new();
-
-/// `tutti_cxx_attach`, which the C++ library calls when it is loaded. It is never unloaded.
-pub extern "C" fn attach(on_error: OnError, adapter: ReductionAdapter) {
-    LIBRARY.get_or_init(|| (on_error, adapter));
-    tutti_os::stack::note_bindings(on_error as usize);
-}
-
-/// Tells the C++ library, if there is one, of an error that does not end the job. It may throw.
-pub(crate) fn report_error(code: c_int, throws: bool) {
-    if let Some((on_error, _)) = LIBRARY.get() {
-        // SAFETY: the library gave a function of this type, and error handlers run with no lock held.
-        unsafe { on_error(code, throws) }
-    }
-}
-
-/// The C++ library's way to call a reduction, if it is loaded.
-pub fn reduction_adapter() -> Option<ReductionAdapter> {
-    LIBRARY.get().map(|library| library.1)
-}
 
 /// Has an operation that was just created call `user` through `adapter`.
 pub fn redirect_reduction(op: Word, adapter: ReductionAdapter, user: usize) {

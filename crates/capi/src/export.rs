@@ -1,7 +1,18 @@
-//! Macros with which a library exports the entry points.
+//! How a library starts, and the macros with which it exports the entry points.
 //!
 //! An exported symbol is a single jump. It needs no signature, costs the compiler next to nothing, and
 //! lets `MPI_` and `PMPI_` share their code without either calling the other.
+
+use crate::abi::{Abi, Kind, Word};
+
+/// Runs when the library is loaded. `objects` has the predefined handles that are addresses.
+pub fn load(abi: Abi, objects: &[(Kind, &[Word])]) {
+    abi.select(objects);
+    crate::observe::INTERFACE_HOOKS.install();
+    tutti_runtime::after_stop(crate::environment::drop_leftovers);
+    tutti_fortran::serve(crate::fortran::bindings::serve);
+    std::panic::set_hook(Box::new(crate::errors::report_panic));
+}
 
 /// Exports a function under each of some names.
 #[macro_export]
@@ -36,7 +47,7 @@ macro_rules! export_statuses {
             MPI_F08_STATUS_IGNORE = MPIR_F08_MPI_STATUS_IGNORE_OBJ[0] or mpi_fortran_status_ignore_);
         $crate::export_statuses!($abi,
             MPI_F08_STATUSES_IGNORE = MPIR_F08_MPI_STATUSES_IGNORE_OBJ[0] or mpi_fortran_statuses_ignore_);
-        const STATUS_BYTES: usize = 4 * $crate::generated::constants::F_STATUS_SIZE.of($abi) as usize;
+        const STATUS_BYTES: usize = 4 * $crate::abi::constants::F_STATUS_SIZE.of($abi) as usize;
         $crate::fortran::derived_type!("mpi_f08_types" "Mpi_status" STATUS_BYTES);
         $crate::fortran::derived_type!("mpi_types" "Mpi_status" STATUS_BYTES);
     };
@@ -49,7 +60,7 @@ macro_rules! export_statuses {
     };
 }
 
-/// Makes the calling crate an MPI library. The arguments are those of [`Abi::load`](crate::Abi::load).
+/// Makes the calling crate an MPI library. The arguments are those of [`load`].
 #[macro_export]
 macro_rules! library {
     ($abi:expr, $objects:expr) => {
@@ -57,7 +68,7 @@ macro_rules! library {
         #[unsafe(link_section = ".init_array")]
         static ON_LOAD: extern "C" fn() = {
             extern "C" fn on_load() {
-                $abi.load($objects);
+                $crate::load($abi, $objects);
             }
             on_load
         };

@@ -20,10 +20,10 @@ pub fn generate(root: &Path) -> Result<Vec<(String, String)>> {
         files.push((generated(&chapter.name), entries::chapter(chapter, &logic)?));
     }
     let routines = fortran::routines(&table);
-    files.push((generated("fortran"), fortran::bindings(&routines)?));
+    files.push(("crates/capi/src/fortran/generated/bindings.rs".into(), fortran::bindings(&routines)?));
     files.push(("crates/fortran/src/generated/mod.rs".into(), fortran::names(&table, &routines)));
     files.push((generated("mod"), entries::index(&table.chapters)));
-    files.push((generated("constants"), values::constants(&table.constants)));
+    files.push(("crates/capi/src/abi/generated/constants.rs".into(), values::constants(&table.constants)));
     files.push(("crates/abi-openmpi/src/generated/objects.rs".into(), values::objects(&table.constants)));
     files.extend(shmem::files(root)?);
     Ok(files)

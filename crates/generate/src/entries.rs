@@ -13,7 +13,7 @@ use crate::{NOTICE, camel_case};
 pub fn index(chapters: &[Chapter]) -> String {
     let mut out = format!("//! {NOTICE}\n\n");
     out += "#![allow(non_snake_case, missing_docs, unused_imports, unsafe_op_in_unsafe_fn)]\n";
-    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value)]\n\npub mod constants;\npub mod fortran;\n";
+    out += "#![allow(clippy::missing_safety_doc, clippy::let_unit_value)]\n\n";
     for chapter in chapters {
         emit!(out, "pub mod {};", chapter.name);
     }
@@ -114,6 +114,7 @@ fn argument(function: &Function, input: &Input, used: &mut BTreeSet<usize>) -> R
     Ok(match rust {
         "Arg" => format!("args.raw({index})"),
         "Holder" => format!("args.holder({index})?"),
+        "OptionalHolder" => format!("args.optional_holder({index})?"),
         "Data" | "LazyData" => {
             ensure!(parameter.details.len() == 2, "`{name}` is not a `buffer(count, datatype)`");
             let (count, datatype) = (take(&parameter.details[0])?, take(&parameter.details[1])?);

@@ -1,6 +1,6 @@
 //! What the table says that a function does. `table/README.md` describes the words.
 
-/// A function's role, which becomes the `Role` of `capi/src/entry/role.rs`.
+/// A function's role, which becomes the `Role` of `capi/src/call/role.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// A collective operation, with its variant of `Pattern`.

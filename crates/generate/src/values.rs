@@ -14,7 +14,9 @@ fn per_abi(constant: &Constant) -> String {
 
 /// The constants of all three ABIs, for the entry layer.
 pub fn constants(table: &Constants) -> String {
-    let mut out = format!("//! {NOTICE}\n\nuse crate::abi::{{Builtin, PerAbi}};\n");
+    let mut out =
+        format!("//! {NOTICE}\n\nuse super::named::named_constants;\nuse super::{{Builtin, PerAbi}};\n");
+    let mut enums = Vec::new();
     for section in &table.sections {
         out.push('\n');
         let rows = &section.rows;
@@ -39,7 +41,8 @@ pub fn constants(table: &Constants) -> String {
                 emit!(out, "];");
             }
             Sort::Enum { name, prefix } => {
-                emit!(out, "crate::entry::named_constants! {{ {name}:");
+                enums.push(name.as_str());
+                emit!(out, "named_constants! {{ {name}:");
                 for row in rows {
                     let variant = camel_case(row.name.split_once(prefix).map_or(&row.name, |(_, rest)| rest));
                     emit!(out, "    {variant} \"{}\" {},", row.name, per_abi(row));
@@ -58,7 +61,8 @@ pub fn constants(table: &Constants) -> String {
             }
         }
     }
-    out
+    emit!(out, "\nmacro_rules! with_enums {{\n    ($each:ident) => {{ $each!({}); }};\n}}", enums.join(" "));
+    out + "pub(crate) use with_enums;\n"
 }
 
 /// The objects that Open MPI's predefined handles point to.

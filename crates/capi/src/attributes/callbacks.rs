@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use crate::entry::Word;
+use crate::abi::Word;
 
 /// `MPI_COMM_DUP_FN` and its kin.
 pub extern "C" fn duplicate(

@@ -1,72 +1,18 @@
 //! Buffers for buffered sends.
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
-use tutti_engine::{Buf, Channel, Comm, Rank, RequestId, Result, Runner, SendBuffer, Status, Tag, error};
-use tutti_os::sync::lock;
+use tutti_engine::{Buf, Comm, Rank, RequestId, Result, Status, Tag, error};
 
+use crate::arguments::Address;
 use crate::communicators::Communicator;
-use crate::entry::Address;
-use crate::environment::engine;
-use crate::generated::constants::BUFFER_AUTOMATIC;
 use crate::handle::Handle;
 use crate::holder::Holder;
+use crate::instance::engine;
 use crate::processes::Session;
-
-struct Attached {
-    address: Address,
-    size: usize,
-    buffer: SendBuffer,
-}
-
-/// Where the process, a session or a communicator may have a buffer attached. Clones are the same place.
-#[derive(Clone, Default)]
-pub struct Slot(Arc<Mutex<Option<Attached>>>);
+use crate::send_buffer::Slot;
 
 pub(crate) static PROCESS: LazyLock<Slot> = LazyLock::new(Slot::default);
-
-impl Slot {
-    fn buffer(&self) -> Option<SendBuffer> {
-        lock(&self.0).as_ref().map(|attached| attached.buffer.clone())
-    }
-
-    fn attach(&self, address: Address, size: i64) -> Result<()> {
-        let capacity = match usize::try_from(size) {
-            _ if address.0 == BUFFER_AUTOMATIC.get() => None,
-            Ok(1..) if address.0 == 0 => return Err(error!(Buffer, "buffer is a null pointer")),
-            Ok(size) => Some(size),
-            Err(_) => return Err(error!(Arg, "size is {size}, which is negative")),
-        };
-        let mut slot = lock(&self.0);
-        if slot.is_some() {
-            return Err(error!(Buffer, "a buffer is attached already"));
-        }
-        *slot = Some(Attached {
-            address,
-            size: capacity.unwrap_or(0),
-            buffer: SendBuffer::new(engine()?, capacity),
-        });
-        Ok(())
-    }
-
-    /// Waits until the messages in the buffer, if there is one, have left it.
-    pub fn flush(&self) -> Result<()> {
-        self.buffer().map_or(Ok(()), |buffer| engine()?.block_on(buffer.flush()).map(drop))
-    }
-
-    fn start_flush(&self, channel: &Channel) -> Result<RequestId> {
-        match self.buffer() {
-            Some(buffer) => channel.spawn(Runner::Anyone, Box::pin(buffer.flush())),
-            None => crate::requests::completed(channel),
-        }
-    }
-
-    /// Flushes and detaches the buffer. Where there is none, it gives a null one, as the vendors do.
-    pub fn detach(&self) -> Result<(Address, usize)> {
-        self.flush()?;
-        Ok(lock(&self.0).take().map_or((Address(0), 0), |attached| (attached.address, attached.size)))
-    }
-}
 
 /// The places where a communicator's buffered sends look for a buffer.
 pub(crate) struct Route {

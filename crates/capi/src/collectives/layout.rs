@@ -3,8 +3,8 @@
 use tutti_engine::coll::Blocks;
 use tutti_engine::{Buf, Result};
 
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data, Lazy, Ptr};
+use crate::arguments::{Address, Lazy, Ptr};
+use crate::datatypes::{Committed, Data};
 
 /// `count` blocks like `first`, one after another. `name` is the buffer's, for messages.
 #[inline(always)]

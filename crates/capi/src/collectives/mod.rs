@@ -7,9 +7,10 @@ pub mod reductions;
 use tutti_engine::coll::{self, Barrier, Collective};
 use tutti_engine::{Buf, RequestId, Result, error};
 
-use crate::Abi;
+use crate::abi::Abi;
+use crate::arguments::{Form, Root};
 use crate::communicators::Communicator;
-use crate::entry::{Form, LazyData, Root};
+use crate::datatypes::LazyData;
 
 /// What a collective call returns: a request, unless it blocks.
 pub type Started = Result<Option<RequestId>>;

@@ -5,9 +5,9 @@ use tutti_engine::{Buf, Result};
 
 use super::layout::{Listing, Types, even};
 use super::{Part, Started, aliased, in_place, launch};
+use crate::arguments::{Address, Form, Lazy, Ptr, Root};
 use crate::communicators::Communicator;
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data, Form, Lazy, LazyData, Ptr, Root};
+use crate::datatypes::{Committed, Data, LazyData};
 
 /// `MPI_Bcast`.
 #[inline(always)]

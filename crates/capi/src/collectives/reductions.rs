@@ -4,9 +4,9 @@ use tutti_engine::coll::{Allreduce, Bcast, Operands, Operator, Reduce, ReduceSca
 use tutti_engine::{Buf, Result};
 
 use super::{Part, Started, aliased, launch};
+use crate::arguments::{Address, Form, Lazy, Ptr, Root};
 use crate::communicators::Communicator;
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data, Form, Lazy, LazyData, Ptr, Root};
+use crate::datatypes::{Committed, Data, LazyData};
 use crate::operations::{Bound, Op};
 
 #[inline(always)]

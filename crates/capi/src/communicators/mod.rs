@@ -1,21 +1,21 @@
 //! Communicators: queries, duplicates and hints.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use tutti_engine::topology::Topology;
 use tutti_engine::{Comm, Likeness, Rank, RequestId, Result, error};
 use tutti_os::sync::lock;
 
-use crate::buffers::Slot;
-use crate::entry::Ptr;
-use crate::generated::constants::Comparison;
-use crate::groups::Group;
-use crate::handle::{Handle, object};
-use crate::holder::{Common, Holder};
+use crate::abi::constants::Comparison;
+use crate::arguments::Ptr;
+use crate::groups::{Group, Origin};
+use crate::handle::Handle;
+use crate::holder::{Common, Holder, holder};
 use crate::info::{Hints, MEMORY_KINDS};
-use crate::processes::Origin;
+use crate::instance::not_running;
+use crate::send_buffer::Slot;
 use crate::tools::events;
-use crate::topologies::Topology;
 
 /// The hints of the standard that are true or false. They only ever promise less, so none changes anything.
 const ASSERTIONS: [&str; 5] = [
@@ -44,10 +44,17 @@ pub struct Communicator {
     pub hints: Mutex<Hints>,
 }
 
-object!(Communicator, Comm, implied);
+holder!(Communicator, Comm, implied);
+
+/// Takes the name of a predefined communicator, and gives the communicator.
+type Start = fn(&str) -> Result<Arc<Comm>>;
+
+/// Set once OpenSHMEM runs, whose programs may use a predefined communicator without `MPI_Init`.
+pub(crate) static IMPLIED_START: OnceLock<Start> = OnceLock::new();
 
 fn implied(name: &str) -> Result<Communicator> {
-    Ok(Communicator::new(crate::environment::implied::start(name)?, Common::named(name)))
+    let start = IMPLIED_START.get().ok_or_else(|| not_running(name))?;
+    Ok(Communicator::new(start(name)?, Common::named(name)))
 }
 
 impl Deref for Communicator {
@@ -76,6 +83,13 @@ impl Communicator {
     /// A communicator that inherits this one's error handler, session and tie.
     pub fn child(&self, comm: Arc<Comm>) -> Self {
         Self { session: self.session.clone(), tie: self.tie.clone(), ..Self::new(comm, self.common.child()) }
+    }
+
+    /// Makes the end of its session, or else of the world model, wait for its members. They must all call this.
+    pub(crate) fn tied(self) -> Self {
+        let ties = self.session.as_ref().map(|session| session.ties.clone());
+        let ties = ties.or_else(crate::instance::ties);
+        Self { tie: ties.map(|ties| ties.tie(&self.comm)), ..self }
     }
 
     /// Gives the communicator a new handle.

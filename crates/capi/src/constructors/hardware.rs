@@ -9,9 +9,9 @@ use tutti_os::sync::lock;
 use tutti_placement::{Level, Topology};
 
 use super::{Made, child};
+use crate::abi::constants::SplitType;
+use crate::arguments::{Arg, Decode};
 use crate::communicators::Communicator;
-use crate::entry::{Arg, Decode};
-use crate::generated::constants::SplitType;
 use crate::handle::Handle;
 use crate::info::{Hints, Info, info_set};
 

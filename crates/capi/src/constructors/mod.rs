@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use tutti_engine::{Bridge, Comm, Rank, Result, Tag, error};
 
+use crate::arguments::Lazy;
 use crate::communicators::Communicator;
-use crate::entry::Lazy;
-use crate::environment::not_running;
 use crate::errors::Errhandler;
 use crate::groups::Group;
 use crate::handle::Handle;
 use crate::holder::Common;
 use crate::info::Hints;
+use crate::instance::not_running;
 
 /// A new communicator, or `MPI_COMM_NULL`.
 type Made = Result<Option<Handle<Communicator>>>;
@@ -62,7 +62,7 @@ fn founder() -> Result<Arc<Comm>> {
 
 /// A communicator with no parent, in the session of `group`.
 fn orphan(comm: Arc<Comm>, group: &Group, info: &Hints, errhandler: &Errhandler) -> Handle<Communicator> {
-    let comm = Communicator::new(comm, Common::with_handler(errhandler));
+    let comm = Communicator::new(comm, Common::with_handler(&errhandler.handler));
     comm.take_hints(info);
     Communicator { session: group.session.clone(), ..comm }.tied().handle()
 }

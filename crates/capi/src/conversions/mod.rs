@@ -2,8 +2,8 @@
 
 use tutti_engine::Result;
 
-use crate::Kind;
-use crate::entry::{Arg, StatusPtr, Word};
+use crate::abi::{Kind, Word};
+use crate::arguments::{Arg, StatusPtr};
 
 /// `MPI_Comm_c2f`, `MPI_Comm_toint` and their kin.
 pub fn to_fortran(kind: Kind, first: Arg) -> Word {

@@ -4,8 +4,8 @@ use tutti_datatype::{self as types, Datatype, Dimension, Predefined, Spread};
 use tutti_engine::Result;
 
 use super::{Type, convert};
-use crate::Abi;
-use crate::generated::constants::{DISTRIBUTE_DFLT_DARG, Distribution, Order, TypeClass};
+use crate::abi::Abi;
+use crate::abi::constants::{DISTRIBUTE_DFLT_DARG, Distribution, Order, TypeClass};
 use crate::handle::Handle;
 
 type New = Result<Handle<Type>>;

@@ -4,15 +4,16 @@ use tutti_datatype::{self as types, Datatype, Envelope, Integer};
 use tutti_engine::{Result, error};
 
 use super::Type;
-use crate::entry::{Named, Ptr, Word};
-use crate::generated::constants::{Combiner, DISTRIBUTE_DFLT_DARG, Distribution, Order, UNDEFINED};
+use crate::abi::constants::{Combiner, DISTRIBUTE_DFLT_DARG, Distribution, Order, UNDEFINED};
+use crate::abi::{Named, Word};
+use crate::arguments::Ptr;
 use crate::handle::Handle;
 
 /// `MPI_Type_size`. Programs call it for every element, so it is hot, and has no communicator to miss in a child.
 #[inline(always)]
 pub fn type_size(datatype: &Type) -> Result<usize> {
     if tutti_os::fork::in_child() {
-        return Err(crate::environment::forked::error());
+        return Err(crate::instance::forked_error());
     }
     Ok(datatype.datatype.size())
 }

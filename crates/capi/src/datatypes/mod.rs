@@ -1,6 +1,7 @@
 //! Datatypes and packing.
 
 pub mod construct;
+mod data;
 pub mod inspect;
 pub mod pack;
 
@@ -13,10 +14,11 @@ use tutti_datatype::{Combiner, Contents, Datatype, Integer, Predefined};
 use tutti_engine::{Class, Error, Result, error};
 use tutti_os::sync::lock;
 
-use crate::entry::{Arg, Decode, Param, Ptr, Word};
-use crate::handle::{Handle, Object, call_user, object};
-use crate::holder::{Common, Holder};
-use crate::{Abi, Kind, PerAbi};
+use crate::abi::{Abi, Kind, PerAbi, Word};
+use crate::arguments::{Arg, Decode, Param, Ptr};
+use crate::handle::{Handle, Object, call_user};
+use crate::holder::{Common, Holder, holder};
+pub use data::{Data, LazyData};
 
 /// What an `MPI_Datatype` names.
 pub struct Type {
@@ -27,7 +29,7 @@ pub struct Type {
     pub common: Common,
 }
 
-object!(Type, Datatype, Type::builtin);
+holder!(Type, Datatype, Type::builtin);
 
 /// The deepest that a program may nest constructors. It keeps a loop that wraps a type for ever from using all memory.
 const MAX_NESTING: usize = 10_000;
@@ -200,7 +202,7 @@ pub fn type_dup(oldtype: Handle<Type>) -> Result<Handle<Type>> {
 }
 
 /// `MPI_Get_address`.
-pub fn get_address(location: crate::entry::Address) -> Result<Word> {
+pub fn get_address(location: crate::arguments::Address) -> Result<Word> {
     Ok(location.0)
 }
 

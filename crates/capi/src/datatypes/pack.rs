@@ -4,8 +4,9 @@ use tutti_datatype::Datatype;
 use tutti_datatype::sanitizer::{Access, check_bytes};
 use tutti_engine::{Result, error};
 
+use super::Data;
 use super::convert;
-use crate::entry::{Address, Data, Ptr};
+use crate::arguments::{Address, Ptr};
 
 /// Runs `copy` on the `len` bytes at `position` in a packed buffer of `size` bytes, and moves past them.
 fn advance(

@@ -1,53 +1,20 @@
-//! Turns C's arguments into Rust's values and back. The generated entry points are made of these parts.
+//! Runs one call from C: its duties, its logic, and the error handler if it fails.
 
-mod call;
-mod data;
-mod duties;
-mod integers;
-mod pointer;
-mod role;
-mod status;
-mod text;
+mod raise;
 
-use tutti_engine::{Class, Error, Result};
+use std::ffi::c_int;
 
-pub use call::{Args, Blame, Call, Form, Out, Output};
-pub use data::{Address, Data, LazyData};
-pub(crate) use duties::Duty;
-pub(crate) use integers::named_constants;
-pub use integers::{Flags, Named, Root};
-pub use pointer::{Lazy, Ptr};
-pub use role::{Pattern, Role};
-pub use status::StatusPtr;
-pub use text::TextOut;
-pub use tutti_engine::{Rank, Status, Tag};
+use tutti_engine::Result;
 
-use crate::{Abi, Kind};
+pub use raise::raise;
 
-/// Any C argument: an integer, a handle or an address.
-pub type Word = i64;
-
-/// Types that stand for the table's kinds, so that the compiler checks the logic against the table.
-#[expect(missing_docs, reason = "the table's README describes the kinds")]
-pub mod kinds {
-    pub use crate::communicators::Communicator as Comm;
-    pub use crate::datatypes::Type as Datatype;
-    pub use crate::errors::Errhandler;
-    pub use crate::files::File;
-    pub use crate::groups::Group;
-    pub use crate::info::Info;
-    pub use crate::messages::Message;
-    pub use crate::operations::Op;
-    pub use crate::processes::Session;
-    pub use crate::windows::Window as Win;
-
-    pub struct Address;
-    pub struct Integer;
-    pub struct Pointer<K>(K);
-    pub struct Request;
-    pub struct Status;
-    pub struct Text;
-}
+use crate::abi::constants::ToolError;
+use crate::abi::{Abi, Kind, Word};
+use crate::arguments::{Encode, Passing, Shape};
+use crate::call::{Args, Blame, Call};
+use crate::duties::Duty;
+use crate::handle::{Hold, release_deferred};
+use crate::{instance, objects, observe};
 
 /// What the generated files use.
 pub mod prelude {
@@ -55,168 +22,173 @@ pub mod prelude {
 
     pub use tutti_engine::{Class, Mode, Result};
 
-    pub use super::{Args, Blame, Call, Form, Param, Passing, Pattern, Role, Shape, Word, kinds};
-    pub use crate::generated::constants::ToolError;
-    pub use crate::{Abi, Kind};
+    pub use crate::abi::constants::ToolError;
+    pub use crate::abi::{Abi, Kind, Word};
+    pub use crate::arguments::{Form, Param, Passing, Shape};
+    pub use crate::call::{Args, Blame, Call, Pattern, Role};
+    pub use crate::objects::kinds;
 }
 
-/// How wide one value of a parameter is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// An `int`.
-    Int,
-    /// 64 bits.
-    Wide,
-    /// A handle, whose width depends on the ABI.
-    Handle(Kind),
-}
+/// The most objects that one call names, which `MPI_Get_accumulate` does.
+const MOST_OBJECTS: usize = 5;
 
-/// How a parameter is passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Passing {
-    /// As it is.
-    Value,
-    /// As the address of an array.
-    Array,
-    /// As the address of a value that is only written.
-    Out,
-    /// As the address of a value that is read.
-    InOut,
-}
-
-/// A parameter of a C function.
-#[derive(Debug)]
-pub struct Param {
-    /// The standard's name for it.
-    pub name: &'static str,
-    /// The class of the error that a bad value is.
-    pub class: Class,
-    /// The width of its value, or of each of its values.
-    pub shape: Shape,
-    /// How it is passed.
-    pub passing: Passing,
-}
-
-impl Param {
-    /// Describes a parameter.
-    pub const fn new(name: &'static str, class: Class, shape: Shape, passing: Passing) -> Self {
-        Self { name, class, shape, passing }
+impl Call {
+    /// Whether this is a forked child, in which the call must fail.
+    #[inline(always)]
+    fn is_forbidden(&self) -> bool {
+        tutti_os::fork::in_child() && !self.works_after_fork
     }
 
-    /// The error that this parameter has a `value` with the given `fault`.
-    #[cold]
+    /// Runs `body` on the arguments, and returns the error code.
+    ///
+    /// # Safety
+    /// `words` must be arguments of this function, whose pointers are as the standard requires or null.
+    #[inline(always)]
+    pub unsafe fn run(&'static self, words: &[Word], body: fn(&Args) -> Result<()>) -> c_int {
+        let code = self.run_shared(words, &body);
+        // With no arguments that would be a tail call, and a diagnosis names a call by its entry point's frame.
+        std::hint::black_box(());
+        code
+    }
+
     #[inline(never)]
-    pub fn reject(&self, value: Word, fault: &str) -> Error {
-        let verb = if self.passing == Passing::Array { "holds" } else { "is" };
-        Error::new(self.class, format_args!("{} {verb} {value}, which {fault}", self.name))
-    }
-
-    /// The error that this parameter is a null pointer.
-    #[cold]
-    #[inline(never)]
-    fn null(&self) -> Error {
-        Error::new(Class::Arg, format_args!("{} is a null pointer", self.name))
-    }
-}
-
-/// One argument of a call in progress, or one element of it. Whatever it points to is as the standard
-/// requires, for that is the C caller's promise.
-#[derive(Clone, Copy, Debug)]
-pub struct Arg {
-    abi: Abi,
-    word: Word,
-    param: &'static Param,
-}
-
-impl Arg {
-    /// The ABI of the call.
-    #[inline(always)]
-    pub fn abi(self) -> Abi {
-        self.abi
-    }
-
-    /// The value.
-    #[inline(always)]
-    pub fn word(self) -> Word {
-        self.word
-    }
-
-    /// What it is the value of.
-    #[inline(always)]
-    pub fn param(self) -> &'static Param {
-        self.param
-    }
-
-    /// The error that this argument has the given `fault`, such as "is negative".
-    #[inline(always)]
-    pub fn reject(self, fault: &str) -> Error {
-        self.param.reject(self.word, fault)
-    }
-
-    #[inline(always)]
-    fn non_null(self) -> Result<Self> {
-        if self.word == 0 { Err(self.param.null()) } else { Ok(self) }
-    }
-
-    /// The value that this argument points to, unless it is null.
-    pub(crate) fn pointee(self) -> Option<Word> {
-        (self.word != 0).then(|| self.load(0).word)
-    }
-
-    #[inline(always)]
-    fn is_narrow(self) -> bool {
-        match self.param.shape {
-            Shape::Int => true,
-            Shape::Wide => false,
-            Shape::Handle(kind) => kind.is_narrow(self.abi),
-        }
-    }
-
-    /// The value at `index` of the array that this argument points to, which is not null.
-    #[inline(always)]
-    fn load(self, index: usize) -> Self {
-        // SAFETY: the caller in C promises an array of this width, as long as the standard says.
-        let word = unsafe {
-            if self.is_narrow() {
-                (self.word as *const i32).add(index).read_unaligned().into()
-            } else {
-                (self.word as *const Word).add(index).read_unaligned()
-            }
+    fn run_shared(&'static self, words: &[Word], body: &dyn Fn(&Args) -> Result<()>) -> c_int {
+        let args = Args { abi: Abi::current(), call: self, words };
+        // The body may overwrite a handle that is passed by address.
+        let blamed = args.blamed();
+        let result = match Duty::any() {
+            _ if self.is_forbidden() => Err(instance::forked_error()),
+            true => args.run_with_duties(body),
+            false => body(&args),
         };
-        Self { word, ..self }
+        release_deferred();
+        instance::assert_progress();
+        let Err(error) = result else { return 0 };
+        args.clear_handles();
+        self.fail(blamed, error)
     }
 
-    /// Writes as [`load`](Self::load) reads. An integer that does not fit becomes `MPI_UNDEFINED`.
+    /// [`run`](Self::run) for a hot function, where all that depends on the ABI or the table is constant. `holding`
+    /// calls [`run_holding`](Self::run_holding), and is never inlined.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
     #[inline(always)]
-    fn store(self, index: usize, mut word: Word) {
-        if self.param.shape == Shape::Int && i32::try_from(word).is_err() {
-            word = crate::generated::constants::UNDEFINED.of(self.abi);
+    pub unsafe fn run_inline<const N: usize>(
+        &'static self,
+        abi: Abi,
+        words: &[Word; N],
+        body: fn(&Args) -> Result<()>,
+        holding: impl Fn(&[Word; N]) -> c_int,
+    ) -> c_int {
+        if Duty::any() {
+            std::hint::cold_path();
+            // With a copy, only this branch needs the words in memory.
+            let code = holding(&{ *words });
+            // As in `run`.
+            std::hint::black_box(());
+            return code;
         }
-        // SAFETY: the caller in C promises a writable array of this width, as long as the standard says.
-        unsafe {
-            if self.is_narrow() {
-                (self.word as *mut i32).add(index).write_unaligned(word as i32);
-            } else {
-                (self.word as *mut Word).add(index).write_unaligned(word);
+        let args = Args { abi, call: self, words };
+        let result = body(&args);
+        instance::assert_progress();
+        match result {
+            Ok(()) => 0,
+            Err(error) => self.fail(args.blamed(), error),
+        }
+    }
+
+    /// A hot function under `MPI_THREAD_MULTIPLE`. Each has a copy of this, in which the table is constant too.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    pub unsafe fn run_holding<const N: usize>(
+        &'static self,
+        abi: Abi,
+        words: &[Word; N],
+        body: fn(&Args) -> Result<()>,
+    ) -> c_int {
+        if !Duty::Hold.is_alone() {
+            std::hint::cold_path();
+            return self.run_shared(words, &{ body });
+        }
+        let args = Args { abi, call: self, words };
+        // The compiler does not unroll a loop here, and would then look at every parameter at run time.
+        macro_rules! holding {
+            ($($index:literal)*) => {{
+                const { assert!(N <= [$($index),*].len()) };
+                $(let _hold = if $index < N { args.hold($index) } else { None };)*
+                body(&args)
+            }};
+        }
+        let result = holding!(0 1 2 3 4 5 6 7 8 9 10 11 12);
+        instance::assert_progress();
+        result.map_or_else(|error| self.fail(args.blamed(), error), |()| 0)
+    }
+
+    /// [`run`](Self::run) for the tool interface, which has its own codes and no error handlers.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    pub unsafe fn run_tool(&'static self, words: &[Word], body: fn(&Args) -> Result<(), ToolError>) -> c_int {
+        let abi = Abi::current();
+        if self.is_forbidden() {
+            return ToolError::NotInitialized.encode(abi) as c_int;
+        }
+        body(&Args { abi, call: self, words }).map_or_else(|code| code.encode(abi) as c_int, |()| 0)
+    }
+
+    /// [`run`](Self::run) for a function that returns a value and cannot fail.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub unsafe fn evaluate(&'static self, words: &[Word], body: fn(&Args) -> Word) -> Word {
+        body(&Args { abi: Abi::current(), call: self, words })
+    }
+}
+
+impl Args<'_> {
+    /// Holds the argument at `index`, if it names an object that the user can free.
+    #[inline(always)]
+    fn hold(&self, index: usize) -> Option<Hold> {
+        let arg = self.raw(index);
+        let (kind, word) = match (arg.param().shape, arg.param().passing) {
+            (Shape::Handle(Kind::Request), _) => return None,
+            (Shape::Handle(kind), Passing::Value) => (kind, arg.word()),
+            (Shape::Handle(kind), Passing::InOut) => (kind, arg.pointee()?),
+            // The datatypes of an array are cloned before the call does anything that another thread could notice.
+            _ => return None,
+        };
+        objects::hold(kind, kind.dynamic_id(word, self.abi)?)
+    }
+
+    #[inline(never)]
+    fn run_with_duties(&self, body: &dyn Fn(&Args) -> Result<()>) -> Result<()> {
+        let held = |args: &Args| {
+            let count = if Duty::Hold.is_on() { args.words.len() } else { 0 };
+            let mut holds = (0..count).filter_map(|index| args.hold(index));
+            let _holds: [_; MOST_OBJECTS] = std::array::from_fn(|_| holds.next());
+            debug_assert!(holds.next().is_none(), "{} names more objects than are held", args.call.name);
+            body(args)
+        };
+        if observe::is_on() { observe::run(self, &held) } else { held(self) }
+    }
+
+    #[inline(always)]
+    fn blamed(&self) -> Word {
+        let Blame::Argument(index) = self.call.blame else { return 0 };
+        let arg = self.raw(index);
+        if arg.param().passing == Passing::Value || arg.word() == 0 { arg.word() } else { arg.load(0).word() }
+    }
+
+    /// Gives null handles for the objects that a failed call did not make.
+    fn clear_handles(&self) {
+        for arg in (0..self.words.len()).map(|index| self.raw(index)).filter(|arg| arg.word() != 0) {
+            if let (Shape::Handle(kind), Passing::Out) = (arg.param().shape, arg.param().passing) {
+                arg.store(0, kind.null(self.abi));
             }
         }
     }
-}
-
-/// A type that the logic can take as a parameter.
-pub trait Decode: Sized {
-    /// The kind of parameter that it comes from: one of [`kinds`].
-    type Kind;
-
-    /// Validates and translates an argument.
-    fn decode(arg: Arg) -> Result<Self>;
-}
-
-/// A type that the logic can give back as one C value.
-pub trait Encode {
-    /// The kind of parameter that it goes to: one of [`kinds`].
-    type Kind;
-
-    /// The value in C.
-    fn encode(self, abi: Abi) -> Word;
 }

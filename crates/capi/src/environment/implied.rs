@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex};
 use tutti_engine::{Comm, Result};
 use tutti_os::sync::lock;
 
-use super::{lifetime, not_running};
+use super::lifetime;
+use crate::abi::constants::ThreadLevel;
 use crate::communicators::Communicator;
-use crate::generated::constants::ThreadLevel;
 use crate::handle::Handle;
+use crate::instance::not_running;
 
 enum Stage {
     /// OpenSHMEM does not run, or this is not Open MPI's ABI.
@@ -23,6 +24,7 @@ static STAGE: Mutex<Stage> = Mutex::new(Stage::Off);
 
 /// Hears that OpenSHMEM has started, and whether for several threads at once, or that every PE is finalizing.
 pub fn follow_openshmem(threaded: Option<bool>) {
+    crate::communicators::IMPLIED_START.get_or_init(|| start);
     let offer =
         |threaded| Stage::Offered(if threaded { ThreadLevel::Multiple } else { ThreadLevel::Serialized });
     let before = std::mem::replace(&mut *lock(&STAGE), threaded.map_or(Stage::Off, offer));
@@ -32,7 +34,7 @@ pub fn follow_openshmem(threaded: Option<bool>) {
 }
 
 /// The predefined communicator `name`, which does not exist unless this starts the world model.
-pub(crate) fn start(name: &str) -> Result<Arc<Comm>> {
+fn start(name: &str) -> Result<Arc<Comm>> {
     if tutti_os::fork::in_child() {
         return Err(not_running(name));
     }

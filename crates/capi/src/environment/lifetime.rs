@@ -1,26 +1,27 @@
 //! The life of the world model, from `MPI_Init` to `MPI_Finalize` or `MPI_Abort`.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
 
-use tutti_engine::{Error, Result, error};
+use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 use tutti_runtime::World;
 
+use crate::abi::Named;
+use crate::abi::constants::ThreadLevel;
+use crate::arguments::Arg;
 use crate::communicators::Communicator;
-use crate::entry::{Arg, Duty, Named};
-use crate::generated::constants::ThreadLevel;
+use crate::duties::Duty;
 use crate::handle::Handle;
 use crate::holder::Holder;
 use crate::info::Info;
+use crate::instance::{FINALIZED, WORLD, not_running};
 
 /// `MPI_COMM_SELF` comes first, since its attributes are deleted before anything else ends.
 const COMMUNICATORS: [&str; 2] = ["MPI_COMM_SELF", "MPI_COMM_WORLD"];
 
-static WORLD: Mutex<Option<World>> = Mutex::new(None);
 /// The level, and the thread that asked for it.
 static STARTED: OnceLock<(ThreadLevel, libc::pthread_t)> = OnceLock::new();
-static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 impl From<ThreadLevel> for tutti_runtime::ThreadLevel {
     fn from(level: ThreadLevel) -> Self {
@@ -31,17 +32,6 @@ impl From<ThreadLevel> for tutti_runtime::ThreadLevel {
             ThreadLevel::Multiple => Self::Multiple,
         }
     }
-}
-
-/// The error of using `what` outside the world model's life.
-pub(crate) fn not_running(what: &str) -> Error {
-    let when = if FINALIZED.load(SeqCst) { "after MPI_Finalize" } else { "before MPI_Init" };
-    error!(Other, "{what} cannot be used {when}")
-}
-
-/// The ties of the world model, while it runs.
-pub(crate) fn ties() -> Option<tutti_runtime::Ties> {
-    lock(&WORLD).as_ref().map(|world| world.ties.clone())
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -63,7 +53,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
             "MPI can be initialized only once, and has been; sessions can start again and again"
         ));
     }
-    super::forked::guard();
+    crate::forked::guard();
     // SAFETY: a program that asks for a level promises to keep to it.
     let world = slot.insert(unsafe { World::init(required.into()) }?);
     if required == ThreadLevel::Multiple {

@@ -2,7 +2,8 @@
 
 use tutti_engine::{Result, error};
 
-use crate::entry::{Address, Word};
+use crate::abi::Word;
+use crate::arguments::Address;
 use crate::info::Hints;
 
 const CACHE_LINE: usize = 64;

@@ -3,9 +3,9 @@
 use tutti_datatype::Predefined;
 use tutti_engine::{Result, error};
 
-use crate::Abi;
-use crate::entry::{Address, TextOut, Word};
-use crate::generated::constants::{ABI_SUBVERSION, ABI_VERSION, MAX_LIBRARY_VERSION_STRING};
+use crate::abi::constants::{ABI_SUBVERSION, ABI_VERSION, MAX_LIBRARY_VERSION_STRING};
+use crate::abi::{Abi, Word};
+use crate::arguments::{Address, TextOut};
 use crate::handle::Handle;
 use crate::info::{Hints, Info};
 

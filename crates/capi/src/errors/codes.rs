@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use tutti_engine::{Class, Error, Result, error};
 use tutti_os::sync::lock;
 
-use crate::Abi;
-use crate::entry::{Named, TextOut};
-use crate::generated::constants::{CLASSES, ERR_LASTCODE, MAX_ERROR_STRING, ToolError};
+use crate::abi::constants::{CLASSES, ERR_LASTCODE, MAX_ERROR_STRING, ToolError};
+use crate::abi::{Abi, Named};
+use crate::arguments::TextOut;
 
 struct UserCode {
     class: c_int,

@@ -7,28 +7,11 @@ use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 
 use super::codes;
-use crate::entry::{Address, Ptr, Word};
+use crate::abi::{Kind, Word};
+use crate::arguments::{Address, Ptr};
 use crate::handle::{Handle, object};
-use crate::holder::Holder;
-use crate::{Kind, cxx};
-
-/// A user's handler in any language. It takes the object's handle in C, and the error code, which it may change.
-pub type Callback = Box<dyn Fn(Word, &mut c_int) + Send + Sync>;
-
-/// What happens on an error. Objects share it, so it outlives its handle.
-pub enum Handler {
-    /// A predefined one, by its name in C.
-    Predefined(&'static str),
-    /// A user's function.
-    User {
-        /// The kind of object that it is for.
-        kind: Kind,
-        /// The function.
-        callback: Callback,
-        /// The id of its handle and the user's references to that, while there are any.
-        handle: Mutex<Option<(u32, usize)>>,
-    },
-}
+use crate::holder::{Callback, Handler, Holder};
+use crate::languages::cxx;
 
 /// What an `MPI_Errhandler` names.
 pub struct Errhandler {
@@ -76,7 +59,7 @@ impl Handler {
     }
 
     /// Acts on an error of the object `word`, and gives the code that the call is to return. No lock may be held.
-    pub(super) fn handle(&self, kind: Kind, word: Word, mut code: c_int, report: &str) -> c_int {
+    pub(crate) fn handle(&self, kind: Kind, word: Word, mut code: c_int, report: &str) -> c_int {
         match self {
             Self::Predefined("MPI_ERRORS_RETURN") => cxx::report_error(code, false),
             Self::Predefined(cxx::THROWING_HANDLER) => cxx::report_error(code, true),
@@ -91,7 +74,7 @@ impl Handler {
 }
 
 /// The handler of objects of `kind` until another is set. That of communicators is also in force outside MPI.
-pub(super) fn initial(kind: Kind) -> Arc<Handler> {
+pub(crate) fn initial(kind: Kind) -> Arc<Handler> {
     Arc::new(Handler::Predefined(match (kind, tutti_runtime::initial_errhandler().1) {
         (Kind::File, _) | (Kind::Comm, "mpi_errors_return") => "MPI_ERRORS_RETURN",
         (Kind::Comm, "mpi_errors_abort") => "MPI_ERRORS_ABORT",
@@ -100,7 +83,7 @@ pub(super) fn initial(kind: Kind) -> Arc<Handler> {
 }
 
 /// The handler of an object.
-pub(super) fn of(holder: Holder) -> Arc<Handler> {
+pub(crate) fn of(holder: Holder) -> Arc<Handler> {
     lock(&holder.common.handler).clone().unwrap_or_else(|| initial(holder.kind))
 }
 
@@ -110,7 +93,7 @@ pub fn create_errhandler(kind: Kind, errhandler_fn: Address) -> Result<Handle<Er
     // SAFETY: the handlers of all four kinds have this type. A handle that is an `int` is the low half of a word.
     let function = unsafe { errhandler_fn.function::<Function>() };
     let function = function.ok_or_else(|| error!(Arg, "the handler function is a null pointer"))?;
-    let shown = crate::fortran::callbacks::handles_for(errhandler_fn, kind);
+    let shown = crate::languages::fortran::handles_for(errhandler_fn, kind);
     // SAFETY: both pointers are valid during the call. Vendors pass a message and a null after them.
     let callback =
         move |word, code: &mut c_int| unsafe { function(&mut shown(word), code, c"".as_ptr(), 0_usize) };

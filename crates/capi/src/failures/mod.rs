@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tutti_engine::{RequestId, Result, Runner, Signal, Status};
 
+use crate::arguments::Ptr;
 use crate::communicators::Communicator;
-use crate::entry::Ptr;
 use crate::groups::Group;
 use crate::handle::Handle;
 

@@ -7,7 +7,7 @@ use tutti_io::{Memory, Operation};
 use tutti_os::sync::lock;
 
 use super::File;
-use crate::entry::Data;
+use crate::datatypes::Data;
 
 const ALONE: bool = false;
 const TOGETHER: bool = true;

@@ -13,15 +13,14 @@ use tutti_engine::{RequestId, Result, error};
 use tutti_io::{Direction, Mode};
 use tutti_os::sync::lock;
 
+use crate::abi::constants::{AccessMode, DISPLACEMENT_CURRENT, MAX_DATAREP_STRING, Whence};
+use crate::arguments::{Flags, Ptr, TextOut};
 use crate::communicators::Communicator;
 use crate::datatypes::{Committed, Type};
-use crate::entry::{Flags, Ptr, TextOut};
-use crate::generated::constants::{AccessMode, DISPLACEMENT_CURRENT, MAX_DATAREP_STRING, Whence};
-use crate::groups::Group;
-use crate::handle::{Handle, object};
-use crate::holder::{Common, Holder};
+use crate::groups::{Group, Origin};
+use crate::handle::Handle;
+use crate::holder::{Common, Holder, holder};
 use crate::info::{Hints, MEMORY_KINDS};
-use crate::processes::Origin;
 
 /// What an `MPI_File` names.
 pub struct File {
@@ -34,7 +33,7 @@ pub struct File {
     pub common: Common,
 }
 
-object!(File, File);
+holder!(File, File);
 
 impl File {
     fn block_on<T>(&self, future: impl Future<Output = T>) -> T {

@@ -9,9 +9,10 @@ use tutti_engine::{Result, error};
 use tutti_io::{Conversion, Direction, Representation};
 use tutti_os::sync::lock;
 
+use crate::abi::Word;
+use crate::abi::constants::{MAX_DATAREP_STRING, UNDEFINED};
+use crate::arguments::Address;
 use crate::datatypes::Type;
-use crate::entry::{Address, Word};
-use crate::generated::constants::{MAX_DATAREP_STRING, UNDEFINED};
 use crate::handle::call_user;
 
 // Handles and counts arrive in registers, of which a function that takes an `int` reads the lower half.
@@ -103,7 +104,7 @@ pub fn register_datarep(
         return Err(error!(Arg, "datarep has {} characters, but must have 1 to {}", datarep.len(), room - 1));
     }
     let given = [read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state];
-    let [read, write, extent, extra_state] = crate::fortran::callbacks::representation(given);
+    let [read, write, extent, extra_state] = crate::languages::fortran::representation(given);
     // SAFETY: the standard gives the three functions these types.
     let (read, write, extent) = unsafe { (read.function(), write.function(), extent.function()) };
     let extent = extent.ok_or_else(|| error!(Arg, "dtype_file_extent_fn is a null pointer"))?;

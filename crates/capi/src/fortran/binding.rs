@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 
-use crate::{Kind, PerAbi};
+use crate::abi::{Kind, PerAbi};
+pub use crate::languages::fortran::Width;
 
 /// What the generated table uses.
 pub mod prelude {
@@ -108,15 +109,6 @@ pub enum Strided {
     CopyIn,
     /// Pass a contiguous copy, and copy it back on completion.
     CopyBoth,
-}
-
-/// The integer that an attribute is in Fortran.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Width {
-    /// A default `INTEGER`, as in MPI 1.
-    Narrow,
-    /// An `INTEGER(MPI_ADDRESS_KIND)`.
-    Full,
 }
 
 /// What becomes of the C function's result.

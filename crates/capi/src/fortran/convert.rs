@@ -3,13 +3,13 @@
 use tutti_engine::{Class, Result};
 
 use super::binding::{Length, Step, Way, Width};
-use super::{Call, Temporaries, callbacks, read, sentinels, write};
+use super::{Call, Temporaries, read, sentinels, write};
+use crate::abi::constants::{CommKey, IN_PLACE, UNDEFINED, WinKey};
+use crate::abi::{Abi, Kind, Named, Word};
 use crate::communicators::Communicator;
-use crate::entry::{Named, Word};
 use crate::errors::codes::of_class;
-use crate::generated::constants::{CommKey, IN_PLACE, UNDEFINED, WinKey};
 use crate::handle::Handle;
-use crate::{Abi, Kind};
+use crate::languages::fortran as callbacks;
 
 /// Stands in for a result until C writes it. It is no handle.
 const UNWRITTEN: Word = Word::MIN;

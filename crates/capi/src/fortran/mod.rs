@@ -1,7 +1,10 @@
 //! Fortran's calls. Each is turned into the C call, by the steps that `generated::fortran` lists for it.
 
 pub mod binding;
-pub(crate) mod callbacks;
+#[rustfmt::skip]
+#[path = "generated/bindings.rs"]
+#[allow(non_snake_case, missing_docs, unused_imports, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
+pub(crate) mod bindings;
 mod convert;
 mod sections;
 mod sentinels;
@@ -14,11 +17,11 @@ use tutti_engine::{Error, Result};
 use tutti_fortran::{Frame, Selector};
 pub use tutti_fortran::{derived_type, generated as names};
 
-use crate::entry::Word;
-use crate::generated::fortran::{BINDINGS, ROUTINES};
+use crate::abi::{Abi, Word};
 use crate::holder::Holder;
-use crate::{Abi, errors};
+use crate::{entry, objects};
 use binding::{Binding, MOST_ARGUMENTS, Returns, Step};
+use bindings::{BINDINGS, ROUTINES};
 
 type Words = [Word; MOST_ARGUMENTS];
 
@@ -235,7 +238,7 @@ impl Call {
     fn holder(&self) -> Option<(usize, Holder)> {
         self.binding.steps().iter().enumerate().find_map(|(index, step)| match *step {
             Step::Handle(kind) if kind != crate::Kind::Datatype && Holder::KINDS.contains(&kind) => {
-                Some((index, Holder::from_word(kind, self.words[index], "").ok()?))
+                Some((index, objects::holder(kind, self.words[index], "").ok()?))
             }
             _ => None,
         })
@@ -243,6 +246,6 @@ impl Call {
 
     #[cold]
     fn fail(&self, error: &Error) -> c_int {
-        errors::raise(self.holder().map(|(_, holder)| holder), self.binding.name(), error)
+        entry::raise(self.holder().map(|(_, holder)| holder), self.binding.name(), error)
     }
 }

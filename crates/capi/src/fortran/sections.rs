@@ -16,11 +16,10 @@ use tutti_os::sync::lock;
 
 use super::binding::{Step, Strided, Way};
 use super::{Call, read};
-use crate::Kind;
+use crate::abi::{Kind, Word};
 use crate::datatypes::{Type, convert};
-use crate::entry::Word;
-use crate::environment::engine;
 use crate::handle::Handle;
+use crate::instance::engine;
 
 /// The start of a descriptor, since gfortran 8. A [`Dimension`] for each rank follows it.
 #[repr(C)]

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use tutti_os::sync::lock;
 
-use crate::entry::Word;
-use crate::generated::fortran::SENTINELS;
+use super::bindings::SENTINELS;
+use crate::abi::Word;
 
 const SLOTS: usize = 4096;
 /// The bits of an entry that hold the address. Above them is the sentinel's place in the table.

@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_char};
 
 use super::binding::{Length, Step};
 use super::{Call, Temporaries, read, sentinels};
-use crate::entry::Word;
-use crate::generated::constants::MAX_LIBRARY_VERSION_STRING;
+use crate::abi::Word;
+use crate::abi::constants::MAX_LIBRARY_VERSION_STRING;
 
 /// What the room for a result holds until C writes it. It is not UTF-8, and no call returns it.
 const UNWRITTEN: &CStr = c"\xff\xfe";

@@ -80,7 +80,7 @@ pub unsafe extern "C-unwind" fn MPI_Comm_get_attr(comm: Word, comm_keyval: c_int
 
 fn comm_get_name(args: &Args) -> Result<()> {
     let resultlen_out = args.output::<kinds::Integer>(2)?;
-    let resultlen = crate::attributes::get_name(Kind::Comm, args.raw(0), args.get::<kinds::Text, _>(1)?)?;
+    let resultlen = crate::attributes::get_name(Kind::Comm, args.optional_holder(0)?, args.get::<kinds::Text, _>(1)?)?;
     resultlen_out.store(resultlen);
     Ok(())
 }
@@ -178,7 +178,7 @@ pub unsafe extern "C-unwind" fn MPI_Type_get_attr(datatype: Word, type_keyval: c
 
 fn type_get_name(args: &Args) -> Result<()> {
     let resultlen_out = args.output::<kinds::Integer>(2)?;
-    let resultlen = crate::attributes::get_name(Kind::Datatype, args.raw(0), args.get::<kinds::Text, _>(1)?)?;
+    let resultlen = crate::attributes::get_name(Kind::Datatype, args.optional_holder(0)?, args.get::<kinds::Text, _>(1)?)?;
     resultlen_out.store(resultlen);
     Ok(())
 }
@@ -254,7 +254,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_get_attr(win: Word, win_keyval: c_int, a
 
 fn win_get_name(args: &Args) -> Result<()> {
     let resultlen_out = args.output::<kinds::Integer>(2)?;
-    let resultlen = crate::attributes::get_name(Kind::Win, args.raw(0), args.get::<kinds::Text, _>(1)?)?;
+    let resultlen = crate::attributes::get_name(Kind::Win, args.optional_holder(0)?, args.get::<kinds::Text, _>(1)?)?;
     resultlen_out.store(resultlen);
     Ok(())
 }

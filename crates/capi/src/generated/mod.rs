@@ -3,8 +3,6 @@
 #![allow(non_snake_case, missing_docs, unused_imports, unsafe_op_in_unsafe_fn)]
 #![allow(clippy::missing_safety_doc, clippy::let_unit_value)]
 
-pub mod constants;
-pub mod fortran;
 pub mod attributes;
 pub mod buffers;
 pub mod collectives;

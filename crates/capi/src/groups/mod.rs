@@ -4,9 +4,18 @@ use std::ops::Deref;
 
 use tutti_engine::{Likeness, Rank, Result};
 
-use crate::entry::Ptr;
-use crate::generated::constants::Comparison;
+use crate::abi::constants::Comparison;
+use crate::arguments::Ptr;
 use crate::handle::{Handle, object};
+use crate::send_buffer::Slot;
+
+/// What a session's groups and communicators keep of it.
+#[derive(Clone)]
+pub struct Origin {
+    /// Its buffer for buffered sends.
+    pub buffer: Slot,
+    pub(crate) ties: tutti_runtime::Ties,
+}
 
 /// What an `MPI_Group` names.
 #[derive(Default)]
@@ -14,7 +23,7 @@ pub struct Group {
     /// The processes.
     pub members: tutti_engine::Group,
     /// The session that it comes from, if any.
-    pub session: Option<crate::processes::Origin>,
+    pub session: Option<Origin>,
 }
 
 object!(Group, Group, Group::empty);
@@ -63,7 +72,7 @@ pub fn group_size(group: &Group) -> Result<usize> {
 
 /// `MPI_Group_rank`.
 pub fn group_rank(group: &Group) -> Result<Option<Rank>> {
-    Ok(group.rank_of(crate::environment::engine()?.directory().me()))
+    Ok(group.rank_of(crate::instance::engine()?.directory().me()))
 }
 
 /// `MPI_Group_translate_ranks`.

@@ -13,8 +13,9 @@ use std::sync::Mutex;
 
 use tutti_os::sync::lock;
 
-use super::{FIRST_DYNAMIC, Kind, Object};
-use crate::entry::{Duty, kinds};
+use super::Object;
+use crate::abi::FIRST_DYNAMIC;
+use crate::duties::Duty;
 
 thread_local! {
     /// How many of the user's functions this thread is inside.
@@ -42,21 +43,8 @@ impl Hold {
 
     /// Holds the object with this id, if there is one and the user can free it.
     #[inline(always)]
-    pub fn on(kind: Kind, id: u32) -> Option<Self> {
-        match kind {
-            _ if id < FIRST_DYNAMIC => None,
-            Kind::Comm => kinds::Comm::table().hold(id),
-            Kind::Datatype => kinds::Datatype::table().hold(id),
-            Kind::Errhandler => kinds::Errhandler::table().hold(id),
-            Kind::File => kinds::File::table().hold(id),
-            Kind::Group => kinds::Group::table().hold(id),
-            Kind::Info => kinds::Info::table().hold(id),
-            Kind::Op => kinds::Op::table().hold(id),
-            Kind::Session => kinds::Session::table().hold(id),
-            Kind::Win => kinds::Win::table().hold(id),
-            // These stand for numbers, which a call copies and the engine checks.
-            Kind::Message | Kind::Request => None,
-        }
+    pub fn on<T: Object>(id: u32) -> Option<Self> {
+        if id < FIRST_DYNAMIC { None } else { T::table().hold(id) }
     }
 
     /// Gives up a table's own hold, as soon as no call further up this thread's stack can be using the object.

@@ -1,7 +1,6 @@
 //! Handles: the names by which C knows objects.
 
 mod hold;
-mod kind;
 mod table;
 
 use std::ops::Deref;
@@ -10,13 +9,11 @@ use tutti_engine::{Error, Result};
 
 pub use hold::Hold;
 pub(crate) use hold::{call_user, release_deferred};
-pub use kind::Kind;
-pub(crate) use kind::{FIRST_DYNAMIC, load};
 use table::Entry;
 pub use table::Table;
 
-use crate::Abi;
-use crate::entry::{Arg, Decode, Encode, Param, Ptr, Word};
+use crate::abi::{Abi, FIRST_DYNAMIC, Kind, Word};
+use crate::arguments::{Arg, Decode, Encode, Param, Ptr};
 
 /// Something that handles name. [`object!`] implements it.
 pub trait Object: Sized + Send + Sync + 'static {
@@ -28,13 +25,17 @@ pub trait Object: Sized + Send + Sync + 'static {
 
     /// Makes the predefined object that C calls `name`, at its first use.
     fn predefined(name: &str) -> Result<Self> {
-        Err(crate::environment::not_running(name))
+        Err(crate::instance::not_running(name))
     }
+
+    /// Runs when the user is about to free `handle`.
+    fn before_free(_handle: Handle<Self>) {}
 }
 
-/// Gives a type a table and a kind of handle, and optionally the function that makes its predefined objects.
+/// Gives a type a table and a kind of handle, and optionally the function that makes its predefined objects and
+/// its [`Object::before_free`].
 macro_rules! object {
-    ($type:ty, $kind:ident $(, $predefined:path)?) => {
+    ($type:ty, $kind:ident $(, $predefined:path)? $(; before_free $before_free:path)?) => {
         impl $crate::handle::Object for $type {
             const KIND: $crate::Kind = $crate::Kind::$kind;
 
@@ -46,6 +47,10 @@ macro_rules! object {
 
             $(fn predefined(name: &str) -> tutti_engine::Result<Self> {
                 $predefined(name)
+            })?
+
+            $(fn before_free(handle: $crate::handle::Handle<Self>) {
+                $before_free(handle)
             })?
         }
     };
@@ -103,7 +108,7 @@ impl<T: Object> Handle<T> {
 
     /// As [`find`](Self::find), for an object that the call does not name, and that another thread may be freeing.
     pub fn find_and_hold(id: u32) -> Option<(Self, Option<Hold>)> {
-        let hold = Hold::on(T::KIND, id);
+        let hold = Hold::on::<T>(id);
         let handle = Self::find(id).filter(|_| hold.is_some() || id < FIRST_DYNAMIC)?;
         Some((handle, hold))
     }
@@ -250,7 +255,7 @@ impl<T: Object> Ptr<Handle<T>> {
     pub fn free(self) -> Result<()> {
         let handle = self.get()?;
         if handle.id() >= FIRST_DYNAMIC {
-            crate::errors::keep_handler(T::KIND, handle.word());
+            T::before_free(handle);
             handle.remove();
         }
         self.clear()

@@ -12,10 +12,8 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use tutti_os::sync::lock;
 
-use super::kind::{FIRST_DYNAMIC, ID_LIMIT, Kind};
 use super::{Hold, Object};
-use crate::Abi;
-use crate::entry::Word;
+use crate::abi::{Abi, FIRST_DYNAMIC, ID_LIMIT, Kind, Word};
 
 /// A freed id rests until this many others have been freed, so that a stale handle is noticed.
 const QUARANTINE: usize = 4096;

@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use tutti_engine::{Result, error};
 use tutti_os::sync::lock;
 
-use crate::Abi;
-use crate::entry::{Arg, Decode, Encode, Ptr, TextOut, Word};
-use crate::generated::constants::{MAX_INFO_KEY, MAX_INFO_VAL};
+use crate::abi::constants::{MAX_INFO_KEY, MAX_INFO_VAL};
+use crate::abi::{Abi, Word};
+use crate::arguments::{Arg, Decode, Encode, Ptr, TextOut};
 use crate::handle::{Handle, object};
 
 /// The hint that lists the kinds of memory that buffers may be in.
@@ -96,7 +96,7 @@ impl From<Hints> for Info {
 
 impl Info {
     fn environment(_: &str) -> Result<Self> {
-        Ok(crate::environment::describe(std::env::args_os().map(|arg| arg.to_string_lossy().into())).into())
+        Ok(describe(std::env::args_os().map(|arg| arg.to_string_lossy().into())).into())
     }
 
     pub(crate) fn set(&self, key: &str, value: impl ToString) {
@@ -106,6 +106,24 @@ impl Info {
     fn value(&self, key: &str) -> Result<Option<String>> {
         Ok(lock(&self.0).get(valid_key(key)?).map(String::from))
     }
+}
+
+/// What a program that was started with `arguments` can know of itself, whether or not MPI is running.
+fn describe(mut arguments: impl Iterator<Item = String>) -> Hints {
+    let mut hints: Hints = arguments.next().map(|command| ("command", command)).into_iter().collect();
+    let rest = arguments.collect::<Vec<_>>().join(" ");
+    if !rest.is_empty() {
+        hints.set("argv", rest);
+    }
+    hints.set("host", tutti_os::host::name());
+    hints.set("arch", std::env::consts::ARCH);
+    if let Ok(folder) = std::env::current_dir() {
+        hints.set("wdir", folder.display());
+    }
+    for (key, value) in [MEMORY_KINDS, tutti_runtime::initial_errhandler()] {
+        hints.set(key, value);
+    }
+    hints
 }
 
 /// The longest key. MPICH's constant leaves out the terminator, and the others include it.
@@ -133,7 +151,7 @@ pub fn info_create_env(argc: usize, argv: Ptr<String>) -> Result<Hints> {
     if argc == 0 || argv.is_null() {
         return Ok(lock(&Info::environment("")?.0).clone());
     }
-    Ok(crate::environment::describe(argv.read(argc)?.into_iter()))
+    Ok(describe(argv.read(argc)?.into_iter()))
 }
 
 /// `MPI_Info_dup`.

@@ -7,9 +7,10 @@ use tutti_engine::{Error, Mode, Outcome, Rank, RequestId, Result, Runner, Tag, e
 
 pub use probe::Message;
 
+use crate::arguments::StatusPtr;
 use crate::buffers::Route;
 use crate::communicators::Communicator;
-use crate::entry::{Data, StatusPtr};
+use crate::datatypes::Data;
 
 /// Hands over the status, which a truncated receive has too, and then the error.
 #[inline(always)]

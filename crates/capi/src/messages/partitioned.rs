@@ -2,11 +2,11 @@
 
 use tutti_engine::{Buf, Partitions, Phase, Rank, RequestId, Result, Tag, error};
 
-use crate::Abi;
+use crate::abi::Abi;
+use crate::arguments::Address;
 use crate::communicators::Communicator;
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data};
-use crate::environment::engine;
+use crate::datatypes::{Committed, Data};
+use crate::instance::engine;
 use crate::requests::blame_request;
 
 /// All the partitions as one buffer.

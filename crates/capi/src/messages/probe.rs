@@ -2,11 +2,12 @@
 
 use tutti_engine::{MessageId, Rank, RequestId, Result, Status, Tag};
 
+use crate::arguments::{Ptr, StatusPtr};
 use crate::communicators::Communicator;
-use crate::entry::{Data, Ptr, StatusPtr};
-use crate::environment::engine;
+use crate::datatypes::Data;
 use crate::errors::blame_label;
 use crate::handle::{Handle, object};
+use crate::instance::engine;
 
 /// What an `MPI_Message` names.
 pub struct Message {

@@ -9,8 +9,7 @@ use tutti_evidence::journal;
 use tutti_os::sync::lock;
 
 use super::glossary::Glossary;
-use crate::datatypes::Committed;
-use crate::entry::Data;
+use crate::datatypes::{Committed, Data};
 
 /// Only this many pieces of a scattered buffer are compared with others.
 const MOST_PIECES: usize = 1024;

@@ -6,9 +6,10 @@ use super::buffers::Items;
 use super::glossary::Glossary;
 use super::shape::Shape;
 use super::{Observer, Visit};
+use crate::arguments::{Address, Ptr};
+use crate::call::{Args, Pattern, Role};
 use crate::communicators::Communicator;
 use crate::datatypes::Committed;
-use crate::entry::{Address, Args, Pattern, Ptr, Role};
 use crate::handle::Handle;
 use crate::operations::Op;
 

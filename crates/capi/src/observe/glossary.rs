@@ -6,7 +6,7 @@ use tutti_evidence::{Code, Site};
 use tutti_os::stack::Callers;
 
 use super::shape::Shape;
-use crate::entry::Call;
+use crate::call::Call;
 
 /// A program may make communicators without end. Past this many texts, all are one.
 const MOST_TEXTS: usize = 1 << 14;

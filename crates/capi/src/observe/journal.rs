@@ -8,9 +8,11 @@ use tutti_evidence::journal::{Event, Page};
 use super::buffers::Claims;
 use super::glossary::Glossary;
 use super::{Observer, Visit};
-use crate::Kind;
-use crate::entry::{self, Args, Passing, kinds};
-use crate::handle::{FIRST_DYNAMIC, Handle, Object};
+use crate::abi::{FIRST_DYNAMIC, Kind};
+use crate::arguments::Passing;
+use crate::call::Args;
+use crate::handle::{Handle, Object};
+use crate::objects::kinds;
 
 const EVENTS_TO_A_PAGE: usize = 4096;
 
@@ -67,7 +69,7 @@ impl Journal {
     pub(super) fn note_handles(&mut self, visit: &Visit, args: &Args) {
         let call = visit.shape.call;
         for (index, param) in call.params.iter().enumerate() {
-            if let (entry::Shape::Handle(kind), Passing::Out) = (param.shape, param.passing)
+            if let (crate::arguments::Shape::Handle(kind), Passing::Out) = (param.shape, param.passing)
                 && kind != Kind::Request
                 && visit.shape.is_flagged(args)
                 && !call.lends_handles

@@ -9,8 +9,10 @@ use tutti_evidence::journal::{Completion, Event};
 use super::buffers::Buffer;
 use super::shape::{Shape, Side};
 use super::{Observer, Party, Visit};
-use crate::entry::{Args, Decode, Passing, Ptr, Role, StatusPtr, Word};
-use crate::generated::constants::{F_SOURCE, F_TAG};
+use crate::abi::Word;
+use crate::abi::constants::{F_SOURCE, F_TAG};
+use crate::arguments::{Decode, Passing, Ptr, StatusPtr};
+use crate::call::{Args, Role};
 
 /// A send or a receive.
 #[derive(Clone)]

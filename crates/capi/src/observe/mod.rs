@@ -24,11 +24,13 @@ use tutti_evidence::{CHECK, PROFILE, PULL_INTERVAL, Report};
 use tutti_os::sync::lock;
 use tutti_runtime::{InterfaceHooks, Reporter};
 
+use crate::abi::FIRST_DYNAMIC;
+use crate::call::{Args, Role};
 use crate::communicators::Communicator;
-use crate::entry::{Args, Duty, Role};
+use crate::duties::Duty;
 use crate::environment::lifetime;
 use crate::files::File;
-use crate::handle::{FIRST_DYNAMIC, Handle, Object};
+use crate::handle::{Handle, Object};
 use crate::holder::Common;
 use crate::processes::Session;
 use crate::windows::Window;

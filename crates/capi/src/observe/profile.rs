@@ -9,7 +9,7 @@ use tutti_evidence::profile::{Attendance, Delay, Profile, Span, Total, Traffic};
 use tutti_evidence::{Glossary, PROFILE_EVENTS, PROFILE_HTML, PROFILE_TRACE};
 
 use super::{THREAD, Visit};
-use crate::entry::{Pattern, Role};
+use crate::call::{Pattern, Role};
 
 /// How many collective calls a job's ranks keep between them.
 const MOST_ATTENDANCES: usize = 1 << 19;

@@ -1,8 +1,9 @@
 //! Where a function's arguments are, worked out from its role and the names of its parameters.
 
-use crate::Kind;
+use crate::abi::Kind;
+use crate::arguments::{Decode, Passing, Ptr};
+use crate::call::{Args, Call, Role};
 use crate::communicators::Communicator;
-use crate::entry::{self, Args, Call, Decode, Passing, Ptr, Role};
 use crate::handle::Handle;
 
 /// The places of the arguments of a send or a receive.
@@ -42,7 +43,7 @@ impl Shape {
         let handle = |kind, is_made: bool| {
             let mut params = call.params.iter();
             params.position(|it| {
-                it.shape == entry::Shape::Handle(kind) && (it.passing == Passing::Out) == is_made
+                it.shape == crate::arguments::Shape::Handle(kind) && (it.passing == Passing::Out) == is_made
             })
         };
         let made = handle(Kind::Request, true);

@@ -7,9 +7,9 @@ use tutti_datatype::sanitizer::Access;
 use tutti_datatype::{Builtin, Datatype, Kernel};
 use tutti_engine::{Result, error};
 
-use crate::Abi;
-use crate::datatypes::{Committed, Type};
-use crate::entry::{Address, Data, Ptr, Word};
+use crate::abi::{Abi, Word};
+use crate::arguments::{Address, Ptr};
+use crate::datatypes::{Committed, Data, Type};
 use crate::handle::{Handle, object};
 
 /// A user's function in any language. It takes the input, the input and output, the number of items, and the
@@ -104,7 +104,7 @@ pub fn op_create(user_fn: Address, commute: bool, large: bool) -> Result<Handle<
     // SAFETY: the user gave a function of this type. A length or a handle that is an `int` is the low half of a word.
     let function = unsafe { user_fn.function::<Function>() };
     let function = function.ok_or_else(|| error!(Arg, "user_fn is a null pointer"))?;
-    let shown = crate::fortran::callbacks::handles_for(user_fn, crate::Kind::Datatype);
+    let shown = crate::languages::fortran::handles_for(user_fn, crate::Kind::Datatype);
     // SAFETY: the library passes buffers of `len` items, and the other pointers are valid during the call.
     let callback =
         move |input, inout, mut len, handle| unsafe { function(input, inout, &mut len, &mut shown(handle)) };

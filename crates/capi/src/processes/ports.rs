@@ -6,9 +6,9 @@ use std::time::Duration;
 use tutti_engine::{Class, Error, Rank, Result, error};
 
 use super::instance;
+use crate::abi::constants::MAX_PORT_NAME;
+use crate::arguments::{Lazy, TextOut};
 use crate::communicators::Communicator;
-use crate::entry::{Lazy, TextOut};
-use crate::generated::constants::MAX_PORT_NAME;
 use crate::handle::Handle;
 use crate::holder::Common;
 use crate::info::Hints;

@@ -2,16 +2,16 @@
 
 use tutti_engine::{Result, error};
 
-use super::Origin;
-use crate::Kind;
-use crate::buffers::Slot;
-use crate::entry::{Duty, Named, Ptr, TextOut};
+use crate::abi::constants::ThreadLevel;
+use crate::abi::{Kind, Named};
+use crate::arguments::{Ptr, TextOut};
+use crate::duties::Duty;
 use crate::errors::Errhandler;
-use crate::generated::constants::ThreadLevel;
-use crate::groups::Group;
-use crate::handle::{Handle, object};
-use crate::holder::Common;
+use crate::groups::{Group, Origin};
+use crate::handle::Handle;
+use crate::holder::{Common, holder};
 use crate::info::{Hints, MEMORY_KINDS};
+use crate::send_buffer::Slot;
 
 const PROCESS_SETS: &[&str] = &tutti_runtime::Session::PROCESS_SETS;
 
@@ -24,7 +24,7 @@ pub struct Session {
     session: tutti_runtime::Session,
 }
 
-object!(Session, Session);
+holder!(Session, Session);
 
 /// `MPI_Session_init`. Whatever level of threads is asked for, the highest is provided.
 pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Session>> {
@@ -36,10 +36,14 @@ pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Sessi
             "thread_level is `{level}`, and not a name such as MPI_THREAD_MULTIPLE"
         ));
     }
-    crate::environment::forked::guard();
+    crate::forked::guard();
     let session = tutti_runtime::Session::init()?;
     Duty::Hold.set(true);
-    Ok(Handle::new(Session { common: Common::with_handler(errhandler), buffer: Slot::default(), session }))
+    Ok(Handle::new(Session {
+        common: Common::with_handler(&errhandler.handler),
+        buffer: Slot::default(),
+        session,
+    }))
 }
 
 /// `MPI_Session_finalize`.

@@ -9,8 +9,8 @@ use tutti_engine::{Class, Comm, Context, Rank, Result, error};
 use tutti_runtime::{Program, Tie};
 
 use super::instance;
+use crate::arguments::{Lazy, Ptr};
 use crate::communicators::Communicator;
-use crate::entry::{Lazy, Ptr};
 use crate::errors::codes;
 use crate::handle::Handle;
 use crate::holder::Common;

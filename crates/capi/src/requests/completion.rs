@@ -5,9 +5,9 @@ use std::cell::Cell;
 use tutti_engine::{Attachment, Completion, Engine, Error, Phase, RequestId, Result, Status, error};
 
 use super::generalized::Generalized;
-use crate::entry::{Lazy, Ptr, StatusPtr};
-use crate::environment::engine;
+use crate::arguments::{Lazy, Ptr, StatusPtr};
 use crate::errors::{blame_label, codes};
+use crate::instance::engine;
 
 type Array = Ptr<Option<RequestId>>;
 

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU8, Ordering::AcqRel};
 
 use tutti_engine::{Attachment, Engine, RequestId, Result, Status, error};
 
-use crate::entry::{Address, StatusPtr, Word};
-use crate::environment::engine;
+use crate::abi::Word;
+use crate::abi::constants::F_ERROR;
+use crate::arguments::{Address, StatusPtr};
 use crate::errors::codes::from_callback;
-use crate::fortran::callbacks as fortran;
-use crate::generated::constants::F_ERROR;
 use crate::handle::call_user;
+use crate::instance::engine;
+use crate::languages::fortran;
 
 const COMPLETED: u8 = 1;
 const ABANDONED: u8 = 2;
@@ -89,7 +90,7 @@ pub fn grequest_start(
     type Cancel = unsafe extern "C-unwind" fn(Word, c_int) -> c_int;
 
     if fortran::claim(cancel_fn).is_some() {
-        return Generalized::start(fortran::request([query_fn, free_fn, cancel_fn], extra_state));
+        return Generalized::start(fortran_callbacks([query_fn, free_fn, cancel_fn], extra_state));
     }
     let state = extra_state.0;
     // SAFETY: the user gave functions of these types.
@@ -118,4 +119,19 @@ pub fn grequest_complete(request: RequestId) -> Result<()> {
     }
     engine.complete(request, Status::EMPTY.into());
     if before == ABANDONED { engine.free(request).and_then(|()| generalized.free()) } else { Ok(()) }
+}
+
+/// The functions of a generalized request from Fortran. `state` is the address of the user's variable.
+fn fortran_callbacks(
+    [query, free, cancel]: [Address; 3],
+    state: Address,
+) -> impl Fn(Callback) -> c_int + Send + Sync {
+    move |callback| {
+        let state = state.pointer().cast();
+        match callback {
+            Callback::Query(status) => fortran::call(query, [state, status.address().cast()]),
+            Callback::Free => fortran::call(free, [state]),
+            Callback::Cancel(complete) => fortran::call(cancel, [state, &mut complete.into()]),
+        }
+    }
 }

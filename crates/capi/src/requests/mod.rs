@@ -6,10 +6,10 @@ pub mod status;
 
 use tutti_engine::{Channel, Completion, Error, Partitions, Phase, RequestId, Result, Status, error};
 
-use crate::entry::{Arg, Decode, Encode, Param, Ptr, Word, kinds};
-use crate::environment::engine;
+use crate::abi::{Abi, Kind, Word};
+use crate::arguments::{Arg, Decode, Encode, Param, Ptr, kinds};
 use crate::errors::blame_label;
-use crate::{Abi, Kind};
+use crate::instance::engine;
 use generalized::Generalized;
 
 #[cold]

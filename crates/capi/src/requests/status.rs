@@ -2,9 +2,9 @@
 
 use tutti_engine::{Result, error};
 
+use crate::abi::constants::{F_ERROR, F_SOURCE, F_TAG};
+use crate::arguments::StatusPtr;
 use crate::datatypes::Type;
-use crate::entry::StatusPtr;
-use crate::generated::constants::{F_ERROR, F_SOURCE, F_TAG};
 
 /// `MPI_Get_count`.
 pub fn get_count(status: StatusPtr, datatype: &Type) -> Result<Option<usize>> {

@@ -3,8 +3,8 @@
 use super::events::EVENTS;
 use super::performance::Variable;
 use super::{Answer, item, registry};
-use crate::entry::{Ptr, TextOut};
-use crate::generated::constants::ToolError;
+use crate::abi::constants::ToolError;
+use crate::arguments::{Ptr, TextOut};
 
 /// A category, and the indices of what is in it.
 #[derive(Default)]

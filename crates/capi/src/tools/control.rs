@@ -5,9 +5,10 @@ use std::ffi::{CStr, c_char};
 use tutti_params::{Description, Kind, Source, Spec, Value};
 
 use super::{Answer, NULL, datatype, fresh_handle, item, load, non_null, registry, store, tools};
+use crate::abi::Word;
+use crate::abi::constants::{Bind, Scope, ToolError, Verbosity};
+use crate::arguments::{Address, Ptr, TextOut};
 use crate::datatypes::Type;
-use crate::entry::{Address, Ptr, TextOut, Word};
-use crate::generated::constants::{Bind, Scope, ToolError, Verbosity};
 use crate::handle::Handle;
 
 /// The room that a variable of text is said to need, and so one more than the longest that can be written.

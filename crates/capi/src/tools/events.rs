@@ -3,12 +3,13 @@
 use std::cell::Cell;
 
 use super::{Answer, NULL, datatype, fresh_handle, item, registrations, require_initialized, store};
+use tutti_engine::Comm;
 use tutti_os::clock::nanoseconds;
 
-use crate::communicators::Communicator;
+use crate::abi::Word;
+use crate::abi::constants::{Bind, SourceOrder, ToolError, Verbosity};
+use crate::arguments::{Address, Ptr, TextOut};
 use crate::datatypes::Type;
-use crate::entry::{Address, Ptr, TextOut, Word};
-use crate::generated::constants::{Bind, SourceOrder, ToolError, Verbosity};
 use crate::handle::Handle;
 use crate::info::Hints;
 
@@ -69,15 +70,15 @@ fn raise(event: usize, values: [i32; ELEMENTS]) {
     CURRENT.set(outer);
 }
 
-fn shape(comm: &Communicator) -> [i32; ELEMENTS] {
+fn shape(comm: &Comm) -> [i32; ELEMENTS] {
     [comm.rank().index(), comm.size(), comm.remote_group().map_or(0, |it| it.size())].map(|it| it as i32)
 }
 
-pub(crate) fn comm_created(comm: &Communicator) {
+pub(crate) fn comm_created(comm: &Comm) {
     raise(0, shape(comm));
 }
 
-pub(crate) fn comm_freed(comm: &Communicator) {
+pub(crate) fn comm_freed(comm: &Comm) {
     raise(1, shape(comm));
 }
 

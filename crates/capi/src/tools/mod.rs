@@ -10,17 +10,25 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use tutti_engine::{Class, Error};
 use tutti_os::sync::lock;
 use tutti_params::{Reference, Registry};
 use tutti_runtime::Frameworks;
 
+use crate::abi::Word;
+use crate::abi::constants::{ThreadLevel, ToolError};
+use crate::arguments::Address;
 use crate::datatypes::Type;
-use crate::entry::{Address, Word};
-use crate::generated::constants::{ThreadLevel, ToolError};
 use crate::handle::Handle;
 
 /// The result of a call of the tool interface.
 pub type Answer<T = ()> = Result<T, ToolError>;
+
+impl From<Error> for ToolError {
+    fn from(error: Error) -> Self {
+        if error.class() == Class::NoMem { Self::Memory } else { Self::Invalid }
+    }
+}
 
 /// The null handle of every kind, in every ABI.
 const NULL: Word = 0;

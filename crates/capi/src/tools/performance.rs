@@ -6,9 +6,10 @@ use tutti_engine::{Statistics, Traffic};
 use tutti_params::Kind;
 
 use super::{Answer, NULL, datatype, fresh_handle, item, load, require_initialized, store, tools};
+use crate::abi::Word;
+use crate::abi::constants::{Bind, PvarClass, T_PVAR_ALL_HANDLES, ToolError, Verbosity};
+use crate::arguments::{Address, Ptr, TextOut};
 use crate::datatypes::Type;
-use crate::entry::{Address, Ptr, TextOut, Word};
-use crate::generated::constants::{Bind, PvarClass, T_PVAR_ALL_HANDLES, ToolError, Verbosity};
 use crate::handle::Handle;
 
 type Level = fn(&Statistics) -> usize;

@@ -8,8 +8,9 @@ use tutti_os::sync::lock;
 
 use super::events::{self, SOURCE};
 use super::{Answer, TOOLS, fresh_handle, tools};
-use crate::entry::{Address, Named, Word};
-use crate::generated::constants::{CallbackSafety, ToolError};
+use crate::abi::constants::{CallbackSafety, ToolError};
+use crate::abi::{Named, Word};
+use crate::arguments::Address;
 use crate::info::Hints;
 
 type EventFunction = unsafe extern "C-unwind" fn(Word, Word, c_int, Word);

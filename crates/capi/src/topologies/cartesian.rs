@@ -4,8 +4,8 @@ use tutti_engine::topology::{Axis, Grid, fill_dims};
 use tutti_engine::{Rank, Result, error};
 
 use super::{Topology, child, topology};
+use crate::arguments::Ptr;
 use crate::communicators::Communicator;
-use crate::entry::Ptr;
 use crate::handle::Handle;
 
 fn grid(comm: &Communicator) -> Result<&Grid> {

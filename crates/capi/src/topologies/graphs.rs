@@ -6,9 +6,9 @@ use tutti_engine::topology::{Adjacency, Graph, Link};
 use tutti_engine::{Rank, Result, error};
 
 use super::{Topology, child, topology};
+use crate::abi::constants::{UNWEIGHTED, WEIGHTS_EMPTY};
+use crate::arguments::Ptr;
 use crate::communicators::Communicator;
-use crate::entry::Ptr;
-use crate::generated::constants::{UNWEIGHTED, WEIGHTS_EMPTY};
 use crate::handle::Handle;
 use crate::info::Hints;
 

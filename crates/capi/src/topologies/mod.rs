@@ -9,8 +9,8 @@ use std::sync::Arc;
 pub use tutti_engine::topology::Topology;
 use tutti_engine::{Comm, Result, error};
 
+use crate::abi::constants::Topology as Shape;
 use crate::communicators::Communicator;
-use crate::generated::constants::Topology as Shape;
 use crate::handle::Handle;
 
 fn topology(comm: &Communicator) -> Result<&Topology> {

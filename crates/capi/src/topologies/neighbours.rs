@@ -4,11 +4,11 @@ use tutti_engine::Result;
 use tutti_engine::coll::{Blocks, NeighbourExchange};
 
 use super::topology;
+use crate::arguments::{Address, Form, Lazy, Ptr};
 use crate::collectives::layout::{Listing, Types, even};
 use crate::collectives::{Started, launch};
 use crate::communicators::Communicator;
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data, Form, Lazy, LazyData, Ptr};
+use crate::datatypes::{Committed, Data, LazyData};
 
 /// `send` and `receive` give the blocks for so many neighbours. Where there are none, their arguments mean nothing.
 fn exchange(

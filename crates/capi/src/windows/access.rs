@@ -5,8 +5,8 @@ use tutti_engine::{Buf, Rank, RequestId, Result, error};
 use tutti_rma::Target;
 
 use super::Window;
-use crate::datatypes::Committed;
-use crate::entry::{Address, Data, LazyData};
+use crate::arguments::Address;
+use crate::datatypes::{Committed, Data, LazyData};
 use crate::operations::Op;
 
 #[inline(always)]

@@ -4,8 +4,8 @@ use tutti_engine::{Rank, Result};
 use tutti_rma::Lock;
 
 use super::Window;
-use crate::entry::Flags;
-use crate::generated::constants::{Assertion, LockType};
+use crate::abi::constants::{Assertion, LockType};
+use crate::arguments::Flags;
 use crate::groups::Group;
 
 /// `MPI_Win_fence`.

@@ -10,16 +10,14 @@ use tutti_engine::{Rank, Result, error};
 use tutti_os::sync::lock;
 use tutti_rma::Memory;
 
-use crate::Abi;
-use crate::attributes::Value;
+use crate::abi::constants::{Flavor, Model, WinKey};
+use crate::abi::{Abi, Word};
+use crate::arguments::{Address, Encode, Ptr};
 use crate::communicators::Communicator;
-use crate::entry::{Address, Encode, Ptr, Word};
-use crate::generated::constants::{Flavor, Model, WinKey};
-use crate::groups::Group;
-use crate::handle::{Handle, object};
-use crate::holder::{Common, Holder};
+use crate::groups::{Group, Origin};
+use crate::handle::Handle;
+use crate::holder::{Common, Holder, Value, holder};
 use crate::info::{Hints, MEMORY_KINDS};
-use crate::processes::Origin;
 
 const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
 const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
@@ -64,7 +62,7 @@ pub struct Window {
     session: Option<Origin>,
 }
 
-object!(Window, Win);
+holder!(Window, Win);
 
 impl Deref for Window {
     type Target = tutti_rma::Window;

@@ -11,7 +11,7 @@ use crate::{NOTICE, camel_case};
 
 pub fn bindings(routines: &[Routine]) -> Result<String> {
     let mut out =
-        format!("//! {NOTICE}\n\nuse super::constants::*;\nuse crate::fortran::binding::prelude::*;\n\n");
+        format!("//! {NOTICE}\n\nuse super::binding::prelude::*;\nuse crate::abi::constants::*;\n\n");
     emit!(out, "pub static SENTINELS: [Sentinel; {}] = [", SENTINELS.len() + 1);
     for sentinel in SENTINELS {
         let mut places = vec![(sentinel.f08_symbol(Abi::Mpich), 0)];

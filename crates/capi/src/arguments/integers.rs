@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use tutti_engine::{Rank, Result, Tag};
 
 use super::kinds::Integer;
-use super::{Arg, Decode, Encode, Word};
-use crate::generated::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED};
-use crate::{Abi, PerAbi};
+use super::{Arg, Decode, Encode};
+use crate::abi::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED};
+use crate::abi::{Abi, Named, PerAbi, Word, constants};
 
 macro_rules! integers {
     ($($type:ty)*) => {$(
@@ -54,7 +54,7 @@ macro_rules! undefined_or {
     )*};
 }
 
-undefined_or!([] i32, [] u32, [] usize, [] Rank, [T: Named] T);
+undefined_or!([] i32, [] u32, [] usize, [] Rank, [T: Named + Decode + Encode] T);
 
 impl Decode for bool {
     type Kind = Integer;
@@ -149,72 +149,36 @@ impl Encode for Tag {
     }
 }
 
-/// An enum of named constants from the table.
-pub trait Named: Decode + Encode + Copy + 'static {
-    /// Every variant in order, with its name in C and its values.
-    const ALL: &'static [(Self, &'static str, PerAbi)];
-
-    /// The variant's place in [`ALL`](Self::ALL).
-    fn index(self) -> usize;
-
-    /// The name in C.
-    fn name(self) -> &'static str {
-        Self::ALL[self.index()].1
-    }
-
-    /// The value in this library.
-    fn value(self) -> Word {
-        Self::ALL[self.index()].2.get()
-    }
-
-    /// The variant that has `value` in this library.
-    fn from_value(value: Word) -> Option<Self> {
-        Self::ALL.iter().find(|row| row.2.get() == value).map(|row| row.0)
-    }
-
-    /// The variant that an argument is.
-    fn from_arg(arg: Arg) -> Result<Self> {
-        Self::from_value(arg.word).ok_or_else(|| {
-            let names: Vec<_> =
-                Self::ALL.iter().filter(|row| row.2.get() != PerAbi::ABSENT).map(|row| row.1).collect();
-            arg.reject(&format!("is none of {}", names.join(", ")))
-        })
-    }
+/// The variant that an argument is.
+fn variant<T: Named>(arg: Arg) -> Result<T> {
+    T::from_value(arg.word).ok_or_else(|| {
+        let names: Vec<_> =
+            T::ALL.iter().filter(|row| row.2.get() != PerAbi::ABSENT).map(|row| row.1).collect();
+        arg.reject(&format!("is none of {}", names.join(", ")))
+    })
 }
 
-macro_rules! named_constants {
-    ($type:ident: $($variant:ident $name:literal $value:expr,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $type {
-            $($variant,)*
-        }
+macro_rules! enums {
+    ($($type:ident)*) => {$(
+        impl Decode for constants::$type {
+            type Kind = Integer;
 
-        impl $crate::entry::Named for $type {
-            const ALL: &'static [(Self, &'static str, PerAbi)] = &[$((Self::$variant, $name, $value),)*];
-
-            fn index(self) -> usize {
-                self as usize
+            fn decode(arg: Arg) -> Result<Self> {
+                variant(arg)
             }
         }
 
-        impl $crate::entry::Decode for $type {
-            type Kind = $crate::entry::kinds::Integer;
+        impl Encode for constants::$type {
+            type Kind = Integer;
 
-            fn decode(arg: $crate::entry::Arg) -> tutti_engine::Result<Self> {
-                $crate::entry::Named::from_arg(arg)
+            fn encode(self, _: Abi) -> Word {
+                self.value()
             }
         }
-
-        impl $crate::entry::Encode for $type {
-            type Kind = $crate::entry::kinds::Integer;
-
-            fn encode(self, _: $crate::Abi) -> $crate::entry::Word {
-                $crate::entry::Named::value(self)
-            }
-        }
-    };
+    )*};
 }
-pub(crate) use named_constants;
+
+constants::with_enums!(enums);
 
 /// Named constants, combined with `|`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

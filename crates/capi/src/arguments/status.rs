@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use tutti_engine::{Result, Status};
 
-use super::{Arg, Decode, Encode, Output, Word, kinds};
-use crate::Abi;
-use crate::generated::constants::{F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG, STATUS_IGNORE};
+use super::{Arg, Decode, Encode, Output, kinds};
+use crate::abi::constants::{F_ERROR, F_SOURCE, F_STATUS_SIZE, F_TAG, STATUS_IGNORE};
+use crate::abi::{Abi, Word};
 
 impl Output<kinds::Status> for Status {
     #[inline(always)]

@@ -1,9 +1,20 @@
 //! Which ABI this library has, and constants that depend on it.
 
+#[rustfmt::skip]
+#[path = "generated/constants.rs"]
+#[allow(missing_docs)]
+pub mod constants;
+mod kind;
+mod named;
+
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::entry::Word;
-use crate::handle::{self, Kind};
+pub use kind::Kind;
+pub(crate) use kind::{FIRST_DYNAMIC, ID_LIMIT};
+pub use named::Named;
+
+/// Any C argument: an integer, a handle or an address.
+pub type Word = i64;
 
 /// One of the three binary interfaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,14 +43,10 @@ impl Abi {
         }
     }
 
-    /// Runs when the library is loaded. `objects` has the predefined handles that are addresses.
-    pub fn load(self, objects: &[(Kind, &[Word])]) {
+    /// Makes this the library's ABI. `objects` has the predefined handles that are addresses.
+    pub(crate) fn select(self, objects: &[(Kind, &[Word])]) {
         CURRENT.store(self as u8, Relaxed);
-        handle::load(self, objects);
-        crate::observe::INTERFACE_HOOKS.install();
-        tutti_runtime::after_stop(crate::environment::drop_leftovers);
-        tutti_fortran::serve(crate::generated::fortran::serve);
-        std::panic::set_hook(Box::new(crate::errors::report_panic));
+        kind::load(self, objects);
     }
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tutti_engine::{Result, error};
 
 use super::{Arg, Decode, Encode, kinds};
-use crate::PerAbi;
+use crate::abi::PerAbi;
 
 /// The address of one value or of an array, whose width is the table's business. Using a null one is an error.
 /// The logic must keep to the length that the standard gives the array.

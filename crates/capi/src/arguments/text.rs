@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use tutti_engine::Result;
 
 use super::{Arg, Decode, Ptr, kinds};
-use crate::PerAbi;
+use crate::abi::PerAbi;
 
 /// The exact bytes, as a file name needs them. They are good for the length of the call.
 impl Decode for &CStr {

@@ -1,28 +1,34 @@
 //! What communicators, datatypes, windows, files and sessions have in common: a name, attributes and an
 //! error handler.
 
+mod attributes;
+mod handler;
+mod keys;
+
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
-use tutti_engine::{RequestId, Result};
+use tutti_engine::RequestId;
 use tutti_os::sync::lock;
 
-use crate::attributes::Attributes;
-use crate::communicators::Communicator;
-use crate::datatypes::Type;
-use crate::entry::Word;
-use crate::errors::Handler;
-use crate::files::File;
+use attributes::Attributes;
+pub use attributes::Value;
+pub use handler::{Callback, Handler};
+pub use keys::Key;
+
+use crate::abi::{Abi, Kind, Word};
 use crate::handle::{Handle, Object};
-use crate::processes::Session;
-use crate::windows::Window;
-use crate::{Abi, Kind};
+
+/// The handlers that freed objects had, by label, for the calls and requests that outlive a handle. Labels are used
+/// again, so there are few more of these than there have been objects at one time.
+static FORMER_HANDLERS: Mutex<BTreeMap<u32, Option<Arc<Handler>>>> = Mutex::new(BTreeMap::new());
 
 /// The `common` field of such an object.
 #[derive(Default)]
 pub struct Common {
     pub(crate) name: Mutex<CString>,
-    pub(crate) attributes: Mutex<Attributes>,
+    attributes: Mutex<Attributes>,
     /// `None` until one is set or inherited, which means the default of the object's kind.
     pub(crate) handler: Mutex<Option<Arc<Handler>>>,
 }
@@ -36,8 +42,8 @@ impl Common {
     }
 
     /// That of an object which starts with `handler`.
-    pub fn with_handler(handler: &crate::errors::Errhandler) -> Self {
-        Self { handler: Mutex::new(Some(handler.handler.clone())), ..Self::default() }
+    pub fn with_handler(handler: &Arc<Handler>) -> Self {
+        Self { handler: Mutex::new(Some(Arc::clone(handler))), ..Self::default() }
     }
 
     /// That of an object which inherits this one's error handler, and nothing else.
@@ -62,33 +68,47 @@ pub struct Holder {
     pub common: &'static Common,
 }
 
-macro_rules! holders {
-    ($($kind:ident $type:ty),*) => {
-        $(impl From<Handle<$type>> for Holder {
-            fn from(handle: Handle<$type>) -> Self {
-                Self { kind: <$type>::KIND, word: handle.word(), common: &handle.object().common }
-            }
-        })*
+/// A parameter for such an object whose handle may be null.
+pub type OptionalHolder = Option<Holder>;
 
-        impl Holder {
-            /// The kinds of object that are holders.
-            pub const KINDS: &[Kind] = &[$(Kind::$kind),*];
+impl<T: Object + AsRef<Common>> From<Handle<T>> for Holder {
+    fn from(handle: Handle<T>) -> Self {
+        Self { kind: T::KIND, word: handle.word(), common: handle.object().as_ref() }
+    }
+}
 
-            /// Decodes a handle of one of those kinds. `name` is for messages.
-            pub fn from_word(kind: Kind, word: Word, name: &str) -> Result<Self> {
-                match kind {
-                    Kind::File if kind.id(word) == Some(0) => Ok(Self::file_defaults()),
-                    $(Kind::$kind => Handle::<$type>::from_word(word, name).map(Self::from),)*
-                    _ => unreachable!("a {} holds nothing", kind.noun()),
-                }
+/// As `object!`, for a type with a `common` field.
+macro_rules! holder {
+    ($type:ty, $kind:ident $(, $predefined:path)?) => {
+        $crate::handle::object!($type, $kind $(, $predefined)?; before_free $crate::holder::keep_handler);
+
+        impl AsRef<$crate::holder::Common> for $type {
+            fn as_ref(&self) -> &$crate::holder::Common {
+                &self.common
             }
         }
     };
 }
+pub(crate) use holder;
 
-holders!(Comm Communicator, Datatype Type, Win Window, File File, Session Session);
+/// Remembers the handler of an object whose handle is about to be freed, if it is of a kind that has one.
+pub(crate) fn keep_handler(holder: impl Into<Holder>) {
+    let holder = holder.into();
+    if holder.kind != Kind::Datatype {
+        let handler = lock(&holder.common.handler).clone();
+        lock(&FORMER_HANDLERS).insert(holder.label(), handler);
+    }
+}
 
 impl Holder {
+    /// The kinds of object that are holders.
+    pub const KINDS: &[Kind] = &[Kind::Comm, Kind::Datatype, Kind::Win, Kind::File, Kind::Session];
+
+    /// What [`Common::handler`] was when the object with `label` was freed, if it has been.
+    pub(crate) fn former_handler(label: u32) -> Option<Option<Arc<Handler>>> {
+        lock(&FORMER_HANDLERS).get(&label).cloned()
+    }
+
     /// The label that makes a failed request find this object's error handler: see `Channel::set_label`.
     pub fn label(self) -> u32 {
         Self::label_of(self.kind, self.kind.id(self.word).unwrap_or(0))

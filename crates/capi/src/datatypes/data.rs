@@ -1,58 +1,13 @@
-//! Addresses, and user buffers with their counts and datatypes.
+//! User buffers with their counts and datatypes.
 
 use tutti_datatype::Datatype;
 use tutti_engine::{Buf, Error, Result, error};
 
-use super::{Arg, Decode, Encode, Param, Word, kinds};
-use crate::datatypes::{Committed, convert};
-use crate::generated::constants::IN_PLACE;
+use super::{Committed, convert};
+use crate::abi::constants::IN_PLACE;
+use crate::abi::{Kind, Word};
+use crate::arguments::{Address, Arg, Decode, Param};
 use crate::handle::Handle;
-use crate::{Abi, Kind};
-
-/// A `void *` or a pointer to a function, unchecked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Address(pub Word);
-
-impl Address {
-    /// As a pointer.
-    #[inline(always)]
-    pub fn pointer(self) -> *mut u8 {
-        self.0 as *mut u8
-    }
-
-    /// Whether it is `MPI_IN_PLACE`.
-    #[inline]
-    pub fn is_in_place(self) -> bool {
-        self.0 == IN_PLACE.get()
-    }
-
-    /// As a function, unless it is null.
-    ///
-    /// # Safety
-    /// `F` must be the type of a pointer to the function at this address.
-    pub unsafe fn function<F: Copy>(self) -> Option<F> {
-        const { assert!(size_of::<F>() == size_of::<Word>()) };
-        // SAFETY: the sizes are equal, and the caller vouches for the type.
-        (self.0 != 0).then(|| unsafe { std::mem::transmute_copy(&self.0) })
-    }
-}
-
-impl Decode for Address {
-    type Kind = kinds::Address;
-
-    #[inline(always)]
-    fn decode(arg: Arg) -> Result<Self> {
-        Ok(Self(arg.word))
-    }
-}
-
-impl Encode for Address {
-    type Kind = kinds::Address;
-
-    fn encode(self, _: Abi) -> Word {
-        self.0
-    }
-}
 
 /// A validated user buffer. The memory is the user's promise, and may be uninitialised.
 #[derive(Clone, Copy)]
@@ -108,28 +63,28 @@ fn validate(address: Address, count: usize, datatype: &Datatype, name: &str) -> 
 /// A buffer, count and datatype that may be `MPI_IN_PLACE`, or hold anything where they are not significant.
 #[derive(Clone, Copy)]
 pub struct LazyData {
-    pub(super) buffer: Arg,
-    pub(super) count: Arg,
-    pub(super) datatype: Arg,
+    pub(crate) buffer: Arg,
+    pub(crate) count: Arg,
+    pub(crate) datatype: Arg,
 }
 
 impl LazyData {
     /// The buffer alone.
     #[inline(always)]
     pub fn address(self) -> Address {
-        Address(self.buffer.word)
+        Address(self.buffer.word())
     }
 
     /// Whether the buffer is `MPI_IN_PLACE`.
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
-        self.buffer.word == IN_PLACE.of(self.buffer.abi)
+        self.buffer.word() == IN_PLACE.of(self.buffer.abi())
     }
 
     /// The same count and datatype at another address.
     #[inline(always)]
     pub fn at(self, address: Address) -> Self {
-        Self { buffer: Arg { word: address.0, ..self.buffer }, ..self }
+        Self { buffer: self.buffer.with_word(address.0), ..self }
     }
 
     /// The count and the datatype alone.
@@ -162,10 +117,10 @@ impl LazyData {
 
         let count = usize::decode(self.count)?;
         let datatype =
-            Committed::decode(self.datatype).or_else(|error| untyped(count, self.datatype.word, error))?;
+            Committed::decode(self.datatype).or_else(|error| untyped(count, self.datatype.word(), error))?;
         // Null is 0 and `MPI_IN_PLACE` is 1 or -1.
-        if matches!(self.buffer.word, -1..=1) || count > i32::MAX as usize {
-            unusual(self.buffer.word, count, &datatype, self.buffer.param)?;
+        if matches!(self.buffer.word(), -1..=1) || count > i32::MAX as usize {
+            unusual(self.buffer.word(), count, &datatype, self.buffer.param())?;
         }
         Ok(Data { address: self.address().pointer(), count, datatype })
     }

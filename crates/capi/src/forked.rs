@@ -6,12 +6,10 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tutti_engine::{Error, error};
-
 use crate::communicators::Communicator;
-use crate::entry::Call;
 use crate::errors::codes;
 use crate::handle::{Handle, Object};
+use crate::instance::{forked_error, hide_engine};
 use crate::windows::Window;
 
 /// Whether the program expects errors to end it, and has not been told of one yet.
@@ -25,18 +23,8 @@ pub(crate) fn guard() {
         IS_UNWARY.store(Handle::all().all(has_default_handler), Relaxed);
         Communicator::table().hide();
         Window::table().hide();
-        super::ENGINE.store(std::ptr::null_mut(), Relaxed);
+        hide_engine();
     });
-}
-
-/// Whether this is a child, in which `call` must fail.
-#[inline(always)]
-pub(crate) fn forbids(call: &Call) -> bool {
-    tutti_os::fork::in_child() && !call.works_after_fork
-}
-
-pub(crate) fn error() -> Error {
-    error!(Other, "this process was forked from an MPI process, and cannot use MPI until it calls exec")
 }
 
 /// The code that `call` returns in a child. No error handler runs, as the handlers are the parent's.
@@ -44,9 +32,9 @@ pub(crate) fn error() -> Error {
 pub(crate) fn refuse(call: &str) -> c_int {
     if IS_UNWARY.swap(false, Relaxed) {
         // Another thread may have held the lock of Rust's own stream at the fork.
-        let line = format!("tutti: {call}: {}\n", error());
+        let line = format!("tutti: {call}: {}\n", forked_error());
         // SAFETY: the line is readable for its length.
         unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
     }
-    codes::record(call, &error())
+    codes::record(call, &forked_error())
 }

@@ -7,9 +7,8 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use tutti_engine::Class;
 
-use crate::abi::{Abi, Builtin};
-use crate::entry::Word;
-use crate::generated::constants::*;
+use super::constants::*;
+use super::{Abi, Builtin, Word};
 
 /// Ids below this one are kept for predefined handles.
 pub const FIRST_DYNAMIC: u32 = 128;
@@ -42,7 +41,7 @@ static PREDEFINED: [Words; 15] = [const { [const { AtomicI64::new(0) }; _] }; _]
 static BY_FORTRAN: [Words; 15] = [const { [const { AtomicI64::new(0) }; _] }; _];
 
 /// Records the predefined handles.
-pub fn load(abi: Abi, objects: &[(Kind, &[Word])]) {
+pub(super) fn load(abi: Abi, objects: &[(Kind, &[Word])]) {
     use Kind::*;
     for kind in [Comm, Group, Datatype, File, Errhandler, Op, Info, Win, Message, Request, Session] {
         let addresses = objects.iter().find(|(own, _)| *own == kind).map(|(_, addresses)| addresses);

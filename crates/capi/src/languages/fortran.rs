@@ -6,43 +6,38 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_os::sync::lock;
 
-use super::binding::Width;
-use crate::Kind;
-use crate::attributes::Value;
-use crate::attributes::keys::Key;
-use crate::entry::{Address, Word};
-use crate::errors::codes::from_callback;
-use crate::requests::generalized::Callback;
+use crate::abi::{Kind, Word};
+use crate::arguments::Address;
+
+/// The integer that an attribute is in Fortran.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    /// A default `INTEGER`, as in MPI 1.
+    Narrow,
+    /// An `INTEGER(MPI_ADDRESS_KIND)`.
+    Full,
+}
 
 thread_local! {
     static ANNOUNCED: Cell<Option<(Word, Width)>> = const { Cell::new(None) };
 }
 
 /// Says that `word`, which it returns, is Fortran's. Of a call's procedures, the last one counts.
-pub(super) fn announce(word: Word, width: Width) -> Word {
+pub(crate) fn announce(word: Word, width: Width) -> Word {
     ANNOUNCED.set(Some((word, width)));
     word
 }
 
-pub(super) fn withdraw() {
+pub(crate) fn withdraw() {
     ANNOUNCED.set(None);
 }
 
 /// The width of attributes, if `argument` comes from Fortran. It answers once.
 pub fn claim(argument: Address) -> Option<Width> {
     ANNOUNCED.get().filter(|(word, _)| *word == argument.0).inspect(|_| withdraw()).map(|(_, width)| width)
-}
-
-/// What Fortran sees of an attribute.
-pub fn view(value: &Value) -> Word {
-    match value {
-        Value::Pointer(word) => *word,
-        Value::Integer(value) => value.load(Relaxed),
-    }
 }
 
 /// How to show `function` a handle of `kind`. A reduction or an error handler differs between the languages in
@@ -54,7 +49,7 @@ pub fn handles_for(function: Address, kind: Kind) -> impl Fn(Word) -> Word + Sen
 
 /// Calls a procedure, and returns its `ierror`. Every argument is a variable of 64 bits, of which a procedure that
 /// takes a default `INTEGER` uses the lower half.
-fn call<const N: usize>(procedure: Address, addresses: [*mut Word; N]) -> c_int {
+pub(crate) fn call<const N: usize>(procedure: Address, addresses: [*mut Word; N]) -> c_int {
     type Place = *mut Word;
     type Procedure = unsafe extern "C-unwind" fn(Place, Place, Place, Place, Place, Place, Place);
     let mut ierror = 0;
@@ -64,46 +59,6 @@ fn call<const N: usize>(procedure: Address, addresses: [*mut Word; N]) -> c_int 
     // SAFETY: the user gave a procedure with these parameters and then `ierror`. It does not see the rest.
     unsafe { procedure.function::<Procedure>().map(|procedure| procedure(a, b, c, d, e, f, g)) };
     ierror as c_int
-}
-
-/// Makes a key with Fortran's procedures, and returns its number.
-pub fn key(kind: Kind, copy: Address, delete: Address, state: Address, width: Width) -> c_int {
-    let seen = move |word: Word| if width == Width::Narrow { Word::from(word as i32) } else { word };
-    let arguments = move |object, key: c_int, value: &Value| {
-        [kind.to_fortran(object).into(), key.into(), state.0, view(value)]
-    };
-    let copy = move |object, key, value: &Value| {
-        let ([mut object, mut key, mut state, mut old], mut new, mut flag) =
-            (arguments(object, key, value), 0, 0);
-        let code = call(copy, [&mut object, &mut key, &mut state, &mut old, &mut new, &mut flag]);
-        from_callback(code, "attribute's copy procedure")?;
-        // A pointer that C set stays one.
-        let is_same = matches!(value, Value::Pointer(word) if seen(*word) == seen(new));
-        Ok((flag as i32 != 0).then(|| if is_same { value.clone() } else { Value::integer(seen(new)) }))
-    };
-    let delete = move |object, key, value: &Value| {
-        let [mut object, mut key, mut state, mut old] = arguments(object, key, value);
-        from_callback(
-            call(delete, [&mut object, &mut key, &mut old, &mut state]),
-            "attribute's delete procedure",
-        )
-    };
-    Key::create(kind, Box::new(copy), Box::new(delete))
-}
-
-/// The functions of a generalized request. `state` is the address of the user's variable.
-pub fn request(
-    [query, free, cancel]: [Address; 3],
-    state: Address,
-) -> impl Fn(Callback) -> c_int + Send + Sync {
-    move |callback| {
-        let state = state.pointer().cast();
-        match callback {
-            Callback::Query(status) => call(query, [state, status.address().cast()]),
-            Callback::Free => call(free, [state]),
-            Callback::Cancel(complete) => call(cancel, [state, &mut complete.into()]),
-        }
-    }
 }
 
 /// The functions that read, write and measure a data representation, and their state, as C has them.
