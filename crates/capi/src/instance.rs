@@ -66,7 +66,7 @@ pub(crate) fn not_running(what: &str) -> Error {
     error!(Other, "{what} cannot be used {when}")
 }
 
-/// The ties of the world model, while it runs.
-pub(crate) fn ties() -> Option<tutti_runtime::Ties> {
-    lock(&WORLD).as_ref().map(|world| world.ties.clone())
+/// The finalize barriers of the world model, while it runs.
+pub(crate) fn finalize_barriers() -> Option<tutti_runtime::FinalizeBarriers> {
+    lock(&WORLD).as_ref().map(|world| world.finalize_barriers.clone())
 }

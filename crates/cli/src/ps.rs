@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use lexopt::prelude::*;
 use tutti_diagnosis::words::{clock, printable};
-use tutti_diagnosis::{Detail, Picture};
-use tutti_launch::{Inquiry, Summary};
+use tutti_diagnosis::{Detail, Snapshot};
+use tutti_launch::{PsClient, Summary};
 
 use crate::{Subcommand, print};
 
@@ -41,7 +41,7 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
             _ => return Err(argument.unexpected().into()),
         }
     }
-    let jobs = Inquiry::all()?;
+    let jobs = PsClient::all()?;
     let Some(pid) = pid else {
         anyhow::ensure!(detail == Detail::Folded, "--all needs the PID of a job, which `tutti ps` lists");
         return print(&jobs.iter().filter_map(listed).fold(HEADING.to_owned(), |text, line| text + &line));
@@ -50,11 +50,11 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let job =
         job.with_context(|| format!("{pid} is no mpirun of yours on this host; `tutti ps` lists them"))?;
     let (summary, ranks) = job.ranks().with_context(|| format!("mpirun {pid} has ended, or is stopped"))?;
-    print(&format!("{HEADING}{}\n{}", line(&summary), Picture::new(ranks).table(detail)))
+    print(&format!("{HEADING}{}\n{}", line(&summary), Snapshot::new(ranks).table(detail)))
 }
 
 /// A job that has just ended has no line.
-fn listed(job: &Inquiry) -> Option<String> {
+fn listed(job: &PsClient) -> Option<String> {
     match job.summary() {
         Ok(summary) => Some(line(&summary)),
         Err(error) => (error.kind() == ErrorKind::WouldBlock)

@@ -3,14 +3,14 @@
 mod check;
 mod cycle;
 pub mod elf;
-mod picture;
 mod profile;
 mod proof;
 mod sites;
+mod snapshot;
 mod symbols;
 pub mod words;
 
 pub use check::Checker;
-pub use picture::{Detail, Picture, Seen, Sighting};
-pub use profile::Study;
+pub use profile::JobProfile;
 pub use proof::{Finding, Proof};
+pub use snapshot::{Detail, RankSnapshot, RankState, Snapshot};

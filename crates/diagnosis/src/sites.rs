@@ -47,14 +47,14 @@ impl Translation {
 }
 
 #[derive(Default)]
-pub(crate) struct Lexicon {
+pub(crate) struct NameTable {
     modules: Numbering<Module>,
     /// The call's name, and its module and offset.
     sites: Numbering<(String, Option<u32>, u64)>,
     texts: Numbering<String>,
 }
 
-impl Lexicon {
+impl NameTable {
     /// Takes in a rank's `glossary`, and extends its `translation`.
     pub fn learn(&mut self, glossary: &Glossary, translation: &mut Translation) {
         let modules: Vec<_> =

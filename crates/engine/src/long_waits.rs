@@ -138,7 +138,7 @@ impl LongWaits {
                 frames.push(frame);
                 frames.len() < DEEPEST_STACK
             });
-            let (thread, stack, since) = (tutti_os::census::this_thread(), frames.into(), idle_since);
+            let (thread, stack, since) = (tutti_os::thread_states::this_thread(), frames.into(), idle_since);
             self.note_progress();
             let blocked =
                 BlockedThread { thread, since, stack, awaited, looks: 0, stalled: false, idle_since, key };

@@ -52,8 +52,9 @@ pub(crate) static YIELD_TIME: Setting<i64> =
         .range(0, 3_600_000_000);
 
 pub(crate) static WAKE_PEER_TIME: Setting<i64> = Setting::integer(
-    "mpi_wait_prod_us",
+    "mpi_wait_wake_peer_us",
     50,
     "How long a rank waits for a peer that is computing before it wakes that peer's progress thread.",
 )
-.range(1, 3_600_000_000);
+.range(1, 3_600_000_000)
+.aliases(&["mpi_wait_prod_us"]);

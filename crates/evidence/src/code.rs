@@ -2,55 +2,51 @@
 
 use std::path::PathBuf;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use tutti_codec::std_types;
 use tutti_os::stack::Image;
-use tutti_pmi::wire;
 
-wire! {
-    /// The program, or one of its libraries.
-    #[derive(Eq, Hash, PartialOrd, Ord)]
-    pub struct Module {
-        /// Its file, as the rank sees it.
-        pub path: PathBuf,
-        /// The linker's hash of that file, or nothing.
-        pub build_id: Vec<u8>,
-        /// Whether it is one of Tutti's shared libraries.
-        pub is_tutti: bool,
-    }
+/// The program, or one of its libraries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub struct Module {
+    /// Its file, as the rank sees it.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub path: PathBuf,
+    /// The linker's hash of that file, or nothing.
+    pub build_id: Vec<u8>,
+    /// Whether it is one of Tutti's shared libraries.
+    pub is_tutti: bool,
 }
 
-wire! {
-    /// The place to which a call returns.
-    #[derive(Copy)]
-    pub struct Address {
-        /// The index in [`Code::modules`]. There is none for code that was made at run time.
-        pub module: Option<u32>,
-        /// The address in that module's file.
-        pub offset: u64,
-        /// That of the start of its function, or 0.
-        pub function: u64,
-    }
+/// The place to which a call returns.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Address {
+    /// The index in [`Code::modules`]. There is none for code that was made at run time.
+    pub module: Option<u32>,
+    /// The address in that module's file.
+    pub offset: u64,
+    /// That of the start of its function, or 0.
+    pub function: u64,
 }
 
-wire! {
-    /// A place from which an MPI function is called.
-    pub struct Site {
-        /// The function.
-        pub call: String,
-        /// The place.
-        pub address: Address,
-    }
+/// A place from which an MPI function is called.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Site {
+    /// The function.
+    pub call: String,
+    /// The place.
+    pub address: Address,
 }
 
-wire! {
-    /// What the numbers in a journal or a profile stand for. Sites and texts are each numbered from 0.
-    pub struct Glossary {
-        /// The modules that these sites name.
-        pub modules: Vec<Module>,
-        /// Call sites.
-        pub sites: Vec<Site>,
-        /// The names of communicators, datatypes and the like.
-        pub texts: Vec<String>,
-    }
+/// What the numbers in a journal or a profile stand for. Sites and texts are each numbered from 0.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Glossary {
+    /// The modules that these sites name.
+    pub modules: Vec<Module>,
+    /// Call sites.
+    pub sites: Vec<Site>,
+    /// The names of communicators, datatypes and the like.
+    pub texts: Vec<String>,
 }
 
 /// Makes [`Address`]es, and lists the modules that they name.

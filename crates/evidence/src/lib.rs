@@ -9,11 +9,11 @@ pub mod status;
 
 use std::time::Duration;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 pub use code::{Address, Code, Glossary, Module, Site};
+pub use tutti_codec::{decode, encode};
 use tutti_params::{Setting, Spec};
 pub use tutti_pmi::native::protocol::RankId;
-use tutti_pmi::native::wire::Wire;
-use tutti_pmi::wire;
 
 /// What `mpirun` does about a deadlock.
 pub static DEADLOCK: Setting<&str> = Setting::choice(
@@ -60,38 +60,26 @@ pub static SETTINGS: &[&Spec] = &[
 /// How often the launcher asks for journals.
 pub const PULL_INTERVAL: Duration = Duration::from_millis(250);
 
-wire! {
-    /// What the launcher asks of every rank. `jobs` has the id of each job that it has started, by number.
-    pub enum Question {
-        /// The answer is a [`status::Pulse`].
-        Pulse { jobs: Vec<[u8; 16]> } = 0,
-        /// The answer is a [`status::Status`].
-        Status { jobs: Vec<[u8; 16]> } = 1,
-        /// The rank reports what its journal holds. The answer is empty.
-        Journal = 2,
-    }
+/// What the launcher asks of every rank. `jobs` has the id of each job that it has started, by number.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Question {
+    /// The answer is a [`status::StallStatus`].
+    StallStatus { jobs: Vec<[u8; 16]> },
+    /// The answer is a [`status::Status`].
+    Status { jobs: Vec<[u8; 16]> },
+    /// The rank reports what its journal holds. The answer is empty.
+    Journal,
 }
 
-wire! {
-    /// What a rank says unasked.
-    pub enum Report {
-        /// A thread has had nothing to do for a while, for the `stalls`-th time.
-        Stalled { stalls: u64 } = 0,
-        /// More of its journal. If several threads have called MPI, the order may not be the program's.
-        Journal { page: journal::Page, is_threaded: bool } = 1,
-        /// Its profile, which replaces any before.
-        Profile { profile: profile::Profile } = 2,
-    }
-}
-
-/// The bytes of a question, an answer or a report.
-pub fn encode(message: &impl Wire) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    message.put(&mut bytes);
-    bytes
-}
-
-/// Reads what [`encode`] wrote.
-pub fn decode<T: Wire>(mut bytes: &[u8]) -> Option<T> {
-    T::take(&mut bytes).filter(|_| bytes.is_empty())
+/// What a rank says unasked.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Report {
+    /// A thread has had nothing to do for a while, for the `stalls`-th time.
+    Stalled { stalls: u64 },
+    /// More of its journal. If several threads have called MPI, the order may not be the program's.
+    Journal { page: journal::Page, is_threaded: bool },
+    /// Its profile, which replaces any before.
+    Profile { profile: profile::Profile },
 }

@@ -4,16 +4,16 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::io;
 
+use tutti_codec::{GREETING_LIMIT, Inbox};
 use tutti_os::secret::Secret;
 use tutti_pmi::Program;
 use tutti_pmi::native::protocol::VERSION;
-use tutti_pmi::native::wire::{GREETING_LIMIT, Inbox};
 
 use crate::logic::message::Input;
 use crate::options::Request;
-use crate::system::guardian::guard;
-use crate::system::handshake::Ticket;
+use crate::system::handshake::Bootstrap;
 use crate::system::supervisor::{Above, Supervisor};
+use crate::system::watchdog::run_with_watchdog;
 use crate::{Setup, complain, run};
 
 pub(crate) fn daemon(arguments: &[OsString], setup: &Setup) -> Result<u8, Box<dyn Error>> {
@@ -25,13 +25,13 @@ pub(crate) fn daemon(arguments: &[OsString], setup: &Setup) -> Result<u8, Box<dy
 }
 
 fn serve(setup: &Setup) -> io::Result<u8> {
-    let ticket = Ticket::read(io::stdin())?;
-    let (index, folder) = (ticket.own_node()?, ticket.folder.as_deref());
-    guard(folder, false, |ward| {
+    let bootstrap = Bootstrap::read(io::stdin())?;
+    let (index, folder) = (bootstrap.own_node()?, bootstrap.folder.as_deref());
+    run_with_watchdog(folder, false, |watchdog| {
         let supervise = || {
-            let (stream, config) = ticket.call_parent(index)?;
-            let secret = Secret::from_bytes(ticket.secret);
-            Supervisor::new(ward, setup, &config, &secret, folder, Above::Parent(stream, index))?.run()
+            let (stream, config) = bootstrap.call_parent(index)?;
+            let secret = Secret::from_bytes(bootstrap.secret);
+            Supervisor::new(watchdog, setup, &config, &secret, folder, Above::Parent(stream, index))?.run()
         };
         supervise().unwrap_or_else(|error| complain(&error))
     })

@@ -24,8 +24,8 @@ use tutti_params::Spec;
 
 pub use place::local_topology;
 pub use settings::SETTINGS;
-pub use system::inquiries::{Inquiry, Summary};
 pub use system::limits::Allocator;
+pub use system::ps::{PsClient, Summary};
 
 /// Changes the variables that ranks start with, so that they load the right MPI library, or says why they cannot run.
 pub type SwapLibrary = fn(&RankStart, &mut BTreeMap<OsString, OsString>) -> Result<(), String>;

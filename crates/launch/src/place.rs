@@ -34,7 +34,7 @@ pub fn local_topology() -> Topology {
 
 /// What the user said about hosts.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct HostOptions {
     /// The hosts of programs that have none of their own.
     pub(crate) shared: Option<HostList>,
     /// Each program's own hosts.
@@ -78,7 +78,7 @@ fn is_in_slurm_step() -> bool {
     std::env::var("SLURM_STEP_ID").is_ok_and(|step| step.parse::<i32>().is_ok_and(|step| step >= 0))
 }
 
-impl Wishes {
+impl HostOptions {
     /// All hosts that the run has within any `allocation`. Each program's list comes to use their names.
     fn pool(&mut self, allocation: Option<Vec<Host>>, policy: &Policy) -> Result<HostList> {
         let narrow = |list: &mut HostList| {
@@ -152,9 +152,13 @@ fn distinct(hosts: &[Host]) -> impl Iterator<Item = &Host> {
 
 impl Cluster {
     /// The hosts that the user asked for, within any `allocation`.
-    pub(crate) fn new(mut wishes: Wishes, allocation: Option<Allocation>, policy: Policy) -> Result<Self> {
+    pub(crate) fn new(
+        mut host_options: HostOptions,
+        allocation: Option<Allocation>,
+        policy: Policy,
+    ) -> Result<Self> {
         let is_slurm = allocation.as_ref().is_some_and(|allocation| allocation.scheduler == Scheduler::Slurm);
-        let pool = wishes.pool(allocation.map(|allocation| allocation.hosts), &policy)?;
+        let pool = host_options.pool(allocation.map(|allocation| allocation.hosts), &policy)?;
 
         // From inside a step, a daemon is needed even here to get at the host's other CPUs.
         let is_confined = is_slurm && is_in_slurm_step();
@@ -173,11 +177,11 @@ impl Cluster {
             is_slurm,
             pool,
             nodes,
-            first_job: Some(wishes.programs),
+            first_job: Some(host_options.programs),
             policy,
-            universe_size: wishes.universe_size,
-            is_limited_by_cpus: wishes.is_limited_by_cpus,
-            report: wishes.report,
+            universe_size: host_options.universe_size,
+            is_limited_by_cpus: host_options.is_limited_by_cpus,
+            report: host_options.report,
             notices: Vec::new(),
             local: LazyCell::new(local_topology),
             remote: HashMap::new(),

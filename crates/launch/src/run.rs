@@ -20,10 +20,10 @@ use crate::options::{self, Information, Request};
 use crate::place::Cluster;
 use crate::planner::{HostPlanner, allocation_of_adopted};
 use crate::system::context;
-use crate::system::front::Front;
-use crate::system::guardian::guard;
-use crate::system::inquiries::Inquiries;
+use crate::system::head_driver::HeadDriver;
+use crate::system::ps::PsServer;
 use crate::system::supervisor::{Above, Supervisor};
+use crate::system::watchdog::run_with_watchdog;
 use crate::{Setup, complain, monitors, settings};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -70,7 +70,7 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         (false, true) => None,
         (false, false) => Allocation::detect(|name| env::var(name).ok())?,
     };
-    let wishes = request.resolve_hosts(allocation.is_some());
+    let host_options = request.resolve_hosts(allocation.is_some());
     warnings.append(&mut request.warnings);
     for warning in &warnings {
         complain(warning);
@@ -80,7 +80,7 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     if let Some(cpus) = cpus_per_task.filter(|&cpus| cpus > 1 && !request.binding_requested) {
         placement.set_cpus_per_rank(cpus)?;
     }
-    let cluster = Cluster::new(wishes?, allocation, placement.clone())?;
+    let cluster = Cluster::new(host_options?, allocation, placement.clone())?;
     let directory = working_directory()?;
     for program in &mut request.programs {
         program.wdir = program.wdir.as_ref().or(request.wdir.as_ref()).map(|wdir| directory.join(wdir));
@@ -128,14 +128,14 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         grace: seconds(&settings::SIGNAL_GRACE),
     };
 
-    Ok(guard(folder.as_deref(), policy.input != Input::Nobody, |ward| {
+    Ok(run_with_watchdog(folder.as_deref(), policy.input != Input::Nobody, |watchdog| {
         let supervise = || {
-            let inquiries = Inquiries::new(&secret, &policy.programs, config.hosts.len());
-            monitors.push(inquiries.monitor());
+            let ps = PsServer::new(&secret, &policy.programs, config.hosts.len());
+            monitors.push(ps.monitor());
             let planner = Box::new(HostPlanner::new(cluster, is_adopted));
             let head = Head::new(&config, secret.clone(), policy, planner, monitors, Instant::now());
-            let above = Above::Head(Box::new(Front::new(head, request.style, inquiries)?));
-            Supervisor::new(ward, setup, &config, &secret, folder.as_deref(), above)?.run()
+            let above = Above::Head(Box::new(HeadDriver::new(head, request.style, ps)?));
+            Supervisor::new(watchdog, setup, &config, &secret, folder.as_deref(), above)?.run()
         };
         supervise().unwrap_or_else(|error| complain(&error))
     })?)

@@ -1,6 +1,6 @@
 //! What Tutti asks of Linux: shared memory, doorbells, cross-memory copy and CPUs.
 
-pub mod census;
+pub mod auth;
 pub mod clock;
 pub mod cpus;
 pub mod cross;
@@ -19,3 +19,4 @@ pub mod stack;
 pub mod sync;
 pub mod tcp;
 pub mod thread;
+pub mod thread_states;

@@ -1,4 +1,4 @@
-//! A job's secret, and the proofs by which two ends show that they know it without sending it.
+//! A job's secret, and what is derived from it. [`crate::auth`] proves it to a peer.
 
 use std::fmt;
 use std::io;
@@ -22,7 +22,7 @@ impl Secret {
     }
 
     /// The secret with these bits.
-    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+    pub const fn from_bytes(bytes: [u8; 32]) -> Self {
         Self(bytes)
     }
 

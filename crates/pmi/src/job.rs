@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use tutti_codec::std_types;
 use tutti_os::secret::Secret;
 
 use crate::native::{Events, names};
@@ -37,27 +39,31 @@ pub struct JobInfo {
 }
 
 /// One of the programs of a job that is to be spawned.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Program {
     /// A path, or a name to look for in `PATH` and in the working directory.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub command: OsString,
     /// The arguments after the program's name.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub args: Vec<OsString>,
     /// How many ranks run it.
     pub count: u32,
     /// Variables to set on top of the environment that the spawner was started with.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub env: Vec<(OsString, OsString)>,
     /// The working directory, by default the spawner's.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub wdir: Option<PathBuf>,
     /// Where to run it: host names with commas between them. By default the launcher chooses.
     pub host: Option<String>,
     /// Folders to search before `PATH`, with colons between them.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub path: Option<OsString>,
 }
 
 impl Program {
-    /// Info keys travel among the variables, under names that begin so. The protocol thus stays the one that
-    /// programs with an earlier library speak.
+    /// Info keys travel among the variables, under names that begin so.
     const INFO_PREFIX: &str = "TUTTI_SPAWN_INFO_";
 
     /// Passes on to the launcher an info key that has no field of its own.
@@ -74,7 +80,7 @@ impl Program {
 }
 
 /// A job whose processes have all been started.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Spawned {
     /// Its [`JobInfo::id`].
     pub id: [u8; 16],

@@ -1,8 +1,8 @@
 //! Damaged conversations in PMI-1 and PMI-2, and damaged messages of Tutti's own protocol.
 
+use tutti_codec::{FRAME_LIMIT, Inbox, Message, frame};
 use tutti_fuzz::Fuzzer;
-use tutti_mpi_pmi::native::protocol::{Call, Entry, Greeting, Hello, Notification, RankId, Reply, Welcome};
-use tutti_mpi_pmi::native::wire::{FRAME_LIMIT, Inbox, Wire, frame};
+use tutti_mpi_pmi::native::protocol::{Call, Entry, Hello, Notification, RankId, Reply, Welcome};
 use tutti_mpi_pmi::server::{Event, Layout, Server};
 use tutti_mpi_pmi::{Program, Spawned};
 
@@ -54,7 +54,7 @@ fn pmi2() {
 }
 
 /// Whatever is read must be exactly what its value would be sent as.
-fn fuzz_messages<T: Wire>(samples: &[T]) {
+fn fuzz_messages<T: Message>(samples: &[T]) {
     Fuzzer::new(samples.iter().map(|sample| frame(sample).split_off(4))).run(|body| {
         let framed = [&(body.len() as u32).to_le_bytes(), body].concat();
         let _ = Inbox::default().receive::<T>(body, FRAME_LIMIT);
@@ -82,7 +82,7 @@ fn messages_between_a_rank_and_mpirun() {
         Reply::Port { port: Some("a".into()) },
     ]);
     fuzz_messages(&[Notification::Query { number: 1, question: vec![2; 5] }, Notification::Failed { id }]);
-    fuzz_messages(&[Hello { id, events: true, nonce: [1; 16], proof: Default::default() }]);
+    fuzz_messages(&[Hello { id, events: true }]);
     let welcome = Welcome {
         nodes: vec![0, 1],
         appnum: 0,
@@ -91,5 +91,5 @@ fn messages_between_a_rank_and_mpirun() {
         node_cpus: 2,
         parent: Some(vec![1]),
     };
-    fuzz_messages(&[Greeting { proof: Default::default(), welcome: Some(welcome) }]);
+    fuzz_messages(&[Some(welcome)]);
 }

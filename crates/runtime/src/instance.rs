@@ -149,7 +149,7 @@ impl Instance {
             unsafe { Engine::for_one_thread(setup) }
         };
         failure_news.deliver_to(&engine, &*job)?;
-        responder.attend(&engine, &job);
+        responder.serve(&engine, &job);
         let progress_thread = ProgressThread::start(&engine)
             .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         Ok(Self {

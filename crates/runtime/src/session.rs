@@ -2,13 +2,13 @@
 
 use tutti_engine::{Group, PeerId, Result, error};
 
-use crate::ties::Ties;
+use crate::finalize_barriers::FinalizeBarriers;
 use crate::{Runtime, ThreadLevel};
 
 /// One session. Any number of threads may use it.
 pub struct Session {
     /// Whom it waits for when it ends.
-    pub ties: Ties,
+    pub finalize_barriers: FinalizeBarriers,
     /// The hold.
     pub runtime: Runtime,
 }
@@ -21,7 +21,7 @@ impl Session {
     pub fn init() -> Result<Self> {
         // SAFETY: at this level there is nothing to promise.
         let runtime = unsafe { Runtime::acquire(ThreadLevel::Multiple) }?;
-        Ok(Self { ties: Ties::new(runtime.engine()), runtime })
+        Ok(Self { finalize_barriers: FinalizeBarriers::new(runtime.engine()), runtime })
     }
 
     /// The members of the process set `name`.
@@ -41,6 +41,6 @@ impl Session {
     /// `MPI_Session_finalize`. It waits until the other members of its communicators have let go of them. Dropping
     /// the session then ends its hold.
     pub fn finalize(&self) {
-        self.ties.cut();
+        self.finalize_barriers.wait_all();
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tutti_engine::{Comm, Result};
 
-use crate::{Runtime, ThreadLevel, Ties};
+use crate::{FinalizeBarriers, Runtime, ThreadLevel};
 
 /// The world model's hold on the instance, and its two communicators.
 pub struct World {
@@ -12,10 +12,10 @@ pub struct World {
     pub world: Arc<Comm>,
     /// `MPI_COMM_SELF`.
     pub own: Arc<Comm>,
-    /// The communicator to this job's parents, if it was spawned. Whoever takes it must tie it.
+    /// The communicator to this job's parents, if it was spawned. Whoever takes it must add a finalize barrier for it.
     pub parent: Option<Arc<Comm>>,
     /// Whom it waits for when it ends, besides the job's own ranks.
-    pub ties: Ties,
+    pub finalize_barriers: FinalizeBarriers,
     /// The hold.
     pub runtime: Runtime,
 }
@@ -29,13 +29,14 @@ impl World {
         // SAFETY: the caller's promise is the same.
         let runtime = unsafe { Runtime::acquire(threads) }?;
         let world = Comm::world(runtime.engine(), "world");
-        let (parent, ties) = (runtime.meet_parents(&world)?, Ties::new(runtime.engine()));
-        Ok(Self { world, own: runtime.own().dup(), parent, ties, runtime })
+        let (parent, finalize_barriers) =
+            (runtime.meet_parents(&world)?, FinalizeBarriers::new(runtime.engine()));
+        Ok(Self { world, own: runtime.own().dup(), parent, finalize_barriers, runtime })
     }
 
     /// `MPI_Finalize`. It waits for every connected process, so that none leaves while another still needs it.
     pub fn finalize(self) -> Result<()> {
-        self.ties.cut();
+        self.finalize_barriers.wait_all();
         self.runtime.failure_news.gather_to_leave(self.runtime.engine())
     }
 }

@@ -39,7 +39,7 @@ pub struct Communicator {
     /// The session that it comes from, if any.
     pub session: Option<Origin>,
     /// What keeps its members from leaving, unless `MPI_COMM_WORLD` does.
-    pub tie: Option<Arc<tutti_runtime::Tie>>,
+    pub finalize_barrier: Option<Arc<tutti_runtime::FinalizeBarrier>>,
     /// What `MPI_Comm_get_info` reports besides the defaults.
     pub hints: Mutex<Hints>,
 }
@@ -75,21 +75,25 @@ impl Communicator {
             topology: None,
             buffer: Slot::default(),
             session: None,
-            tie: None,
+            finalize_barrier: None,
             hints: Mutex::default(),
         }
     }
 
-    /// A communicator that inherits this one's error handler, session and tie.
+    /// A communicator that inherits this one's error handler, session and finalize barrier.
     pub fn child(&self, comm: Arc<Comm>) -> Self {
-        Self { session: self.session.clone(), tie: self.tie.clone(), ..Self::new(comm, self.common.child()) }
+        Self {
+            session: self.session.clone(),
+            finalize_barrier: self.finalize_barrier.clone(),
+            ..Self::new(comm, self.common.child())
+        }
     }
 
     /// Makes the end of its session, or else of the world model, wait for its members. They must all call this.
     pub(crate) fn tied(self) -> Self {
-        let ties = self.session.as_ref().map(|session| session.ties.clone());
-        let ties = ties.or_else(crate::instance::ties);
-        Self { tie: ties.map(|ties| ties.tie(&self.comm)), ..self }
+        let finalize_barriers = self.session.as_ref().map(|session| session.finalize_barriers.clone());
+        let finalize_barriers = finalize_barriers.or_else(crate::instance::finalize_barriers);
+        Self { finalize_barrier: finalize_barriers.map(|barriers| barriers.add(&self.comm)), ..self }
     }
 
     /// Gives the communicator a new handle.

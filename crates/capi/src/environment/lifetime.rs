@@ -63,7 +63,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
         Communicator::define(name, comm.clone());
     }
     if let Some(parent) = world.parent.take() {
-        crate::processes::spawn::adopt(parent.clone(), world.ties.tie(&parent));
+        crate::processes::spawn::adopt(parent.clone(), world.finalize_barriers.add(&parent));
     }
     let environment = Handle::<Info>::named("MPI_INFO_ENV")?;
     environment.set("maxprocs", world.world.size());

@@ -14,7 +14,7 @@ use crate::send_buffer::Slot;
 pub struct Origin {
     /// Its buffer for buffered sends.
     pub buffer: Slot,
-    pub(crate) ties: tutti_runtime::Ties,
+    pub(crate) finalize_barriers: tutti_runtime::FinalizeBarriers,
 }
 
 /// What an `MPI_Group` names.

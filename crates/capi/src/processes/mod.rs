@@ -24,10 +24,10 @@ fn instance() -> Result<Arc<Instance>> {
 pub fn comm_disconnect(comm: Ptr<Handle<Communicator>>) -> Result<()> {
     let handle = comm.get_freeable()?;
     let _hold = Hold::on::<Communicator>(handle.id());
-    // Attributes often hold duplicates, which would keep the tie.
+    // Attributes often hold duplicates, which would keep the finalize barrier from being entered.
     Holder::from(handle).delete_attributes()?;
     release_deferred();
     handle.buffer.flush()?;
-    tutti_runtime::disconnect(&handle, handle.tie.as_ref())?;
+    tutti_runtime::disconnect(&handle, handle.finalize_barrier.as_ref())?;
     comm_free(comm)
 }

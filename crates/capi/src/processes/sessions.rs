@@ -85,6 +85,9 @@ pub fn session_get_pset_info(session: &Session, pset_name: String) -> Result<Hin
 
 /// `MPI_Group_from_session_pset`.
 pub fn group_from_session_pset(session: &Session, pset_name: String) -> Result<Handle<Group>> {
-    let origin = Origin { buffer: session.buffer.clone(), ties: session.session.ties.clone() };
+    let origin = Origin {
+        buffer: session.buffer.clone(),
+        finalize_barriers: session.session.finalize_barriers.clone(),
+    };
     Group { members: session.session.process_set(&pset_name)?, session: Some(origin) }.handle()
 }

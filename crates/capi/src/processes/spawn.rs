@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
 use tutti_engine::{Class, Comm, Context, Rank, Result, error};
-use tutti_runtime::{Program, Tie};
+use tutti_runtime::{FinalizeBarrier, Program};
 
 use super::instance;
 use crate::arguments::{Lazy, Ptr};
@@ -23,8 +23,11 @@ type Argv<'a> = Ptr<Option<&'a CStr>>;
 static PARENT: OnceLock<(u32, Context)> = OnceLock::new();
 
 /// Gives the communicator to the parents its handle.
-pub(crate) fn adopt(comm: Arc<Comm>, tie: Arc<Tie>) {
-    let parent = Communicator { tie: Some(tie), ..Communicator::new(comm, Common::named("MPI_COMM_PARENT")) };
+pub(crate) fn adopt(comm: Arc<Comm>, finalize_barrier: Arc<FinalizeBarrier>) {
+    let parent = Communicator {
+        finalize_barrier: Some(finalize_barrier),
+        ..Communicator::new(comm, Common::named("MPI_COMM_PARENT"))
+    };
     let handle = parent.quiet_handle();
     PARENT.get_or_init(|| (handle.id(), handle.context()));
 }

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, HashSet};
 use tutti_evidence::journal::{Collective, Data, Shares};
 
 use super::findings::Fault;
-use super::{Desk, differ};
+use super::{FindingSink, differ};
 
 /// A communicator, and the number of an operation on it.
-pub type Occasion = ([u8; 16], u64);
+pub type CollectiveId = ([u8; 16], u64);
 
 /// A call, with its rank in the job.
 type Member = (u32, Collective);
 
 #[derive(Default)]
-pub struct Meetings {
+pub struct CollectiveChecker {
     /// Those that some members have yet to call.
-    open: BTreeMap<Occasion, Vec<Member>>,
+    open: BTreeMap<CollectiveId, Vec<Member>>,
     /// The communicators whose ranks are out of step, so that nothing later can be compared.
     astray: HashSet<[u8; 16]>,
 }
@@ -47,30 +47,34 @@ fn mismatch(members: &[Member]) -> Option<[(&Member, &Data); 2]> {
     )
 }
 
-impl Meetings {
-    pub fn attend(&mut self, desk: &mut Desk, rank: u32, call: Collective) {
-        let (occasion, expected) = ((call.scope.context, call.number), call.members as usize);
-        let members = self.open.entry(occasion).or_default();
+impl CollectiveChecker {
+    pub fn add_call(&mut self, sink: &mut FindingSink, rank: u32, call: Collective) {
+        let (collective_id, expected) = ((call.scope.context, call.number), call.members as usize);
+        let members = self.open.entry(collective_id).or_default();
         members.push((rank, call));
         if members.len() == expected {
-            let members = self.open.remove(&occasion).unwrap_or_default();
-            self.compare(desk, members);
+            let members = self.open.remove(&collective_id).unwrap_or_default();
+            self.compare(sink, members);
         }
     }
 
     /// Compares the calls that were made, where the job ended before all were.
-    pub fn conclude(&mut self, desk: &mut Desk) {
-        std::mem::take(&mut self.open).into_values().for_each(|members| self.compare(desk, members));
+    pub fn conclude(&mut self, sink: &mut FindingSink) {
+        std::mem::take(&mut self.open).into_values().for_each(|members| self.compare(sink, members));
     }
 
-    fn compare(&mut self, desk: &mut Desk, mut members: Vec<Member>) {
+    fn compare(&mut self, sink: &mut FindingSink, mut members: Vec<Member>) {
         members.sort_by_key(|member| member.0);
-        let (first, lexicon) = (&members[0], desk.lexicon);
+        let (first, name_table) = (&members[0], sink.name_table);
         if self.astray.contains(&first.1.scope.context) {
             return;
         }
         let side = |(rank, call): &Member, detail: String| {
-            desk.side(*rank, call.site, format!("{detail} on {}", lexicon.text(call.scope.name)).trim_start())
+            sink.side(
+                *rank,
+                call.site,
+                format!("{detail} on {}", name_table.text(call.scope.name)).trim_start(),
+            )
         };
         let odd = |fault, describe: &dyn Fn(&Collective) -> String, is_like: &dyn Fn(&Collective) -> bool| {
             let other = members.iter().find(|member| !is_like(&member.1))?;
@@ -78,22 +82,22 @@ impl Meetings {
         };
         let root = |call: &Collective| format!("with root {}", call.root.unwrap_or_default());
         let operation = |call: &Collective| {
-            format!("with {}", call.operation.map_or("no operation", |it| lexicon.text(it)))
+            format!("with {}", call.operation.map_or("no operation", |it| name_table.text(it)))
         };
         let found = odd(Fault::CollectiveKinds, &|_| String::new(), &|it| {
-            lexicon.call(it.site) == lexicon.call(first.1.site)
+            name_table.call(it.site) == name_table.call(first.1.site)
         })
         .or_else(|| odd(Fault::CollectiveRoots, &root, &|it| it.root == first.1.root))
         .or_else(|| odd(Fault::CollectiveOperations, &operation, &|it| it.operation == first.1.operation))
         .or_else(|| {
             Some((
                 Fault::CollectiveData,
-                mismatch(&members)?.map(|(member, data)| side(member, desk.data(data))),
+                mismatch(&members)?.map(|(member, data)| side(member, sink.data(data))),
             ))
         });
         if let Some((fault, sides)) = found {
             self.astray.extend((fault == Fault::CollectiveKinds).then_some(first.1.scope.context));
-            desk.findings.add(fault, sides.into());
+            sink.findings.add(fault, sides.into());
         }
     }
 }

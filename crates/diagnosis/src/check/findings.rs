@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tutti_evidence::RankId;
 
-use crate::sites::Lexicon;
+use crate::sites::NameTable;
 use crate::words;
 
 /// How many faults of one kind are shown.
@@ -84,8 +84,8 @@ impl Findings {
     }
 
     /// The text, and whether it has any error.
-    pub fn report(&self, lexicon: &Lexicon) -> (String, bool) {
-        let places = lexicon.places(self.0.keys().flat_map(|(_, sites)| sites).copied());
+    pub fn report(&self, name_table: &NameTable) -> (String, bool) {
+        let places = name_table.places(self.0.keys().flat_map(|(_, sites)| sites).copied());
         let mut texts = BTreeMap::<_, Vec<_>>::new();
         for (&(fault, _), Finding { sides, times, ranks }) in &self.0 {
             let entry = |side: &Side| {

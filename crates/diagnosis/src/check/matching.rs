@@ -128,7 +128,7 @@ impl Matcher {
     }
 
     /// The first place at which a receive that is still open could have taken a message with `envelope`.
-    fn doubt(&self, envelope: Envelope) -> Option<u64> {
+    fn first_open_receive(&self, envelope: Envelope) -> Option<u64> {
         patterns(envelope).iter().filter_map(|pattern| self.patterns.get(pattern)?.first().copied()).min()
     }
 
@@ -139,7 +139,7 @@ impl Matcher {
             let (send, receive) = (line.sends.values().next(), line.receives.keys().next());
             send.zip(receive).is_some_and(|(send, &place)| {
                 !self.open_sends.contains_key(&(send.from, send.place))
-                    && self.doubt(**envelope).is_none_or(|first| first > place)
+                    && self.first_open_receive(**envelope).is_none_or(|first| first > place)
             })
         };
         let start = self.cursor.unwrap_or_default();
@@ -156,7 +156,7 @@ impl Matcher {
 
     /// The sends that no receive can have taken.
     pub fn unreceived(&self) -> Vec<&Send> {
-        let lines = self.lines.iter().filter(|(envelope, _)| self.doubt(**envelope).is_none());
+        let lines = self.lines.iter().filter(|(envelope, _)| self.first_open_receive(**envelope).is_none());
         let mut sends: Vec<_> = lines.flat_map(|(_, line)| line.sends.values()).collect();
         sends.sort_by_key(|send| (send.from, send.place));
         sends

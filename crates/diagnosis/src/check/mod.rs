@@ -12,16 +12,16 @@ use std::collections::BTreeMap;
 use tutti_evidence::RankId;
 use tutti_evidence::journal::{Data, Event, Page, Shares};
 
-use crate::sites::{Lexicon, Translation};
+use crate::sites::{NameTable, Translation};
 use crate::words;
-use collectives::Meetings;
+use collectives::CollectiveChecker;
 use findings::{Fault, Findings, Side};
 use matching::{Matcher, Receive, Send};
 use replay::{Need, Replay, Step};
 
 /// What is known of one rank.
 #[derive(Default)]
-struct Diarist {
+struct RankJournal {
     translation: Translation,
     /// The place of its next event.
     place: u64,
@@ -32,42 +32,42 @@ struct Diarist {
 
 #[derive(Default)]
 struct Job {
-    ranks: BTreeMap<u32, Diarist>,
+    ranks: BTreeMap<u32, RankJournal>,
     matcher: Matcher,
-    meetings: Meetings,
+    open_collectives: CollectiveChecker,
     replay: Replay,
 }
 
 /// Checks a run.
 #[derive(Default)]
 pub struct Checker {
-    lexicon: Lexicon,
+    name_table: NameTable,
     findings: Findings,
     jobs: BTreeMap<u32, Job>,
 }
 
 /// Where the parts of the checker put what they find in one job.
-struct Desk<'a> {
+struct FindingSink<'a> {
     job: u32,
-    lexicon: &'a Lexicon,
+    name_table: &'a NameTable,
     findings: &'a mut Findings,
 }
 
-impl Desk<'_> {
+impl FindingSink<'_> {
     /// A rank's part in a fault. `detail` follows the name of the call.
     fn side(&self, rank: u32, site: u32, detail: &str) -> Side {
-        let text = format!("{} {detail}", self.lexicon.call(site)).trim_end().replace(" ,", ",");
+        let text = format!("{} {detail}", self.name_table.call(site)).trim_end().replace(" ,", ",");
         Side { id: RankId { job: self.job, rank }, site, text }
     }
 
     /// For example "of 4 × MPI_INT".
     fn data(&self, data: &Data) -> String {
-        format!("of {} × {}", data.count, self.lexicon.text(data.datatype))
+        format!("of {} × {}", data.count, self.name_table.text(data.datatype))
     }
 
     fn send(&self, send: &Send) -> Side {
         let (to, on) =
-            (words::ranks([RankId { job: self.job, rank: send.to }]), self.lexicon.text(send.scope.name));
+            (words::ranks([RankId { job: self.job, rank: send.to }]), self.name_table.text(send.scope.name));
         self.side(
             send.from,
             send.site,
@@ -114,7 +114,7 @@ fn translate(event: &mut Event, translation: &Translation) {
 }
 
 impl Job {
-    fn read(&mut self, desk: &mut Desk, rank: u32, place: u64, event: Event) {
+    fn read(&mut self, sink: &mut FindingSink, rank: u32, place: u64, event: Event) {
         match event {
             Event::Send { scope, to, tag, data, site, patient, buffered } => {
                 let send = Send {
@@ -159,32 +159,35 @@ impl Job {
             Event::Abandoned { begun } => self.matcher.abandon(rank, begun),
             Event::Choice => self.replay.choose(rank),
             Event::Collective { call } => {
-                self.replay.attend(rank, place, &call);
-                self.meetings.attend(desk, rank, call);
+                self.replay.add_call(rank, place, &call);
+                self.open_collectives.add_call(sink, rank, call);
             }
             Event::Changed { site, noticed } => {
                 let sides =
-                    vec![desk.side(rank, site, ""), desk.side(rank, noticed, "found the buffer changed")];
-                desk.findings.add(Fault::ChangedBuffer, sides);
+                    vec![sink.side(rank, site, ""), sink.side(rank, noticed, "found the buffer changed")];
+                sink.findings.add(Fault::ChangedBuffer, sides);
             }
             Event::Overlap { site, pending } => {
                 let sides = vec![
-                    desk.side(rank, pending, ", not yet complete"),
-                    desk.side(rank, site, "into some of the same memory"),
+                    sink.side(rank, pending, ", not yet complete"),
+                    sink.side(rank, site, "into some of the same memory"),
                 ];
-                desk.findings.add(Fault::OverlappingReceives, sides);
+                sink.findings.add(Fault::OverlappingReceives, sides);
             }
             Event::Left { site, noun, count, active } => {
-                let side =
-                    desk.side(rank, site, &format!("made {}", words::count(count, desk.lexicon.text(noun))));
-                desk.findings.add(if active { Fault::RequestLeft } else { Fault::HandleLeft }, vec![side]);
+                let side = sink.side(
+                    rank,
+                    site,
+                    &format!("made {}", words::count(count, sink.name_table.text(noun))),
+                );
+                sink.findings.add(if active { Fault::RequestLeft } else { Fault::HandleLeft }, vec![side]);
             }
             Event::End { site } => self.ranks.entry(rank).or_default().end = Some(site),
         }
     }
 
     /// Draws what conclusions the journals so far allow.
-    fn advance(&mut self, desk: &mut Desk) {
+    fn advance(&mut self, sink: &mut FindingSink) {
         while let Some((send, receive)) = self.matcher.next_pair() {
             // The messages of threads may have gone in another order than their events.
             let is_ordered = [send.from, send.to].iter().all(|rank| !self.ranks[rank].is_threaded);
@@ -193,22 +196,22 @@ impl Job {
                 && (is_cut || (send.data.bytes == receive.data.bytes && differ(&send.data, &receive.data)))
             {
                 let sides =
-                    vec![desk.send(&send), desk.side(receive.rank, receive.site, &desk.data(&receive.data))];
-                desk.findings.add(if is_cut { Fault::Truncated } else { Fault::Types }, sides);
+                    vec![sink.send(&send), sink.side(receive.rank, receive.site, &sink.data(&receive.data))];
+                sink.findings.add(if is_cut { Fault::Truncated } else { Fault::Types }, sides);
             }
             self.replay.pair(send, &receive);
         }
-        self.replay.advance(desk);
+        self.replay.advance(sink);
     }
 
-    fn conclude(&mut self, desk: &mut Desk) {
-        self.meetings.conclude(desk);
+    fn conclude(&mut self, sink: &mut FindingSink) {
+        self.open_collectives.conclude(sink);
         self.matcher.trust_sends();
-        self.advance(desk);
+        self.advance(sink);
         for send in self.matcher.unreceived() {
             if let Some(end) = self.ranks.get(&send.to).and_then(|rank| rank.end) {
-                let sides = vec![desk.send(send), desk.side(send.to, end, "")];
-                desk.findings.add(Fault::MessageLeft, sides);
+                let sides = vec![sink.send(send), sink.side(send.to, end, "")];
+                sink.findings.add(Fault::MessageLeft, sides);
             }
         }
     }
@@ -218,27 +221,32 @@ impl Checker {
     /// Reads the next page of a rank's journal.
     pub fn read(&mut self, id: RankId, page: Page, is_threaded: bool) {
         let job = self.jobs.entry(id.job).or_default();
-        let mut diarist = job.ranks.remove(&id.rank).unwrap_or_default();
-        self.lexicon.learn(&page.glossary, &mut diarist.translation);
-        let (first, mut events) = (diarist.place, page.events);
-        events.iter_mut().for_each(|event| translate(event, &diarist.translation));
+        let mut journal = job.ranks.remove(&id.rank).unwrap_or_default();
+        self.name_table.learn(&page.glossary, &mut journal.translation);
+        let (first, mut events) = (journal.place, page.events);
+        events.iter_mut().for_each(|event| translate(event, &journal.translation));
         job.ranks.insert(
             id.rank,
-            Diarist { place: first + events.len() as u64, is_threaded, end: None, ..diarist },
+            RankJournal { place: first + events.len() as u64, is_threaded, end: None, ..journal },
         );
         if is_threaded {
-            job.replay.excuse(id.rank);
+            job.replay.stop_awaiting(id.rank);
         }
-        let desk = &mut Desk { job: id.job, lexicon: &self.lexicon, findings: &mut self.findings };
-        (first..).zip(events).for_each(|(place, event)| job.read(desk, id.rank, place, event));
-        job.advance(desk);
+        let sink =
+            &mut FindingSink { job: id.job, name_table: &self.name_table, findings: &mut self.findings };
+        (first..).zip(events).for_each(|(place, event)| job.read(sink, id.rank, place, event));
+        job.advance(sink);
     }
 
     /// The report on all that was read, and whether it has any error. There is none if nothing was read.
     pub fn conclude(mut self) -> Option<(String, bool)> {
         for (&number, job) in &mut self.jobs {
-            job.conclude(&mut Desk { job: number, lexicon: &self.lexicon, findings: &mut self.findings });
+            job.conclude(&mut FindingSink {
+                job: number,
+                name_table: &self.name_table,
+                findings: &mut self.findings,
+            });
         }
-        (!self.jobs.is_empty()).then(|| self.findings.report(&self.lexicon))
+        (!self.jobs.is_empty()).then(|| self.findings.report(&self.name_table))
     }
 }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use tutti_evidence::journal::Collective;
 
-use super::Desk;
-use super::collectives::Occasion;
+use super::FindingSink;
+use super::collectives::CollectiveId;
 use super::findings::{Fault, Side};
 use super::matching::{Receive, Send};
 
@@ -23,7 +23,7 @@ pub enum Need {
     /// The send for the receive that was begun there.
     Sender { begun: u64 },
     /// The calls of all other members.
-    Members(Occasion),
+    Members(CollectiveId),
 }
 
 /// Something that a rank waited for.
@@ -47,7 +47,7 @@ struct Actor {
     is_excused: bool,
 }
 
-struct Meeting {
+struct OpenCollective {
     /// The rank and place of each call so far, but for those that are known to have been reached.
     ahead: Vec<(u32, u64)>,
     uncalled: u32,
@@ -61,7 +61,7 @@ pub struct Replay {
     actors: BTreeMap<u32, Actor>,
     /// By the rank and place at which an operation was begun: those of its partner, and the send of the two.
     partners: HashMap<(u32, u64), ((u32, u64), Send)>,
-    meetings: HashMap<Occasion, Meeting>,
+    open_collectives: HashMap<CollectiveId, OpenCollective>,
 }
 
 impl Step {
@@ -75,7 +75,7 @@ impl Replay {
         self.actors.entry(rank).or_default()
     }
 
-    pub fn excuse(&mut self, rank: u32) {
+    pub fn stop_awaiting(&mut self, rank: u32) {
         self.actor(rank).is_excused = true;
     }
 
@@ -100,19 +100,22 @@ impl Replay {
         actor.steps.push_back(Step { is_certain, ..step });
     }
 
-    pub fn attend(&mut self, rank: u32, place: u64, call: &Collective) {
+    pub fn add_call(&mut self, rank: u32, place: u64, call: &Collective) {
         if call.may_synchronize {
-            let occasion = (call.scope.context, call.number);
-            let new = || Meeting {
+            let collective_id = (call.scope.context, call.number);
+            let new = || OpenCollective {
                 ahead: Vec::new(),
                 uncalled: call.members,
                 remaining: call.members,
                 name: call.scope.name,
             };
-            let meeting = self.meetings.entry(occasion).or_insert_with(new);
-            meeting.ahead.push((rank, place));
-            meeting.uncalled -= 1;
-            self.push(rank, Step { place, site: call.site, need: Need::Members(occasion), is_certain: true });
+            let collective = self.open_collectives.entry(collective_id).or_insert_with(new);
+            collective.ahead.push((rank, place));
+            collective.uncalled -= 1;
+            self.push(
+                rank,
+                Step { place, site: call.site, need: Need::Members(collective_id), is_certain: true },
+            );
         }
     }
 
@@ -128,7 +131,7 @@ impl Replay {
 
     /// Whether the first step of `rank` can be taken.
     fn is_free(&mut self, rank: u32) -> bool {
-        let Self { actors, partners, meetings } = self;
+        let Self { actors, partners, open_collectives } = self;
         let actor = &actors[&rank];
         match actor.steps.front().map(|step| step.need) {
             None => false,
@@ -136,10 +139,12 @@ impl Replay {
             Some(Need::Receiver { begun, .. } | Need::Sender { begun }) => {
                 partners.get(&(rank, begun)).is_some_and(|&(partner, _)| Self::is_reached(actors, partner))
             }
-            Some(Need::Members(occasion)) => meetings.get_mut(&occasion).is_none_or(|meeting| {
-                while meeting.ahead.pop_if(|call| Self::is_reached(actors, *call)).is_some() {}
-                meeting.ahead.is_empty() && meeting.uncalled == 0
-            }),
+            Some(Need::Members(collective_id)) => {
+                open_collectives.get_mut(&collective_id).is_none_or(|collective| {
+                    while collective.ahead.pop_if(|call| Self::is_reached(actors, *call)).is_some() {}
+                    collective.ahead.is_empty() && collective.uncalled == 0
+                })
+            }
         }
     }
 
@@ -148,13 +153,13 @@ impl Replay {
             Some(Need::Receiver { begun, .. } | Need::Sender { begun }) => {
                 _ = self.partners.remove(&(rank, begun))
             }
-            Some(Need::Members(occasion)) => {
-                let is_over = |meeting: &mut Meeting| {
-                    meeting.remaining -= 1;
-                    meeting.remaining == 0
+            Some(Need::Members(collective_id)) => {
+                let is_over = |collective: &mut OpenCollective| {
+                    collective.remaining -= 1;
+                    collective.remaining == 0
                 };
-                if self.meetings.get_mut(&occasion).is_some_and(is_over) {
-                    self.meetings.remove(&occasion);
+                if self.open_collectives.get_mut(&collective_id).is_some_and(is_over) {
+                    self.open_collectives.remove(&collective_id);
                 }
             }
             None => {}
@@ -167,8 +172,8 @@ impl Replay {
             Some(Need::Receiver { begun, .. } | Need::Sender { begun }) => {
                 Vec::from_iter(self.partners.get(&(rank, begun)).map(|it| it.0))
             }
-            Some(Need::Members(occasion)) => {
-                self.meetings.get(&occasion).map(|it| it.ahead.clone()).unwrap_or_default()
+            Some(Need::Members(collective_id)) => {
+                self.open_collectives.get(&collective_id).map(|it| it.ahead.clone()).unwrap_or_default()
             }
             None => Vec::new(),
         };
@@ -181,20 +186,22 @@ impl Replay {
         ranks
     }
 
-    fn side(&self, desk: &Desk, rank: u32, step: &Step) -> Side {
+    fn side(&self, sink: &FindingSink, rank: u32, step: &Step) -> Side {
         let detail = match step.need {
             Need::Receiver { begun, .. } | Need::Sender { begun } => {
                 let ((peer, _), send) = &self.partners[&(rank, begun)];
                 let way = if matches!(step.need, Need::Sender { .. }) { "from" } else { "to" };
-                format!("{way} rank {peer}, tag {}, on {}", send.tag, desk.lexicon.text(send.scope.name))
+                format!("{way} rank {peer}, tag {}, on {}", send.tag, sink.name_table.text(send.scope.name))
             }
-            Need::Members(occasion) => format!("on {}", desk.lexicon.text(self.meetings[&occasion].name)),
+            Need::Members(collective_id) => {
+                format!("on {}", sink.name_table.text(self.open_collectives[&collective_id].name))
+            }
         };
-        desk.side(rank, step.site, &detail)
+        sink.side(rank, step.site, &detail)
     }
 
     /// Takes every step that the journals so far allow.
-    pub fn advance(&mut self, desk: &mut Desk) {
+    pub fn advance(&mut self, sink: &mut FindingSink) {
         let ranks: Vec<_> = self.actors.keys().copied().collect();
         loop {
             let mut moved = false;
@@ -216,8 +223,8 @@ impl Replay {
             let optional: Vec<_> =
                 steps.iter().filter(|(_, step)| step.is_optional()).map(|it| it.0).collect();
             if !optional.is_empty() && steps.iter().all(|(_, step)| step.is_certain) {
-                let sides = steps.iter().map(|(rank, step)| self.side(desk, *rank, step)).collect();
-                desk.findings.add(Fault::Buffering, sides);
+                let sides = steps.iter().map(|(rank, step)| self.side(sink, *rank, step)).collect();
+                sink.findings.add(Fault::Buffering, sides);
             }
             // Go on as the real run did.
             if optional.is_empty() { cycle } else { optional }

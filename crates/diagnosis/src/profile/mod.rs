@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use tutti_evidence::RankId;
 use tutti_evidence::profile::Profile;
 
-use crate::sites::{Lexicon, Numbering, Translation};
+use crate::sites::{NameTable, Numbering, Translation};
 
 /// One rank's profile.
 struct Member {
@@ -23,10 +23,10 @@ struct Member {
 }
 
 /// The profiles of a run's ranks.
-pub struct Study {
+pub struct JobProfile {
     command: String,
     members: Vec<Member>,
-    lexicon: Lexicon,
+    name_table: NameTable,
     /// The calls and their places in words. Several sites may be one line.
     lines: Numbering<(String, String)>,
     line_of: HashMap<u32, u32>,
@@ -40,22 +40,22 @@ impl Member {
     }
 }
 
-impl Study {
-    /// Takes the profile and the host of each rank of `command`. There is no study of none.
+impl JobProfile {
+    /// Takes the profile and the host of each rank of `command`. Without any there is none.
     pub fn new(command: String, profiles: BTreeMap<RankId, (String, Profile)>) -> Option<Self> {
         let origin = profiles.values().map(|(_, profile)| profile.origin).min()?;
-        let mut lexicon = Lexicon::default();
+        let mut name_table = NameTable::default();
         let member = |(id, (host, profile)): (_, (_, Profile))| {
             let mut translation = Translation::default();
-            lexicon.learn(&profile.glossary, &mut translation);
+            name_table.learn(&profile.glossary, &mut translation);
             Member { id, host, delay: profile.origin - origin, profile, translation }
         };
         let members = profiles.into_iter().map(member).collect();
-        let (places, mut lines) = (lexicon.places(lexicon.sites()), Numbering::default());
-        let line = |site| (site, lines.number((lexicon.call(site).to_owned(), places[&site].clone())));
-        let line_of = lexicon.sites().map(line).collect();
-        let study = Self { command, members, lexicon, lines, line_of, waits: BTreeMap::new() };
-        Some(Self { waits: study.blame(), ..study })
+        let (places, mut lines) = (name_table.places(name_table.sites()), Numbering::default());
+        let line = |site| (site, lines.number((name_table.call(site).to_owned(), places[&site].clone())));
+        let line_of = name_table.sites().map(line).collect();
+        let job_profile = Self { command, members, name_table, lines, line_of, waits: BTreeMap::new() };
+        Some(Self { waits: job_profile.blame(), ..job_profile })
     }
 
     /// The line of one of a member's own sites.
@@ -69,7 +69,7 @@ impl Study {
     }
 
     /// The index of the member with `rank` in the job of `member`.
-    fn colleague(&self, member: &Member, rank: u32) -> Option<usize> {
+    fn member_index(&self, member: &Member, rank: u32) -> Option<usize> {
         self.members.binary_search_by_key(&RankId { rank, ..member.id }, |it| it.id).ok()
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::tables::Table;
-use super::{Study, time};
+use super::{JobProfile, time};
 use crate::words;
 
 /// With more ranks than this, neighbours share a row of a picture.
@@ -18,7 +18,7 @@ const COLOURS: [&str; 7] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9
 const MARGIN: usize = 64;
 
 /// A line, and the name of a communicator.
-type Occupation = (u32, Option<u32>);
+type CallKey = (u32, Option<u32>);
 
 fn escape(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
@@ -53,7 +53,7 @@ fn table(Table { title, headings, rows }: &Table) -> String {
     format!("<h2>{title}</h2>\n<div class=scroll><table>\n{head}{body}</table></div>\n")
 }
 
-impl Study {
+impl JobProfile {
     /// How many members share a row, and how many rows there are.
     fn rows(&self) -> (usize, usize) {
         let each = self.members.len().div_ceil(MOST_ROWS);
@@ -117,7 +117,7 @@ impl Study {
     }
 
     /// For each slice of a row's time: the line and communicator that took most of it, and the tenths of it in MPI.
-    fn slices(&self, row: usize) -> Vec<Option<(Occupation, u64)>> {
+    fn slices(&self, row: usize) -> Vec<Option<(CallKey, u64)>> {
         let members = self.members.iter().skip(row * self.rows().0).take(self.rows().0);
         let (width, mut slices) =
             (self.length().div_ceil(SLICES as u64), vec![BTreeMap::<_, u64>::new(); SLICES]);
@@ -151,7 +151,7 @@ impl Study {
                 if let Some(((line, communicator), tenths)) = run[0] {
                     let (call, place) = self.words(line);
                     let on = communicator
-                        .map(|name| format!(" on {}", self.lexicon.text(name)))
+                        .map(|name| format!(" on {}", self.name_table.text(name)))
                         .unwrap_or_default();
                     let colour = COLOURS[calls.iter().position(|it| it == call).unwrap_or(COLOURS.len() - 1)];
                     let area = [x, y, 2.0 * run.len() as f64, height - 1.0];
@@ -196,7 +196,7 @@ impl Study {
                 .profile
                 .traffic
                 .iter()
-                .filter_map(move |it| Some((from, self.colleague(member, it.to)?, it.bytes)))
+                .filter_map(move |it| Some((from, self.member_index(member, it.to)?, it.bytes)))
         });
         let traffic =
             self.heat_map(("Traffic", ["sender", "receiver"], "sent to"), (COLOURS[0], words::size), sent);

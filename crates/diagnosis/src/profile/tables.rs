@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use tutti_evidence::profile::Total;
 
-use super::{Study, time};
+use super::{JobProfile, time};
 use crate::words;
 
 /// How many rows of a table the text has.
@@ -40,7 +40,7 @@ impl Table {
     }
 }
 
-impl Study {
+impl JobProfile {
     fn rank(&self, member: usize) -> String {
         words::ranks([self.members[member].id])
     }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use tutti_params::report::json_string;
 
-use super::Study;
+use super::JobProfile;
 use crate::words;
 
 /// Changes whenever a field goes, or means something else.
@@ -14,7 +14,7 @@ fn micros(nanos: u64) -> String {
     format!("{}.{:03}", nanos / 1000, nanos % 1000)
 }
 
-impl Study {
+impl JobProfile {
     /// Writes the trace.
     pub fn write_trace(&self, out: &mut impl Write) -> io::Result<()> {
         let ((kept, calls), command) = (self.coverage(), json_string(&self.command));
@@ -46,7 +46,7 @@ impl Study {
                     write!(
                         out,
                         r#","communicator":{}"#,
-                        json_string(self.lexicon.text(member.translation.text(name)))
+                        json_string(self.name_table.text(member.translation.text(name)))
                     )?;
                 }
                 if let Some(peer) = span.peer {

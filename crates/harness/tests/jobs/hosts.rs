@@ -82,11 +82,11 @@ fn stray_connections_do_not_disturb_a_launch_and_no_command_line_has_the_secret(
         return;
     }
     let scratch = Scratch::new("strays");
-    // Before it starts the daemon, the agent leaves a silent connection, garbage, and a knock with a wrong proof.
+    // Before it starts the daemon, the agent leaves a silent connection, garbage, and a response with a wrong proof.
     let strays = r#"port=/dev/tcp/127.0.0.1/50000
         exec 3<>$port 4<>$port 5<>$port || exit
         echo GET / HTTP/1.1 >&4
-        printf '\x14\0\0\0\1\0\0\0%016d\x20\0\0\0%032d' 0 0 >&5
+        printf '\x38\0\0\0\x34\0\0\0%016d\1\0\0\0%032d' 0 0 >&5
         cat <&5 | wc -c >answered
         echo "$@" >command; shift; exec "$@""#;
     scratch.write("agent", strays);
@@ -97,7 +97,7 @@ fn stray_connections_do_not_disturb_a_launch_and_no_command_line_has_the_secret(
     let outcome = run.run();
     let read = |name| fs::read_to_string(scratch.join(name)).unwrap();
     assert!(!read("command").contains(outcome.success().quiet().stdout.trim()));
-    assert_eq!(read("answered").trim(), "52", "a challenge, and nothing after it");
+    assert_eq!(read("answered").trim(), "48", "a challenge, and nothing after it");
 }
 
 #[test]

@@ -4,77 +4,83 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use tutti_codec::std_types;
+use tutti_pmi::Program;
 use tutti_pmi::native::protocol::{Call, Entry, RankId, Reply};
-use tutti_pmi::{Program, wire};
 
 use super::Tree;
 
-wire! {
-    /// How a node starts the daemons below it.
-    pub enum Agent {
-        /// A command that takes a host and a shell command, as ssh does.
-        Shell { words: Vec<String> } = 0,
-        /// Slurm's srun, with these further arguments.
-        Slurm { arguments: Vec<String> } = 1,
-    }
+/// How a node starts the daemons below it.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Agent {
+    /// A command that takes a host and a shell command, as ssh does.
+    Shell { words: Vec<String> },
+    /// Slurm's srun, with these further arguments.
+    Slurm { arguments: Vec<String> },
 }
 
-wire! {
-    /// The variables of the user's environment that a program does not get.
-    pub struct Withheld {
-        /// Those that it has on no host.
-        pub everywhere: Vec<OsString>,
-        /// Those that it has only on `mpirun`'s host. Elsewhere it gets the daemon's own.
-        pub on_other_hosts: Vec<OsString>,
-    }
+/// The variables of the user's environment that a program does not get.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Withheld {
+    /// Those that it has on no host.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub everywhere: Vec<OsString>,
+    /// Those that it has only on `mpirun`'s host. Elsewhere it gets the daemon's own.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub on_other_hosts: Vec<OsString>,
 }
 
-wire! {
-    /// Options that srun needs for the daemons on some hosts only.
-    pub struct SrunOptions {
-        /// The hosts, sorted by name.
-        pub hosts: Vec<String>,
-        /// The options.
-        pub options: Vec<String>,
-    }
+/// Options that srun needs for the daemons on some hosts only.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct SrunOptions {
+    /// The hosts, sorted by name.
+    pub hosts: Vec<String>,
+    /// The options.
+    pub options: Vec<String>,
 }
 
-wire! {
-    /// What every node must know before it can do anything.
-    pub struct Config {
-        /// The name of each node's host.
-        pub hosts: Vec<String>,
-        /// The most children that a node has.
-        pub radix: u32,
-        /// How daemons are started.
-        pub agent: Agent,
-        /// What srun needs for a component of a heterogeneous job, or for a host's GPUs.
-        pub srun_options: Vec<SrunOptions>,
-        /// Whether each rank's standard output is a terminal. With `None` it depends on the program.
-        pub terminals: Option<bool>,
-        /// The `tutti` program, which is in the same place on every host.
-        pub program: PathBuf,
-        /// The first and last TCP port to listen on; 0 means any.
-        pub ports: (u16, u16),
-        /// How long a daemon gets to call back.
-        pub start_timeout: Duration,
-        /// How long a link may be silent.
-        pub link_timeout: Duration,
-        /// The user's environment.
-        pub environment: Vec<(OsString, OsString)>,
-        /// For each program of the first job, the variables of that environment which it does not get.
-        pub withheld: Vec<Withheld>,
-        /// The folder in which `mpirun` was started.
-        pub directory: PathBuf,
-        /// Whether programs stay on the MPI library that they were built with.
-        pub keep_library: bool,
-        /// How each node binds the first job's ranks to CPUs: a placement policy, as text.
-        pub placement: String,
-        /// Whether the user asked for binding. Otherwise no rank is confined to a single core.
-        pub binding_requested: bool,
-        /// Whether nodes say how they bound each rank.
-        pub report_bindings: bool,
-    }
+/// What every node must know before it can do anything.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Config {
+    /// The name of each node's host.
+    pub hosts: Vec<String>,
+    /// The most children that a node has.
+    pub radix: u32,
+    /// How daemons are started.
+    pub agent: Agent,
+    /// What srun needs for a component of a heterogeneous job, or for a host's GPUs.
+    pub srun_options: Vec<SrunOptions>,
+    /// Whether each rank's standard output is a terminal. With `None` it depends on the program.
+    pub terminals: Option<bool>,
+    /// The `tutti` program, which is in the same place on every host.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub program: PathBuf,
+    /// The first and last TCP port to listen on; 0 means any.
+    pub ports: (u16, u16),
+    /// How long a daemon gets to call back.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub start_timeout: Duration,
+    /// How long a link may be silent.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub link_timeout: Duration,
+    /// The user's environment.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub environment: Vec<(OsString, OsString)>,
+    /// For each program of the first job, the variables of that environment which it does not get.
+    pub withheld: Vec<Withheld>,
+    /// The folder in which `mpirun` was started.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub directory: PathBuf,
+    /// Whether programs stay on the MPI library that they were built with.
+    pub keep_library: bool,
+    /// How each node binds the first job's ranks to CPUs: a placement policy, as text.
+    pub placement: String,
+    /// Whether the user asked for binding. Otherwise no rank is confined to a single core.
+    pub binding_requested: bool,
+    /// Whether nodes say how they bound each rank.
+    pub report_bindings: bool,
 }
 
 impl Config {
@@ -84,17 +90,16 @@ impl Config {
     }
 }
 
-wire! {
-    /// Which ranks read the launcher's standard input.
-    #[derive(Copy)]
-    pub enum Input {
-        /// None of them.
-        Nobody = 0,
-        /// One of them.
-        Rank { rank: u32 } = 1,
-        /// Each gets a copy.
-        All = 2,
-    }
+/// Which ranks read the launcher's standard input.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Input {
+    /// None of them.
+    Nobody,
+    /// One of them.
+    Rank { rank: u32 },
+    /// Each gets a copy.
+    All,
 }
 
 impl Input {
@@ -104,35 +109,32 @@ impl Input {
     }
 }
 
-wire! {
-    /// Where a job's ranks go.
-    #[derive(Default)]
-    pub struct Layout {
-        /// The programs, in the order of their ranks, each with its final count.
-        pub programs: Vec<Program>,
-        /// The node of each rank.
-        pub nodes: Vec<u32>,
-        /// How many slots all hosts have between them.
-        pub universe_size: u32,
-    }
+/// Where a job's ranks go.
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Layout {
+    /// The programs, in the order of their ranks, each with its final count.
+    pub programs: Vec<Program>,
+    /// The node of each rank.
+    pub nodes: Vec<u32>,
+    /// How many slots all hosts have between them.
+    pub universe_size: u32,
 }
 
-wire! {
-    /// A job that is to start.
-    pub struct Plan {
-        /// The job's number.
-        pub job: u32,
-        /// Where its ranks go.
-        pub layout: Layout,
-        /// The number by which ranks know each node. Hosts without ranks leave no gaps in these.
-        pub labels: Vec<u32>,
-        /// What the spawner passed on, if there is one.
-        pub parent: Option<Vec<u8>>,
-        /// Who reads standard input.
-        pub input: Input,
-        /// Whether the one rank is the process that started the launcher, and so runs already.
-        pub adopted: bool,
-    }
+/// A job that is to start.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Plan {
+    /// The job's number.
+    pub job: u32,
+    /// Where its ranks go.
+    pub layout: Layout,
+    /// The number by which ranks know each node. Hosts without ranks leave no gaps in these.
+    pub labels: Vec<u32>,
+    /// What the spawner passed on, if there is one.
+    pub parent: Option<Vec<u8>>,
+    /// Who reads standard input.
+    pub input: Input,
+    /// Whether the one rank is the process that started the launcher, and so runs already.
+    pub adopted: bool,
 }
 
 impl Plan {
@@ -157,143 +159,133 @@ impl Plan {
     }
 }
 
-wire! {
-    /// How far a rank has come.
-    #[derive(Copy)]
-    pub enum Stage {
-        /// It has not initialised MPI, and may not be an MPI program at all.
-        Outside = 0,
-        /// It is in the middle of initialising.
-        Joining = 1,
-        /// It is using MPI.
-        Active = 2,
-        /// It has finalized.
-        Finalized = 3,
-    }
+/// How far a rank has come.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub enum Stage {
+    /// It has not initialised MPI, and may not be an MPI program at all.
+    Outside,
+    /// It is in the middle of initialising.
+    Joining,
+    /// It is using MPI.
+    Active,
+    /// It has finalized.
+    Finalized,
 }
 
-wire! {
-    /// How a rank ended.
-    #[derive(Copy)]
-    pub enum End {
-        /// It exited.
-        Exit { status: i32 } = 0,
-        /// It died of a signal that the launcher had not sent.
-        Signal { signal: i32 } = 1,
-        /// It died of a signal that the launcher had sent.
-        Forwarded { signal: i32 } = 2,
-        /// The process is gone, but it was not the launcher's child, so how is not known.
-        Vanished = 3,
-    }
+/// How a rank ended.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum End {
+    /// It exited.
+    Exit { status: i32 },
+    /// It died of a signal that the launcher had not sent.
+    Signal { signal: i32 },
+    /// It died of a signal that the launcher had sent.
+    Forwarded { signal: i32 },
+    /// The process is gone, but it was not the launcher's child, so how is not known.
+    Vanished,
 }
 
-wire! {
-    /// One of a rank's outputs.
-    #[derive(Copy, Eq, Hash)]
-    pub enum Stream {
-        /// Standard output.
-        Out = 0,
-        /// Standard error.
-        Err = 1,
-    }
+/// One of a rank's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub enum Stream {
+    /// Standard output.
+    Out,
+    /// Standard error.
+    Err,
 }
 
-wire! {
-    /// Why a process could not be started.
-    pub struct Failure {
-        /// The exit status that a shell would give.
-        pub status: u8,
-        /// What to tell the user.
-        pub reason: String,
-    }
+/// Why a process could not be started.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Failure {
+    /// The exit status that a shell would give.
+    pub status: u8,
+    /// What to tell the user.
+    pub reason: String,
 }
 
-wire! {
-    /// What the ranks below some node brought to a fence.
-    #[derive(Default)]
-    pub struct Contribution {
-        /// Entries of Tutti's protocol. They stay with the head until a node asks for them.
-        pub entries: Vec<Entry>,
-        /// Keys and values of PMI, which names no owner when it asks. Every node gets them all.
-        pub shared: Vec<(String, String)>,
-    }
+/// What the ranks below some node brought to a fence.
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Contribution {
+    /// Entries of Tutti's protocol. They stay with the head until a node asks for them.
+    pub entries: Vec<Entry>,
+    /// Keys and values of PMI, which names no owner when it asks. Every node gets them all.
+    pub shared: Vec<(String, String)>,
 }
 
-wire! {
-    /// What limits the number of ranks on a host.
-    #[derive(Copy)]
-    pub struct HostLimits {
-        /// The launcher's hard limit on descriptors.
-        pub descriptors: u64,
-        /// The kernel's `pid_max`.
-        pub processes: u64,
-    }
+/// What limits the number of ranks on a host.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct HostLimits {
+    /// The launcher's hard limit on descriptors.
+    pub descriptors: u64,
+    /// The kernel's `pid_max`.
+    pub processes: u64,
 }
 
-wire! {
-    /// A message for the head.
-    pub enum Up {
-        /// The link is alive.
-        Ping = 0,
-        /// A daemon runs, on a host with this topology.
-        Ready { node: u32, topology: String } = 1,
-        /// A node, and with it all below it, cannot be reached.
-        Lost { node: u32, reason: String } = 2,
-        /// A node has tried to start its share of a job.
-        Started { job: u32, failure: Option<Failure> } = 3,
-        /// The first of a node's ranks in this job has begun to initialise MPI.
-        Joined { job: u32 } = 4,
-        /// A rank has ended.
-        Exited { id: RankId, stage: Stage, end: End } = 5,
-        /// All the job's ranks at and below the sender are in a fence.
-        Fence { job: u32, contribution: Contribution } = 6,
-        /// A node wants the entries of the ranks on the owner.
-        Fetch { node: u32, job: u32, owner: u32 } = 7,
-        /// A rank's call, which its node cannot answer.
-        Call { id: RankId, tag: u32, call: Call } = 8,
-        /// Whole lines, or the start of one that has waited long enough.
-        Output { id: RankId, stream: Stream, bytes: Vec<u8> } = 9,
-        /// A node has passed on the last piece of input, and says whether anyone there reads on.
-        InputTaken { wanted: bool } = 10,
-        /// A rank's answer to a query, or none if it does not listen for queries.
-        Answer { id: RankId, number: u64, answer: Option<Vec<u8>> } = 11,
-        /// A daemon got a signal that asks it to end.
-        Signalled { node: u32, signal: i32 } = 12,
-        /// What a daemon's host allows it. This comes before [`Up::Ready`].
-        Limits { node: u32, limits: HostLimits } = 13,
-    }
+/// A message for the head.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Up {
+    /// The link is alive.
+    Ping,
+    /// A daemon runs, on a host with this topology.
+    Ready { node: u32, topology: String },
+    /// A node, and with it all below it, cannot be reached.
+    Lost { node: u32, reason: String },
+    /// A node has tried to start its share of a job.
+    Started { job: u32, failure: Option<Failure> },
+    /// The first of a node's ranks in this job has begun to initialise MPI.
+    Joined { job: u32 },
+    /// A rank has ended.
+    Exited { id: RankId, stage: Stage, end: End },
+    /// All the job's ranks at and below the sender are in a fence.
+    Fence { job: u32, contribution: Contribution },
+    /// A node wants the entries of the ranks on the owner.
+    Fetch { node: u32, job: u32, owner: u32 },
+    /// A rank's call, which its node cannot answer.
+    Call { id: RankId, tag: u32, call: Call },
+    /// Whole lines, or the start of one that has waited long enough.
+    Output { id: RankId, stream: Stream, bytes: Vec<u8> },
+    /// A node has passed on the last piece of input, and says whether anyone there reads on.
+    InputTaken { wanted: bool },
+    /// A rank's answer to a query, or none if it does not listen for queries.
+    Answer { id: RankId, number: u64, answer: Option<Vec<u8>> },
+    /// A daemon got a signal that asks it to end.
+    Signalled { node: u32, signal: i32 },
+    /// What a daemon's host allows it. This comes before [`Up::Ready`].
+    Limits { node: u32, limits: HostLimits },
 }
 
-wire! {
-    /// A message from the head: for one node if it names one, and otherwise for all.
-    pub enum Down {
-        /// The link is alive.
-        Ping = 0,
-        /// The first message that a daemon gets.
-        Configure { config: Config } = 1,
-        /// Starts a job.
-        Launch { plan: Plan } = 2,
-        /// Ends a fence.
-        Release { job: u32, shared: Vec<(String, String)> } = 3,
-        /// Answers a fetch.
-        Values { node: u32, job: u32, owner: u32, entries: Vec<Entry> } = 4,
-        /// Answers a call.
-        Reply { node: u32, id: RankId, tag: u32, reply: Reply } = 5,
-        /// Signals the ranks of one job, or of all.
-        Signal { job: Option<u32>, signal: i32 } = 6,
-        /// A piece of standard input. An empty one is its end.
-        Input { node: u32, bytes: Vec<u8> } = 7,
-        /// Says whether to stop reading output, because its reader is slow.
-        Throttle { on: bool } = 8,
-        /// A question for every rank.
-        Query { number: u64, question: Vec<u8> } = 9,
-        /// A rank has died, and the others go on.
-        Failed { id: RankId } = 10,
-        /// Ends the daemons. After a failure they sweep away whatever the ranks left running.
-        Shutdown { sweep: bool } = 11,
-        /// The first rank of a job that goes on after deaths has come to a regular end.
-        Left { job: u32 } = 12,
-    }
+/// A message from the head: for one node if it names one, and otherwise for all.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Down {
+    /// The link is alive.
+    Ping,
+    /// The first message that a daemon gets.
+    Configure { config: Config },
+    /// Starts a job.
+    Launch { plan: Plan },
+    /// Ends a fence.
+    Release { job: u32, shared: Vec<(String, String)> },
+    /// Answers a fetch.
+    Values { node: u32, job: u32, owner: u32, entries: Vec<Entry> },
+    /// Answers a call.
+    Reply { node: u32, id: RankId, tag: u32, reply: Reply },
+    /// Signals the ranks of one job, or of all.
+    Signal { job: Option<u32>, signal: i32 },
+    /// A piece of standard input. An empty one is its end.
+    Input { node: u32, bytes: Vec<u8> },
+    /// Says whether to stop reading output, because its reader is slow.
+    Throttle { on: bool },
+    /// A question for every rank.
+    Query { number: u64, question: Vec<u8> },
+    /// A rank has died, and the others go on.
+    Failed { id: RankId },
+    /// Ends the daemons. After a failure they sweep away whatever the ranks left running.
+    Shutdown { sweep: bool },
+    /// The first rank of a job that goes on after deaths has come to a regular end.
+    Left { job: u32 },
 }
 
 impl Down {

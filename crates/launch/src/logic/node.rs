@@ -108,7 +108,7 @@ impl Node {
     pub fn descend(&mut self, message: Down) {
         match message.addressee() {
             _ if matches!(message, Down::Ping | Down::Configure { .. }) => {}
-            Some(node) if node == self.index => self.obey(message),
+            Some(node) if node == self.index => self.execute(message),
             Some(node) => {
                 let child = self.tree.towards(self.index, node);
                 self.actions.extend(child.map(|child| Action::Down(child, message)));
@@ -116,12 +116,12 @@ impl Node {
             None => {
                 let children = self.tree.children(self.index);
                 self.actions.extend(children.map(|child| Action::Down(child, message.clone())));
-                self.obey(message);
+                self.execute(message);
             }
         }
     }
 
-    fn obey(&mut self, message: Down) {
+    fn execute(&mut self, message: Down) {
         match message {
             Down::Ping | Down::Configure { .. } => {}
             Down::Launch { plan } => self.launch(Rc::new(plan)),

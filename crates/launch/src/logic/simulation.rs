@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, frame};
 use tutti_os::secret::Secret;
 use tutti_pmi::Program;
-use tutti_pmi::native::protocol::{Call, Entry, Greeting, Hello, Notification, Reply};
-use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Wire, frame};
+use tutti_pmi::native::protocol::{Call, Entry, Hello, Notification, Reply, Welcome};
 
 use super::message::{Agent, Config, Down, End, Failure, Input, Layout, Up};
 use super::*;
-use crate::system::handshake::{Challenge, Knock, Ticket};
+use crate::system::handshake::Bootstrap;
 
 /// A xorshift generator.
 struct Rng(u64);
@@ -66,7 +66,7 @@ struct World {
     broken: Option<u32>,
 }
 
-fn decode<T: Wire>(mut bytes: &[u8], limit: usize) -> std::io::Result<T> {
+fn decode<T: Message>(mut bytes: &[u8], limit: usize) -> std::io::Result<T> {
     Inbox::default().receive(&mut bytes, limit)
 }
 
@@ -74,7 +74,7 @@ fn rank(rank: u32) -> RankId {
     RankId { job: 0, rank }
 }
 
-fn card(rank: u32) -> Entry {
+fn entry(rank: u32) -> Entry {
     Entry { rank, key: "address".into(), value: rank.to_le_bytes().repeat(16) }
 }
 
@@ -142,12 +142,12 @@ impl World {
     fn initialise(&mut self) {
         for id in self.everyone() {
             self.node(id).claim(id, 1).expect("the place is free");
-            self.node(id).call(id, 0, Call::Fence { entries: vec![card(id.rank)] });
+            self.node(id).call(id, 0, Call::Fence { entries: vec![entry(id.rank)] });
         }
         self.settle();
         for id in self.everyone() {
             assert!(
-                matches!(self.replies.remove(&id), Some(Reply::Entries { entries }) if entries.contains(&card(id.rank)))
+                matches!(self.replies.remove(&id), Some(Reply::Entries { entries }) if entries.contains(&entry(id.rank)))
             );
             self.node(id).call(id, 0, Call::Active { active: true });
         }
@@ -158,7 +158,7 @@ impl World {
         self.node(id).exited(id, End::Exit { status: 0 });
     }
 
-    fn transmit(&mut self, link: (u32, u32), message: &impl Wire) {
+    fn transmit(&mut self, link: (u32, u32), message: &impl Message) {
         self.in_flight.entry(link).or_default().push_back(frame(message));
         self.traffic.push((link, frame(message)));
     }
@@ -167,7 +167,7 @@ impl World {
         loop {
             let node = &mut self.nodes[index as usize];
             match node.next_action() {
-                Some(Action::Up(message)) => match self.tree.lineage(index).nth(1) {
+                Some(Action::Up(message)) => match self.tree.path_to_root(index).nth(1) {
                     Some(parent) => self.transmit((index, parent), &message),
                     None => self.head.handle(message),
                 },
@@ -253,7 +253,7 @@ fn start_up_at_4096_ranks_needs_no_all_to_all_and_no_connection_between_peers() 
     assert!(world.traffic.len() <= 4 * nodes as usize, "{}", world.traffic.len());
     for id in world.everyone() {
         assert!(
-            matches!(&world.replies[&id], Reply::Entries { entries } if entries.contains(&card(far(id))))
+            matches!(&world.replies[&id], Reply::Entries { entries } if entries.contains(&entry(far(id))))
         );
         world.finish(id);
     }
@@ -370,7 +370,7 @@ fn a_survey_tells_answers_from_silence_deafness_and_exits() {
 }
 
 /// Whatever parses must be exactly what its value would be sent as, and nothing else may do worse than fail.
-fn check_parser<T: Wire>(bytes: &[u8]) -> bool {
+fn check_parser<T: Message>(bytes: &[u8]) -> bool {
     decode::<T>(bytes, FRAME_LIMIT).map(|message| assert!(bytes.starts_with(&frame(&message)))).is_ok()
 }
 
@@ -386,32 +386,27 @@ fn damaged_frames_are_refused_or_read_exactly() {
     world.settle();
     let mut samples: Vec<_> = world.traffic.into_iter().map(|(_, bytes)| bytes).collect();
     let nodes = vec![(1, "a".into())];
-    let ticket = Ticket {
+    let bootstrap = Bootstrap {
         secret: [1; 32],
         addresses: vec!["::1".into()],
         port: 1,
         nodes,
         folder: None,
-        patience: Duration::ZERO,
+        timeout: Duration::ZERO,
     };
-    samples.extend([
-        frame(&Down::Configure { config: config(2, 2) }),
-        frame(&ticket),
-        frame(&Knock { node: 1, nonce: [0; 16] }),
-    ]);
+    samples.extend([frame(&Down::Configure { config: config(2, 2) }), frame(&bootstrap)]);
 
     let parsers = [
         check_parser::<Up>,
         check_parser::<Down>,
-        check_parser::<Ticket>,
-        check_parser::<Knock>,
-        check_parser::<Challenge>,
+        check_parser::<Bootstrap>,
+        check_parser::<Vec<u8>>,
         check_parser::<Hello>,
-        check_parser::<Greeting>,
+        check_parser::<Option<Welcome>>,
         check_parser::<(u32, Call)>,
         check_parser::<(u32, Reply)>,
     ];
     tutti_fuzz::Fuzzer::new(samples).run(|bytes| parsers.map(|parser| parser(bytes)).contains(&true));
-    let oversized = decode::<Knock>(&u32::MAX.to_le_bytes(), GREETING_LIMIT).unwrap_err();
+    let oversized = decode::<Vec<u8>>(&u32::MAX.to_le_bytes(), GREETING_LIMIT).unwrap_err();
     assert!(oversized.to_string().contains("over the limit"));
 }

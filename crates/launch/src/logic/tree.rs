@@ -19,13 +19,13 @@ impl Tree {
     }
 
     /// `node`, its parent, and so on up to the root.
-    pub fn lineage(self, node: u32) -> impl Iterator<Item = u32> {
+    pub fn path_to_root(self, node: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(node), move |node| Some(node.checked_sub(1)? / self.radix))
     }
 
     /// The child of `node` through which `target` is reached, if it is below `node`.
     pub fn towards(self, node: u32, target: u32) -> Option<u32> {
         let children = self.children(node);
-        self.lineage(target).find(|step| children.contains(step))
+        self.path_to_root(target).find(|step| children.contains(step))
     }
 }

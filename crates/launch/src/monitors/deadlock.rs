@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use tutti_diagnosis::{Finding, Picture, Proof, Seen, Sighting};
-use tutti_evidence::status::{Activity, Pulse};
+use tutti_diagnosis::{Finding, Proof, RankSnapshot, RankState, Snapshot};
+use tutti_evidence::status::{Activity, StallStatus};
 use tutti_evidence::{Question, Report, decode, encode};
 
-use super::{FAULTY, PATIENCE, ask_status, sightings};
+use super::{FAULTY, TIMEOUT, ask_status, snapshots};
 use crate::logic::{Answer, Head, Monitor, RankId, Survey};
 
 /// The time between surveys, in which a sleeping rank looks for work twice.
@@ -32,10 +32,10 @@ pub(super) struct Deadlock {
     has_suspected: bool,
 }
 
-fn is_blocked_or_ended(sighting: &Sighting) -> bool {
-    match &sighting.seen {
-        Seen::Inside { status } => matches!(status.activity, Activity::Waiting { .. }),
-        seen => *seen == Seen::Ended,
+fn is_blocked_or_ended(snapshot: &RankSnapshot) -> bool {
+    match &snapshot.seen {
+        RankState::Inside { status } => matches!(status.activity, Activity::Waiting { .. }),
+        seen => *seen == RankState::Ended,
     }
 }
 
@@ -55,17 +55,21 @@ impl Deadlock {
         self.step = if self.stalled.is_empty() { Step::Idle } else { Step::Pausing(head.now() + INTERVAL) };
     }
 
-    fn weigh(&mut self, survey: &Survey) -> Option<Finding> {
-        let mut rests = BTreeMap::new();
+    fn evaluate(&mut self, survey: &Survey) -> Option<Finding> {
+        let mut idle_states = BTreeMap::new();
         for (&id, answer) in survey.answers.iter().filter(|(_, answer)| **answer != Answer::Ended) {
-            let pulse = if let Answer::Given(bytes) = answer { decode::<Pulse>(bytes) } else { None };
+            let stall_status =
+                if let Answer::Given(bytes) = answer { decode::<StallStatus>(bytes) } else { None };
             // The report of a later stall may have overtaken this answer.
-            if pulse.as_ref().is_some_and(|it| !it.stalled && self.stalled.get(&id) <= Some(&it.stalls)) {
+            if stall_status
+                .as_ref()
+                .is_some_and(|it| !it.stalled && self.stalled.get(&id) <= Some(&it.stalls))
+            {
                 self.stalled.remove(&id);
             }
-            rests.insert(id, pulse.and_then(|pulse| pulse.rest));
+            idle_states.insert(id, stall_status.and_then(|stall_status| stall_status.idle_state));
         }
-        self.proof.add(rests.into_iter().map(|(id, rest)| Some((id, rest?))).collect())
+        self.proof.add(idle_states.into_iter().map(|(id, idle_state)| Some((id, idle_state?))).collect())
     }
 }
 
@@ -76,8 +80,8 @@ impl Monitor for Deadlock {
 
     fn wake(&mut self, head: &mut Head) {
         if head.running().all(|id| self.stalled.contains_key(&id)) {
-            let question = encode(&Question::Pulse { jobs: head.job_ids() });
-            self.step = Step::TakingPulses(head.ask(question, PATIENCE));
+            let question = encode(&Question::StallStatus { jobs: head.job_ids() });
+            self.step = Step::TakingPulses(head.ask(question, TIMEOUT));
         } else {
             self.pause(head);
         }
@@ -97,7 +101,7 @@ impl Monitor for Deadlock {
     fn surveyed(&mut self, head: &mut Head, survey: &Survey) {
         match self.step.clone() {
             _ if head.is_ending() => {}
-            Step::TakingPulses(number) if number == survey.number => match self.weigh(survey) {
+            Step::TakingPulses(number) if number == survey.number => match self.evaluate(survey) {
                 Some(finding) if finding == Finding::Deadlock || !self.has_suspected => {
                     self.step = Step::Explaining(ask_status(head), finding);
                 }
@@ -105,7 +109,7 @@ impl Monitor for Deadlock {
             },
             Step::Explaining(number, Finding::Deadlock) if number == survey.number => {
                 self.step = Step::Done;
-                let explanation = Picture::new(sightings(head, survey)).deadlock();
+                let explanation = Snapshot::new(snapshots(head, survey)).deadlock();
                 head.say(format!(
                     "mpirun: deadlock: every rank is blocked in MPI, and nothing is in flight.\n\n{explanation}\n"
                 ));
@@ -113,15 +117,15 @@ impl Monitor for Deadlock {
                     head.fail(FAULTY, "no rank can ever go on");
                 }
             }
-            Step::Explaining(number, Finding::Suspicion(doubts)) if number == survey.number => {
-                // The job may have gone on since the last pulse.
-                let sightings = sightings(head, survey);
-                if sightings.iter().all(is_blocked_or_ended) {
+            Step::Explaining(number, Finding::Suspicion(wakeups)) if number == survey.number => {
+                // The job may have gone on since the last survey.
+                let snapshots = snapshots(head, survey);
+                if snapshots.iter().all(is_blocked_or_ended) {
                     self.has_suspected = true;
-                    let explanation = Picture::new(sightings).deadlock();
+                    let explanation = Snapshot::new(snapshots).deadlock();
                     head.say(format!(
                         "mpirun: suspected deadlock: every rank is blocked in MPI, and nothing is in flight.\n\n\
-                         {explanation}{doubts}\nmpirun: this is only a suspicion, so the job runs on.\n"
+                         {explanation}{wakeups}\nmpirun: this is only a suspicion, so the job runs on.\n"
                     ));
                 }
                 self.pause(head);

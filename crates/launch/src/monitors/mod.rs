@@ -7,7 +7,7 @@ mod time_limit;
 
 use std::time::{Duration, Instant};
 
-use tutti_diagnosis::{Seen, Sighting};
+use tutti_diagnosis::{RankSnapshot, RankState};
 use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, decode, encode};
 use tutti_params::Registry;
 use tutti_pmi::Program;
@@ -19,7 +19,7 @@ use crate::options::Request;
 const FAULTY: u8 = 70;
 const NO_CALLS: &str = "no rank called Tutti's C, C++ or Fortran interface";
 /// How long a rank gets to answer a question.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The monitors that the user has asked for, or has not turned off.
 pub(crate) fn choose(request: &Request, registry: &Registry) -> Result<Vec<Box<dyn Monitor>>, String> {
@@ -51,19 +51,21 @@ pub(crate) fn command_line(programs: &[Program]) -> String {
 
 /// Asks every rank where it is.
 pub(crate) fn ask_status(head: &mut Head) -> u64 {
-    head.ask(encode(&Question::Status { jobs: head.job_ids() }), PATIENCE)
+    head.ask(encode(&Question::Status { jobs: head.job_ids() }), TIMEOUT)
 }
 
 /// The answers to [`ask_status`].
-pub(crate) fn sightings(head: &Head, survey: &Survey) -> Vec<Sighting> {
-    let sighting = |(&id, answer): (_, &Answer)| {
+pub(crate) fn snapshots(head: &Head, survey: &Survey) -> Vec<RankSnapshot> {
+    let snapshot = |(&id, answer): (_, &Answer)| {
         let seen = match answer {
-            Answer::Given(bytes) => decode(bytes).map_or(Seen::Starting, |status| Seen::Inside { status }),
-            Answer::Deaf => Seen::Outside,
-            Answer::Ended => Seen::Ended,
-            Answer::Silent => Seen::Silent,
+            Answer::Given(bytes) => {
+                decode(bytes).map_or(RankState::Starting, |status| RankState::Inside { status })
+            }
+            Answer::Deaf => RankState::Outside,
+            Answer::Ended => RankState::Ended,
+            Answer::Silent => RankState::Silent,
         };
-        Sighting { id, host: head.host_of(id).into(), seen }
+        RankSnapshot { id, host: head.host_of(id).into(), seen }
     };
-    survey.answers.iter().map(sighting).collect()
+    survey.answers.iter().map(snapshot).collect()
 }

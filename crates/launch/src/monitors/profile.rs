@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
-use tutti_diagnosis::Study;
+use tutti_diagnosis::JobProfile;
 use tutti_evidence::profile::Profile;
 use tutti_evidence::{PROFILE_HTML, PROFILE_TRACE, Report};
 use tutti_params::Registry;
@@ -13,7 +13,7 @@ use super::NO_CALLS;
 use crate::logic::{Head, Monitor, RankId};
 use crate::system::plain;
 
-type Writer = fn(&Study, &mut BufWriter<File>) -> io::Result<()>;
+type Writer = fn(&JobProfile, &mut BufWriter<File>) -> io::Result<()>;
 
 pub(super) struct Profiler {
     command: String,
@@ -28,9 +28,11 @@ fn cannot_write(path: &str, error: &io::Error) -> String {
 impl Profiler {
     /// Fails now, and not after the run, if a file cannot be written.
     pub(super) fn new(command: String, registry: &Registry) -> Result<Self, String> {
-        let page: Writer = |study, out| out.write_all(study.page().as_bytes());
-        let mut files =
-            vec![(registry.get(&PROFILE_HTML), page), (registry.get(&PROFILE_TRACE), Study::write_trace)];
+        let page: Writer = |job_profile, out| out.write_all(job_profile.page().as_bytes());
+        let mut files = vec![
+            (registry.get(&PROFILE_HTML), page),
+            (registry.get(&PROFILE_TRACE), JobProfile::write_trace),
+        ];
         files.retain(|(path, _)| !path.is_empty());
         for (path, _) in &files {
             File::create(path).map_err(|error| cannot_write(path, &error))?;
@@ -47,12 +49,13 @@ impl Monitor for Profiler {
     }
 
     fn finished(&mut self, head: &mut Head) {
-        let Some(study) = Study::new(self.command.clone(), std::mem::take(&mut self.profiles)) else {
+        let Some(job_profile) = JobProfile::new(self.command.clone(), std::mem::take(&mut self.profiles))
+        else {
             return head.say(format!("mpirun: there is no profile: no rank finalized, or {NO_CALLS}."));
         };
-        head.say(format!("mpirun: profile: {}", study.text()));
+        head.say(format!("mpirun: profile: {}", job_profile.text()));
         for (path, write) in &self.files {
-            let fill = |mut out| write(&study, &mut out).and_then(|()| out.flush());
+            let fill = |mut out| write(&job_profile, &mut out).and_then(|()| out.flush());
             if let Err(error) = File::create(path).map(BufWriter::new).and_then(fill) {
                 head.say(format!("mpirun: {}", cannot_write(path, &error)));
                 head.fault(1);

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use tutti_diagnosis::{Detail, Picture, Seen};
+use tutti_diagnosis::{Detail, RankState, Snapshot};
 
-use super::{ask_status, sightings};
+use super::{ask_status, snapshots};
 use crate::logic::{Head, Monitor, Survey};
 
 /// The exit status of a run that ran out of time, as `timeout` has it.
@@ -33,9 +33,9 @@ impl Monitor for TimeLimit {
 
     fn surveyed(&mut self, head: &mut Head, survey: &Survey) {
         if self.survey == Some(survey.number) {
-            let sightings = sightings(head, survey);
-            if sightings.iter().any(|it| !matches!(it.seen, Seen::Outside | Seen::Ended)) {
-                let table = Picture::new(sightings).table(Detail::Folded);
+            let snapshots = snapshots(head, survey);
+            if snapshots.iter().any(|it| !matches!(it.seen, RankState::Outside | RankState::Ended)) {
+                let table = Snapshot::new(snapshots).table(Detail::Folded);
                 head.say(format!("mpirun: at the time limit, the ranks are here:\n\n{table}\n"));
             }
             head.fail(STATUS, &format!("the time limit of {} s is over", self.limit.as_secs_f64()));

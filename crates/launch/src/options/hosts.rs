@@ -8,7 +8,7 @@ use tutti_placement::{Dialect, Host, HostList, Listing, Mapper, Rankfile};
 
 use super::Request;
 use super::values::text;
-use crate::place::Wishes;
+use crate::place::HostOptions;
 
 /// Which launchers have an option or variable, as it was spelt.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +60,7 @@ impl Request {
     }
 
     /// Reads the hostfiles and the rankfile. In an allocation, a host of `--host` without a count keeps its slots.
-    pub(crate) fn resolve_hosts(&mut self, is_allocated: bool) -> Result<Wishes, String> {
+    pub(crate) fn resolve_hosts(&mut self, is_allocated: bool) -> Result<HostOptions, String> {
         let (mapper, file) = self.placement.mapper();
         let (mut rankfile, mut for_all) = (None, self.hosts.clone());
         match (mapper, file) {
@@ -109,7 +109,7 @@ impl Request {
             let own = Host { slots: Some(1), ..Host::new(tutti_os::host::name()) };
             programs.push(Some(HostList { hosts: vec![own], order: shared.order }));
         }
-        Ok(Wishes {
+        Ok(HostOptions {
             shared,
             programs,
             rankfile,

@@ -6,14 +6,14 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use super::handshake::Ticket;
+use super::handshake::Bootstrap;
 use super::poller::{Owner, Poller};
 use super::process::{Process, c_string};
 use super::{context, environment, slurm};
 use crate::logic::message::{Agent, Config};
 
 /// How much of the end of an agent's output is shown when it fails.
-const LAST_WORDS: usize = 2000;
+const AGENT_OUTPUT: usize = 2000;
 
 /// A running ssh or srun.
 pub(super) struct Running {
@@ -32,14 +32,14 @@ impl Running {
         let Some(output) = &self.output else { return };
         // It stops with an error when the pipe is empty but open.
         let taken = output.take(1 << 20).read_to_end(&mut self.tail);
-        self.tail.drain(..self.tail.len().saturating_sub(LAST_WORDS));
+        self.tail.drain(..self.tail.len().saturating_sub(AGENT_OUTPUT));
         if matches!(taken, Ok(0)) {
             self.output = None;
         }
     }
 
     /// The end of what it printed, on one line.
-    pub(super) fn last_words(&mut self) -> String {
+    pub(super) fn agent_output(&mut self) -> String {
         self.listen();
         let text = String::from_utf8_lossy(&self.tail);
         text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" / ")
@@ -67,7 +67,7 @@ fn command_line(config: &Config, hosts: &[&str]) -> Vec<OsString> {
         Agent::Shell { words: agent } => {
             words.clone_from(agent);
             if agent.first().is_some_and(|first| Path::new(first).ends_with("ssh")) {
-                // A prompt would wait unseen, and a terminal would mangle the ticket. Earlier options win.
+                // A prompt would wait unseen, and a terminal would mangle the daemon's input. Earlier options win.
                 let timeout = format!("-oConnectTimeout={}", (config.start_timeout.as_secs() / 2).max(1));
                 words.extend(["-x", "-T", "-oBatchMode=yes", &timeout].map(String::from));
             }
@@ -103,13 +103,13 @@ fn filled_pipe(bytes: &[u8]) -> io::Result<PipeReader> {
     Ok(reader)
 }
 
-/// Starts the agent that starts the nodes on `ticket`, and gives its pid.
-pub(super) fn start(config: &Config, ticket: &Ticket, poller: &Poller) -> io::Result<(i32, Running)> {
-    let hosts: Vec<_> = ticket.nodes.iter().map(|(_, host)| host.as_str()).collect();
+/// Starts the agent that starts the nodes on `bootstrap`, and gives its pid.
+pub(super) fn start(config: &Config, bootstrap: &Bootstrap, poller: &Poller) -> io::Result<(i32, Running)> {
+    let hosts: Vec<_> = bootstrap.nodes.iter().map(|(_, host)| host.as_str()).collect();
     let words = command_line(config, &hosts);
     let name = words[0].to_string_lossy().into_owned();
     let start = || {
-        let (input, (output, log)) = (filled_pipe(&ticket.issue())?, io::pipe()?);
+        let (input, (output, log)) = (filled_pipe(&bootstrap.issue())?, io::pipe()?);
         rustix::io::ioctl_fionbio(&output, true)?;
         let variables = std::env::vars_os().filter(|(name, _)| slurm::is_for_srun(name));
         let variables = environment::encode(variables)?;
@@ -128,6 +128,6 @@ pub(super) fn start(config: &Config, ticket: &Ticket, poller: &Poller) -> io::Re
         io::Result::Ok((pid, output))
     };
     let (pid, output) = start().map_err(context(format!("cannot run {name}")))?;
-    let nodes = ticket.nodes.iter().map(|&(node, _)| node).collect();
+    let nodes = bootstrap.nodes.iter().map(|&(node, _)| node).collect();
     Ok((pid, Running { name, nodes, output: Some(output), tail: Vec::new() }))
 }

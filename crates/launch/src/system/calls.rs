@@ -8,12 +8,13 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
+use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Message, decode, encode};
+use tutti_os::auth::{Challenge, Session};
 use tutti_os::secret::Secret;
 use tutti_os::socket::peer_credentials;
 use tutti_pmi::native::protocol::{
-    Call, Contact, FLUSH_QUERY, Greeting, Hello, Notification, network_namespace, socket_name,
+    Call, Contact, FLUSH_QUERY, Hello, Notification, PROTOCOL, network_namespace, socket_name,
 };
-use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Wire};
 use tutti_pmi::native::with_short_path;
 
 use super::channel::Channel;
@@ -26,7 +27,7 @@ use crate::logic::message::Up;
 use crate::logic::{Node, RankId};
 
 /// How many connections may be silent at once, beyond two for each rank, before the oldest is dropped.
-const SPARE_STRANGERS: usize = 64;
+const SPARE_UNPROVEN: usize = 64;
 
 struct Member {
     channel: Channel,
@@ -35,7 +36,7 @@ struct Member {
 }
 
 /// The parts of the supervisor that calls act on.
-pub(super) struct Callees<'a, 'b> {
+pub(super) struct CallContext<'a, 'b> {
     pub(super) node: &'a mut Node,
     pub(super) ranks: &'a mut Ranks<'b>,
     pub(super) output: &'a mut Output,
@@ -51,7 +52,7 @@ pub(super) struct Calls {
     listeners: Vec<UnixListener>,
     next_number: u32,
     /// Connections that have not said who they are, with the caller's pid.
-    strangers: BTreeMap<u32, (Channel, i32)>,
+    unproven: BTreeMap<u32, (Channel, Challenge, i32)>,
     members: HashMap<u32, Member>,
     /// The number of each rank's connection for calls and, with `true`, for events.
     numbers: HashMap<(RankId, bool), u32>,
@@ -88,7 +89,7 @@ impl Calls {
             file,
             listeners,
             next_number: 0,
-            strangers: BTreeMap::new(),
+            unproven: BTreeMap::new(),
             members: HashMap::new(),
             numbers: HashMap::new(),
             wrapped: HashMap::new(),
@@ -106,7 +107,7 @@ impl Calls {
         }
     }
 
-    pub(super) fn accept(&mut self, listener: u32, callees: &mut Callees) -> io::Result<()> {
+    pub(super) fn accept(&mut self, listener: u32, call_context: &mut CallContext) -> io::Result<()> {
         let stream = match self.listeners[listener as usize].accept() {
             Ok((stream, _)) => stream,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
@@ -124,45 +125,58 @@ impl Calls {
         // Root is on one side when a container or `sudo` changes the user, and can do as it likes anyway.
         let (peer, me) = (peer_credentials(&stream)?, geteuid());
         if peer.uid == me.as_raw() || peer.uid == 0 || me.is_root() {
-            if self.strangers.len() >= 2 * callees.ranks.count() + SPARE_STRANGERS {
-                self.strangers.pop_first();
+            if self.unproven.len() >= 2 * call_context.ranks.count() + SPARE_UNPROVEN {
+                self.unproven.pop_first();
             }
             self.next_number += 1;
-            let channel = Channel::new(stream, &self.poller, (Owner::RankConnection, self.next_number))?;
-            self.strangers.insert(self.next_number, (channel, peer.pid));
-            self.ready(self.next_number, callees);
+            let mut channel = Channel::new(stream, &self.poller, (Owner::RankConnection, self.next_number))?;
+            let challenge = Challenge::new(PROTOCOL, &self.index.to_le_bytes())?;
+            channel.send(&challenge.as_bytes().to_vec());
+            self.unproven.insert(self.next_number, (channel, challenge, peer.pid));
         }
         Ok(())
     }
 
-    pub(super) fn ready(&mut self, number: u32, callees: &mut Callees) {
-        if let Some((mut channel, pid)) = self.strangers.remove(&number) {
-            match channel.receive::<Hello>(GREETING_LIMIT) {
-                Ok(None) => drop(self.strangers.insert(number, (channel, pid))),
-                Ok(Some(hello)) if hello.is_genuine(&self.secret) => {
-                    self.admit(number, channel, pid, &hello, callees)
+    pub(super) fn ready(&mut self, number: u32, call_context: &mut CallContext) {
+        if let Some((mut channel, challenge, pid)) = self.unproven.remove(&number) {
+            match channel.receive::<Vec<u8>>(GREETING_LIMIT) {
+                Ok(None) => drop(self.unproven.insert(number, (channel, challenge, pid))),
+                Ok(Some(response)) => {
+                    if let Some((claim, session)) = challenge.verify(&response, |_| Some(self.secret.clone()))
+                        && let Some(Hello { id, events }) = decode(claim)
+                    {
+                        self.admit(number, Member { channel, id, events }, pid, session, call_context);
+                    }
                 }
-                _ => {}
+                Err(_) => {}
             }
         }
-        if self.members.get_mut(&number).is_some_and(|member| member.serve(callees).is_err()) {
-            self.close(number, callees);
+        if self.members.get_mut(&number).is_some_and(|member| member.serve(call_context).is_err()) {
+            self.close(number, call_context);
         }
     }
 
-    fn admit(&mut self, number: u32, mut channel: Channel, pid: i32, hello: &Hello, callees: &mut Callees) {
-        let &Hello { id, events, .. } = hello;
+    fn admit(
+        &mut self,
+        number: u32,
+        mut member: Member,
+        pid: i32,
+        mut session: Session,
+        call_context: &mut CallContext,
+    ) {
+        let Member { id, events, .. } = member;
         if events {
-            callees.node.listen(id, true);
+            member.channel.send(&session.seal(&[]));
+            call_context.node.listen(id, true);
         } else {
-            let welcome = callees.node.claim(id, callees.ranks.node_cpus());
+            let welcome = call_context.node.claim(id, call_context.ranks.node_cpus());
             let is_first = welcome.is_some();
-            channel.send(&Greeting { proof: hello.counterproof(&self.secret), welcome });
+            member.channel.send(&session.seal(&encode(&welcome)));
             if !is_first {
                 return;
             }
-            callees.pmi.close(id, callees.node, callees.output);
-            if !callees.ranks.claimed(id, pid, callees.node) {
+            call_context.pmi.close(id, call_context.node, call_context.output);
+            if !call_context.ranks.claimed(id, pid, call_context.node) {
                 // Kernels before 5.3 have no such descriptor, and there the socket has to do.
                 let process = Pid::from_raw(pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
                 let watched = process
@@ -171,30 +185,30 @@ impl Calls {
             }
         }
         self.numbers.insert((id, events), number);
-        self.members.insert(number, Member { channel, id, events });
+        self.members.insert(number, member);
     }
 
     /// Hears the last words on a connection whose process has ended, and drops it.
-    pub(super) fn close(&mut self, number: u32, callees: &mut Callees) {
+    pub(super) fn close(&mut self, number: u32, call_context: &mut CallContext) {
         let Some(mut member) = self.members.remove(&number) else { return };
         // Its end is what is expected here.
-        let _ = member.serve(callees);
+        let _ = member.serve(call_context);
         self.numbers.remove(&(member.id, member.events));
         if member.events {
-            callees.node.listen(member.id, false);
-            callees.ranks.deliver(member.id);
+            call_context.node.listen(member.id, false);
+            call_context.ranks.deliver(member.id);
         } else {
             self.wrapped.get(&member.id).inspect(|process| self.poller.unwatch(process));
-            callees.ranks.hung_up(member.id, callees.node);
+            call_context.ranks.hung_up(member.id, call_context.node);
         }
     }
 
     /// Closes the connections of a rank that has ended. If its MPI program was behind a wrapper, this may give
     /// the signal that killed it.
-    pub(super) fn dismiss(&mut self, id: RankId, callees: &mut Callees) -> Option<i32> {
+    pub(super) fn dismiss(&mut self, id: RankId, call_context: &mut CallContext) -> Option<i32> {
         for events in [false, true] {
             if let Some(&number) = self.numbers.get(&(id, events)) {
-                self.close(number, callees);
+                self.close(number, call_context);
             }
         }
         process::fatal_signal(self.wrapped.remove(&id)?.as_fd())
@@ -207,7 +221,7 @@ impl Calls {
     }
 
     /// Sends `message` on a rank's connection for calls or for `events`, if it still has it.
-    pub(super) fn send(&mut self, id: RankId, events: bool, message: &impl Wire) {
+    pub(super) fn send(&mut self, id: RankId, events: bool, message: &impl Message) {
         if let Some(member) = self.numbers.get(&(id, events)).and_then(|number| self.members.get_mut(number))
         {
             member.channel.send(message);
@@ -216,7 +230,7 @@ impl Calls {
 }
 
 impl Member {
-    fn serve(&mut self, Callees { node, ranks, output, .. }: &mut Callees) -> io::Result<()> {
+    fn serve(&mut self, CallContext { node, ranks, output, .. }: &mut CallContext) -> io::Result<()> {
         self.channel.flush();
         if self.events {
             while let Some((number, answer)) = self.channel.receive(FRAME_LIMIT)? {

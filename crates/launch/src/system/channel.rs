@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
-use tutti_pmi::native::wire::{Inbox, Wire, frame};
-
 use super::poller::{Poller, Token};
+use tutti_codec::{Inbox, Message, frame};
 
 pub(super) struct Channel {
     file: File,
@@ -29,7 +28,7 @@ impl Channel {
     }
 
     /// The next message, if all of it has come. The end of the stream is an error.
-    pub(super) fn receive<T: Wire>(&mut self, limit: usize) -> io::Result<Option<T>> {
+    pub(super) fn receive<T: Message>(&mut self, limit: usize) -> io::Result<Option<T>> {
         match self.inbox.receive(&self.file, limit) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
             other => other.map(Some),
@@ -37,11 +36,11 @@ impl Channel {
     }
 
     /// The next message among the bytes that have been read already.
-    pub(super) fn receive_buffered<T: Wire>(&mut self, limit: usize) -> io::Result<Option<T>> {
+    pub(super) fn receive_buffered<T: Message>(&mut self, limit: usize) -> io::Result<Option<T>> {
         self.inbox.take(limit)
     }
 
-    pub(super) fn send(&mut self, message: &impl Wire) {
+    pub(super) fn send(&mut self, message: &impl Message) {
         self.write(&frame(message));
     }
 

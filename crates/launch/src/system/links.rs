@@ -6,11 +6,12 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::time::Instant;
 
-use tutti_os::secret::{Proof, Secret, random};
-use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Wire};
+use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Message, decode};
+use tutti_os::auth::Challenge;
+use tutti_os::secret::Secret;
 
 use super::channel::Channel;
-use super::handshake::{Challenge, Knock, Ticket, transcript};
+use super::handshake::{Bootstrap, PROTOCOL, parent_name};
 use super::poller::{Owner, Poller};
 use super::{agent, context, network, plain};
 use crate::logic::message::{Agent, Config, Down, End, Up};
@@ -18,25 +19,25 @@ use crate::logic::{Node, signal_name};
 
 /// How many pings are sent in the time that a link may be silent. Silence is counted in these and not by the
 /// clock, so that a job that was suspended as a whole does not find all its links dead.
-const BEATS: u32 = 8;
+const HEARTBEATS: u32 = 8;
 /// How many connections may be unproven at once, beyond those of the children, before the oldest is dropped.
-const SPARE_STRANGERS: usize = 256;
+const SPARE_UNPROVEN: usize = 256;
 const PARENT: u32 = 0;
 
 struct Link {
     channel: Channel,
-    silent_beats: u32,
+    missed_heartbeats: u32,
 }
 
 impl Link {
     fn new(channel: Channel) -> Self {
-        Self { channel, silent_beats: 0 }
+        Self { channel, missed_heartbeats: 0 }
     }
 
     /// Hands over what has come, but reads no more than one message's worth, so that a flood cannot starve others.
-    fn serve<T: Wire>(&mut self, mut handle: impl FnMut(T)) -> io::Result<()> {
+    fn serve<T: Message>(&mut self, mut handle: impl FnMut(T)) -> io::Result<()> {
         self.channel.flush();
-        self.silent_beats = 0;
+        self.missed_heartbeats = 0;
         let mut next = self.channel.receive(FRAME_LIMIT)?;
         while let Some(message) = next {
             handle(message);
@@ -46,10 +47,9 @@ impl Link {
     }
 }
 
-struct Stranger {
+struct Unproven {
     channel: Channel,
-    /// The node that it says it is, and what its proof must be bound to.
-    claim: Option<(u32, Vec<u8>)>,
+    challenge: Challenge,
 }
 
 pub(super) struct Links<'a> {
@@ -62,11 +62,11 @@ pub(super) struct Links<'a> {
     awaited: (BTreeSet<u32>, Instant),
     agents: HashMap<i32, agent::Running>,
     next_number: u32,
-    strangers: BTreeMap<u32, Stranger>,
+    unproven: BTreeMap<u32, Unproven>,
     children: BTreeMap<u32, Link>,
     /// Which child each connection is.
     nodes: HashMap<u32, u32>,
-    next_beat: Instant,
+    next_heartbeat: Instant,
     /// Whether the run is over, so that a link that closes is no loss.
     closing: bool,
 }
@@ -88,10 +88,10 @@ impl<'a> Links<'a> {
             awaited: (BTreeSet::new(), Instant::now() + config.start_timeout),
             agents: HashMap::new(),
             next_number: PARENT,
-            strangers: BTreeMap::new(),
+            unproven: BTreeMap::new(),
             children: BTreeMap::new(),
             nodes: HashMap::new(),
-            next_beat: Instant::now(),
+            next_heartbeat: Instant::now(),
             closing: false,
         })
     }
@@ -120,15 +120,15 @@ impl<'a> Links<'a> {
         let is_srun = matches!(config.agent, Agent::Slurm { .. });
         nodes.sort_by_key(options);
         for nodes in nodes.chunk_by(|one, other| is_srun && options(one) == options(other)) {
-            let ticket = Ticket {
+            let bootstrap = Bootstrap {
                 secret: *self.secret.as_bytes(),
                 addresses: addresses.clone(),
                 port,
                 nodes: nodes.to_vec(),
                 folder: folder.map(Into::into),
-                patience: self.config.start_timeout,
+                timeout: self.config.start_timeout,
             };
-            self.agents.extend([agent::start(config, &ticket, &self.poller)?]);
+            self.agents.extend([agent::start(config, &bootstrap, &self.poller)?]);
         }
         Ok(())
     }
@@ -143,14 +143,14 @@ impl<'a> Links<'a> {
     }
 
     /// What the agent of `child` has printed, to end a message with.
-    fn last_words(&mut self, child: u32) -> String {
+    fn agent_output(&mut self, child: u32) -> String {
         let agent = self.agents.values_mut().find(|agent| agent.nodes.contains(&child));
-        let words = agent.map(agent::Running::last_words).filter(|words| !words.is_empty());
+        let words = agent.map(agent::Running::agent_output).filter(|words| !words.is_empty());
         words.map(|words| format!(" ({words})")).unwrap_or_default()
     }
 
     fn give_up(&mut self, child: u32, why: &str, node: &mut Node) {
-        let reason = format!("cannot start on host {}: {why}{}", self.host(child), self.last_words(child));
+        let reason = format!("cannot start on host {}: {why}{}", self.host(child), self.agent_output(child));
         self.awaited.0.clear();
         node.send(Up::Lost { node: child, reason });
     }
@@ -180,9 +180,9 @@ impl<'a> Links<'a> {
             (Some(Ok((stream, _))), _) => stream,
             (Some(Err(error)), Some(&child)) if error.raw_os_error() == Some(libc::EMFILE) => {
                 // The callers who have waited longest without a proof make room. Without any, none can be made.
-                if self.strangers.len() > self.awaited.0.len() {
-                    self.strangers.pop_first();
-                } else if self.strangers.is_empty() {
+                if self.unproven.len() > self.awaited.0.len() {
+                    self.unproven.pop_first();
+                } else if self.unproven.is_empty() {
                     self.stop_listening();
                     self.give_up(child, &format!("cannot accept its call: {}", plain(&error)), node);
                 }
@@ -191,14 +191,20 @@ impl<'a> Links<'a> {
             // A caller that has hung up already is as if it had not called.
             _ => return,
         };
-        if self.strangers.len() >= 8 * self.awaited.0.len() + SPARE_STRANGERS {
-            self.strangers.pop_first();
+        if self.unproven.len() >= 8 * self.awaited.0.len() + SPARE_UNPROVEN {
+            self.unproven.pop_first();
         }
         self.next_number += 1;
-        let token = (Owner::Link, self.next_number);
-        if let Ok(channel) = stream.set_nodelay(true).and_then(|()| Channel::new(stream, &self.poller, token))
-        {
-            self.strangers.insert(self.next_number, Stranger { channel, claim: None });
+        let greet = || {
+            stream.set_nodelay(true)?;
+            let challenge =
+                Challenge::new(PROTOCOL, &parent_name(&self.secret, stream.local_addr()?.port()))?;
+            let mut channel = Channel::new(stream, &self.poller, (Owner::Link, self.next_number))?;
+            channel.send(&challenge.as_bytes().to_vec());
+            io::Result::Ok(Unproven { channel, challenge })
+        };
+        if let Ok(caller) = greet() {
+            self.unproven.insert(self.next_number, caller);
         }
     }
 
@@ -207,10 +213,10 @@ impl<'a> Links<'a> {
         if let Some(parent) = self.parent.as_mut().filter(|_| number == PARENT) {
             return parent.serve(|message| node.descend(message));
         }
-        if let Some(mut stranger) = self.strangers.remove(&number) {
-            match self.question(&mut stranger) {
-                Ok(None) => drop(self.strangers.insert(number, stranger)),
-                Ok(Some(child)) => self.admit(number, child, stranger.channel),
+        if let Some(mut caller) = self.unproven.remove(&number) {
+            match self.authenticate(&mut caller) {
+                Ok(None) => drop(self.unproven.insert(number, caller)),
+                Ok(Some(child)) => self.admit(number, child, caller.channel),
                 Err(_) => {}
             }
         } else if let Some(&child) = self.nodes.get(&number)
@@ -222,24 +228,15 @@ impl<'a> Links<'a> {
         Ok(())
     }
 
-    /// Takes the handshake as far as it can, and gives the stranger's node once it is proven.
-    fn question(&self, stranger: &mut Stranger) -> io::Result<Option<u32>> {
-        if stranger.claim.is_none() {
-            let Some(knock) = stranger.channel.receive::<Knock>(GREETING_LIMIT)? else { return Ok(None) };
-            let nonce = random()?;
-            let transcript = transcript(&knock, nonce);
-            stranger.channel.send(&Challenge { nonce, proof: self.secret.prove(&[b"parent", &transcript]) });
-            stranger.claim = Some((knock.node, transcript));
-        }
-        match (stranger.channel.receive::<Proof>(GREETING_LIMIT)?, &stranger.claim) {
-            (None, _) => Ok(None),
-            (Some(proof), Some((child, transcript)))
-                if self.secret.verify(&[b"child", transcript], &proof) && self.awaited.0.contains(child) =>
-            {
-                Ok(Some(*child))
-            }
-            _ => Err(io::ErrorKind::PermissionDenied.into()),
-        }
+    /// Gives the caller's node once its response has come. A response that proves nothing is an error.
+    fn authenticate(&self, Unproven { channel, challenge }: &mut Unproven) -> io::Result<Option<u32>> {
+        let Some(response) = channel.receive::<Vec<u8>>(GREETING_LIMIT)? else { return Ok(None) };
+        let refused = io::ErrorKind::PermissionDenied;
+        let (claim, mut session) =
+            challenge.verify(&response, |_| Some(self.secret.clone())).ok_or(refused)?;
+        let child = decode(claim).filter(|child| self.awaited.0.contains(child)).ok_or(refused)?;
+        channel.send(&session.seal(&[]));
+        Ok(Some(child))
     }
 
     fn admit(&mut self, number: u32, child: u32, mut channel: Channel) {
@@ -254,19 +251,19 @@ impl<'a> Links<'a> {
 
     fn stop_listening(&mut self) {
         self.listener = None;
-        self.strangers.clear();
+        self.unproven.clear();
     }
 
     fn lose(&mut self, child: u32, why: &str, node: &mut Node) {
         self.children.remove(&child);
         if !self.closing {
-            let reason = format!("lost host {}: {why}{}", self.host(child), self.last_words(child));
+            let reason = format!("lost host {}: {why}{}", self.host(child), self.agent_output(child));
             node.send(Up::Lost { node: child, reason });
         }
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        let beat = (self.parent.is_some() || !self.children.is_empty()).then_some(self.next_beat);
+        let beat = (self.parent.is_some() || !self.children.is_empty()).then_some(self.next_heartbeat);
         beat.into_iter().chain((!self.awaited.0.is_empty()).then_some(self.awaited.1)).min()
     }
 
@@ -280,22 +277,22 @@ impl<'a> Links<'a> {
                 node,
             );
         }
-        if now < self.next_beat {
+        if now < self.next_heartbeat {
             return Ok(());
         }
-        self.next_beat = now + self.config.link_timeout / BEATS;
+        self.next_heartbeat = now + self.config.link_timeout / HEARTBEATS;
         let silence =
             || format!("nothing heard for {} s (launch_link_timeout)", self.config.link_timeout.as_secs());
         let mut dead = Vec::new();
         for (&child, link) in &mut self.children {
             link.channel.send(&Down::Ping);
-            link.silent_beats += 1;
-            dead.extend((link.silent_beats > BEATS).then(|| (child, silence())));
+            link.missed_heartbeats += 1;
+            dead.extend((link.missed_heartbeats > HEARTBEATS).then(|| (child, silence())));
         }
         if let Some(parent) = &mut self.parent {
             parent.channel.send(&Up::Ping);
-            parent.silent_beats += 1;
-            if parent.silent_beats > BEATS {
+            parent.missed_heartbeats += 1;
+            if parent.missed_heartbeats > HEARTBEATS {
                 return Err(io::Error::other(silence()));
             }
         }

@@ -1,6 +1,6 @@
 //! The launcher's dealings with Linux: processes, pipes and sockets, in the service of [`crate::logic`].
 //!
-//! On each host there are two processes. The [`guardian`] is the one that the user or the agent started. Its
+//! On each host there are two processes. The [`watchdog`] is the one that the user or the agent started. Its
 //! child, the [`supervisor`], starts the ranks and runs the event loop. Whichever outlives the other cleans up.
 
 mod agent;
@@ -9,12 +9,10 @@ mod calls;
 mod channel;
 pub(crate) mod console;
 mod environment;
-pub(crate) mod front;
-pub(crate) mod guardian;
 pub(crate) mod handshake;
+pub(crate) mod head_driver;
 mod image;
 mod input;
-pub(crate) mod inquiries;
 pub(crate) mod limits;
 mod links;
 pub(crate) mod network;
@@ -22,11 +20,13 @@ mod output;
 mod pmi;
 mod poller;
 mod process;
+pub(crate) mod ps;
 mod ranks;
 mod signals;
 pub(crate) mod slurm;
 pub(crate) mod supervisor;
 pub(crate) mod terminal;
+pub(crate) mod watchdog;
 
 use std::fmt::Display;
 use std::io;

@@ -14,7 +14,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 pub(super) enum Owner {
     Lifeline,
     Signals,
-    Front,
+    HeadDriver,
     Output,
     Input,
     RankListener,
@@ -23,7 +23,7 @@ pub(super) enum Owner {
     Pmi,
     LinkListener,
     Link,
-    Inquiry,
+    PsClient,
     Agent,
 }
 
@@ -32,7 +32,7 @@ const OWNERS: [Owner; 13] = {
     [
         Lifeline,
         Signals,
-        Front,
+        HeadDriver,
         Output,
         Input,
         RankListener,
@@ -41,7 +41,7 @@ const OWNERS: [Owner; 13] = {
         Pmi,
         LinkListener,
         Link,
-        Inquiry,
+        PsClient,
         Agent,
     ]
 };

@@ -27,7 +27,7 @@ const ADOPTION_GRACE: Duration = Duration::from_secs(60);
 const FLUSH_GRACE: Duration = Duration::from_millis(500);
 
 /// What a new rank is connected to.
-pub(super) struct Plumbing<'a> {
+pub(super) struct RankEndpoints<'a> {
     pub(super) node: &'a mut Node,
     pub(super) calls: &'a Calls,
     pub(super) output: &'a mut Output,
@@ -84,29 +84,34 @@ impl<'a> Ranks<'a> {
     }
 
     /// Starts this node's ranks of a job, and tells the head how that went.
-    pub(super) fn launch(&mut self, plan: &Plan, plumbing: &mut Plumbing) {
+    pub(super) fn launch(&mut self, plan: &Plan, endpoints: &mut RankEndpoints) {
         let ids: Vec<_> = plan.ranks_on(self.index).map(|rank| RankId { job: plan.job, rank }).collect();
         if plan.adopted {
             self.adopted = Some((ids[0], 0));
             self.vanishing.insert(ids[0], Instant::now() + ADOPTION_GRACE);
             // The process waits for this before it calls. If it has gone, its time runs out.
             let _ = rustix::io::write(io::stdin(), &[0]);
-            return plumbing.node.send(Up::Started { job: plan.job, failure: None });
+            return endpoints.node.send(Up::Started { job: plan.job, failure: None });
         }
-        let failure = self.start_all(plan, &ids, plumbing).err();
-        plumbing.node.send(Up::Started { job: plan.job, failure });
+        let failure = self.start_all(plan, &ids, endpoints).err();
+        endpoints.node.send(Up::Started { job: plan.job, failure });
         for &id in ids.iter().filter(|id| !self.pids.contains_key(id)) {
-            plumbing.node.exited(id, End::Vanished);
+            endpoints.node.exited(id, End::Vanished);
         }
     }
 
-    fn start_all(&mut self, plan: &Plan, ids: &[RankId], plumbing: &mut Plumbing) -> Result<(), Failure> {
+    fn start_all(
+        &mut self,
+        plan: &Plan,
+        ids: &[RankId],
+        endpoints: &mut RankEndpoints,
+    ) -> Result<(), Failure> {
         let host = self.host().to_owned();
         let general = |reason| Failure { status: 1, reason: format!("on host {host}, {reason}") };
         let null = File::open("/dev/null")
             .map_err(|error| general(format!("cannot open /dev/null: {}", plain(&error))))?;
         self.reserve_descriptors(ids.len(), &null);
-        let bindings = self.binder.bind(self.config, plan, ids, &host, plumbing.node);
+        let bindings = self.binder.bind(self.config, plan, ids, &host, endpoints.node);
         let bindings = bindings.map_err(|error| general(error.0))?;
         let base = environment::base(self.config, self.index != 0);
         let mut images = HashMap::new();
@@ -128,15 +133,15 @@ impl<'a> Ranks<'a> {
                     (local_rank, ids.len()),
                     plan.layout.universe_size,
                 );
-                let (socket, pmi) = plumbing.pmi.open(plan, id)?;
+                let (socket, pmi) = endpoints.pmi.open(plan, id)?;
                 let mut own = environment::encode(identity.chain(pmi))?;
-                own.extend(environment::encode(environment::contact(&plumbing.calls.contact(id)))?);
+                own.extend(environment::encode(environment::contact(&endpoints.calls.contact(id)))?);
                 let is_direct = self.index == 0 && plan.input == message::Input::Rank { rank: id.rank };
                 let piped = (plan.input.reaches(id.rank) && !is_direct)
-                    .then(|| plumbing.input.open(id.rank))
+                    .then(|| endpoints.input.open(id.rank))
                     .transpose()?;
                 let (direct, ([out, err], has_terminal)) =
-                    (io::stdin(), plumbing.output.open(id, wants_terminal)?);
+                    (io::stdin(), endpoints.output.open(id, wants_terminal)?);
                 if wants_terminal && !has_terminal {
                     own.extend(terminal::substitute(image));
                 }

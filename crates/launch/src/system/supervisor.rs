@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use tutti_os::secret::Secret;
 
-use super::calls::{Callees, Calls};
-use super::front::Front;
-use super::guardian::Ward;
+use super::calls::{CallContext, Calls};
+use super::head_driver::HeadDriver;
 use super::input::Input;
 use super::links::Links;
 use super::output::Output;
 use super::pmi::Pmi;
 use super::poller::{Owner, Poller, Token};
-use super::ranks::{Plumbing, Ranks};
+use super::ranks::{RankEndpoints, Ranks};
+use super::watchdog::WatchdogHandle;
 use super::{context, plain, process};
 use crate::Setup;
 use crate::logic::message::{Config, End, HostLimits, Up};
@@ -30,18 +30,18 @@ const CLOSING_GRACE: Duration = Duration::from_secs(2);
 /// What is above a node.
 pub(crate) enum Above {
     /// The head, in this process.
-    Head(Box<Front>),
+    Head(Box<HeadDriver>),
     /// The node that started this one, whose number is given too.
     Parent(TcpStream, u32),
 }
 
 pub(crate) struct Supervisor<'a> {
-    ward: Ward,
+    watchdog: WatchdogHandle,
     poller: Poller,
     index: u32,
     host: &'a str,
     node: Node,
-    front: Option<Box<Front>>,
+    head_driver: Option<Box<HeadDriver>>,
     links: Links<'a>,
     ranks: Ranks<'a>,
     calls: Calls,
@@ -58,7 +58,7 @@ pub(crate) struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     /// Listens for ranks, and starts the daemons below this node.
     pub(crate) fn new(
-        ward: Ward,
+        watchdog: WatchdogHandle,
         setup: &'a Setup,
         config: &'a Config,
         secret: &Secret,
@@ -66,18 +66,20 @@ impl<'a> Supervisor<'a> {
         above: Above,
     ) -> io::Result<Self> {
         let poller = Poller::new()?;
-        poller.watch(&ward.lifeline, (Owner::Lifeline, 0))?;
-        poller.watch(&ward.signals, (Owner::Signals, 0))?;
-        let (front, parent, index) = match above {
-            Above::Head(mut front) => (front.attach(&poller).map(|()| Some(front))?, None, 0),
+        poller.watch(&watchdog.watchdog_pipe, (Owner::Lifeline, 0))?;
+        poller.watch(&watchdog.signals, (Owner::Signals, 0))?;
+        let (head_driver, parent, index) = match above {
+            Above::Head(mut head_driver) => {
+                (head_driver.attach(&poller).map(|()| Some(head_driver))?, None, 0)
+            }
             Above::Parent(stream, index) => (None, Some(stream), index),
         };
         let mut it = Self {
-            ward,
+            watchdog,
             index,
             host: &config.hosts[index as usize],
             node: Node::new(index, config),
-            front,
+            head_driver,
             links: Links::new(&poller, config, secret, parent)?,
             ranks: Ranks::new(setup, config, index),
             calls: Calls::listen(&poller, secret, index, folder)?,
@@ -100,7 +102,7 @@ impl<'a> Supervisor<'a> {
     /// Runs to the end, and gives the exit status.
     pub(crate) fn run(mut self) -> io::Result<u8> {
         let result = self.serve();
-        let status = self.front.as_ref().map_or(0, |front| front.status());
+        let status = self.head_driver.as_ref().map_or(0, |head_driver| head_driver.status());
         if result.is_err() || self.closing.is_none_or(|(sweep, _)| sweep) {
             self.ranks.kill_all();
             // The daemons below clean up as soon as their links close.
@@ -114,15 +116,15 @@ impl<'a> Supervisor<'a> {
         loop {
             self.settle()?;
             let (now, closing_by) = (Instant::now(), self.closing.map(|(_, until)| until));
-            self.front.iter_mut().for_each(|front| front.head.settled(now));
+            self.head_driver.iter_mut().for_each(|head_driver| head_driver.head.settled(now));
             let is_overdue = closing_by.is_some_and(|until| until <= now);
-            let is_written = self.front.as_ref().is_none_or(|front| front.is_idle());
+            let is_written = self.head_driver.as_ref().is_none_or(|head_driver| head_driver.is_idle());
             // When the adopted process ends, Slurm kills this one. So it goes last, after the output of the others.
-            if let Some((id, front)) = self.ranks.adopted().zip(self.front.as_ref())
+            if let Some((id, head_driver)) = self.ranks.adopted().zip(self.head_driver.as_ref())
                 && is_written
-                && front.head.running().all(|other| other == id)
+                && head_driver.head.running().all(|other| other == id)
             {
-                self.ranks.end_adopted(id, Some(front.status()).filter(|_| !self.interrupted));
+                self.ranks.end_adopted(id, Some(head_driver.status()).filter(|_| !self.interrupted));
             }
             if closing_by.is_some()
                 && (self.links.is_idle() || is_overdue)
@@ -132,7 +134,7 @@ impl<'a> Supervisor<'a> {
             }
             self.output
                 .pause(self.throttled || self.closing.is_some() || self.links.backlog() > LINK_BACKLOG_LIMIT);
-            let head = self.front.as_ref().and_then(|front| front.head.deadline());
+            let head = self.head_driver.as_ref().and_then(|head_driver| head_driver.head.deadline());
             let deadlines = [
                 head,
                 self.links.deadline(),
@@ -145,12 +147,12 @@ impl<'a> Supervisor<'a> {
                 .wait(deadlines.into_iter().flatten().min().map(|at| at.saturating_duration_since(now)));
 
             let now = Instant::now();
-            if let Some(front) = &mut self.front {
-                front.head.tick(now);
+            if let Some(head_driver) = &mut self.head_driver {
+                head_driver.head.tick(now);
             }
             for token in ready {
                 if token.0 == Owner::Lifeline {
-                    // The guardian was killed. Whoever did that is told by their shell.
+                    // The watchdog was killed. Whoever did that is told by their shell.
                     self.closing = None;
                     return Ok(());
                 }
@@ -161,7 +163,7 @@ impl<'a> Supervisor<'a> {
             for id in self.ranks.vanished(now) {
                 // Its exit may be there to be seen, if this process has not run for a while.
                 self.reap();
-                self.bury(id, End::Vanished);
+                self.report_exit(id, End::Vanished);
                 self.ranks.signal(id, libc::SIGKILL);
             }
             self.links.tick(now, &mut self.node).map_err(context("lost the link to mpirun"))?;
@@ -170,27 +172,27 @@ impl<'a> Supervisor<'a> {
 
     fn dispatch(&mut self, (owner, number): Token) -> io::Result<()> {
         let Self { node, ranks, output, pmi, .. } = self;
-        let callees = &mut Callees { node, ranks, output, pmi };
+        let call_context = &mut CallContext { node, ranks, output, pmi };
         match owner {
             Owner::Lifeline => {}
             Owner::Pmi => self.pmi.ready(number, &mut self.node, &mut self.output),
             Owner::Signals => self.take_signals(),
-            Owner::Front => self.front.iter_mut().for_each(|front| front.ready()),
-            Owner::Inquiry => self
-                .front
+            Owner::HeadDriver => self.head_driver.iter_mut().for_each(|head_driver| head_driver.ready()),
+            Owner::PsClient => self
+                .head_driver
                 .iter_mut()
-                .for_each(|front| front.inquiries.ready(number, &self.poller, &mut front.head)),
+                .for_each(|head_driver| head_driver.ps.ready(number, &self.poller, &mut head_driver.head)),
             Owner::Output => self.output.ready(&mut self.node),
             Owner::Input => self.input.ready(number, &mut self.node),
             Owner::RankListener => {
-                if let Err(error) = self.calls.accept(number, callees) {
+                if let Err(error) = self.calls.accept(number, call_context) {
                     let reason =
                         format!("cannot accept a rank's call on host {}: {}", self.host, plain(&error));
                     self.node.send(Up::Lost { node: self.index, reason });
                 }
             }
-            Owner::RankConnection => self.calls.ready(number, callees),
-            Owner::RankProcess => self.calls.close(number, callees),
+            Owner::RankConnection => self.calls.ready(number, call_context),
+            Owner::RankProcess => self.calls.close(number, call_context),
             Owner::LinkListener => self.links.accept(&mut self.node),
             Owner::Agent => self.links.hear_agent(number),
             Owner::Link => {
@@ -201,12 +203,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take_signals(&mut self) {
-        while let Some(signal) = self.ward.signals.take() {
+        while let Some(signal) = self.watchdog.signals.take() {
             let asks_for_the_end = ENDING_SIGNALS.contains(&signal);
             self.interrupted |= asks_for_the_end;
-            match &mut self.front {
+            match &mut self.head_driver {
                 _ if signal == libc::SIGCHLD => self.reap(),
-                Some(front) => front.head.signal(signal),
+                Some(head_driver) => head_driver.head.signal(signal),
                 None if asks_for_the_end => self.node.send(Up::Signalled { node: self.index, signal }),
                 // Slurm signals every process of a job, and so reaches `mpirun` without help.
                 None => {}
@@ -221,14 +223,14 @@ impl<'a> Supervisor<'a> {
             }
         }
         for (id, end) in self.ranks.ended() {
-            self.bury(id, end);
+            self.report_exit(id, end);
         }
     }
 
     /// Reports a rank's end, after all that it said and wrote.
-    fn bury(&mut self, id: RankId, end: End) {
+    fn report_exit(&mut self, id: RankId, end: End) {
         let Self { node, ranks, output, pmi, .. } = self;
-        let signal = self.calls.dismiss(id, &mut Callees { node, ranks, output, pmi });
+        let signal = self.calls.dismiss(id, &mut CallContext { node, ranks, output, pmi });
         pmi.close(id, node, output);
         self.output.drain(id, &mut self.node);
         self.node.exited(id, signal.map_or(end, |signal| End::Signal { signal }));
@@ -240,7 +242,12 @@ impl<'a> Supervisor<'a> {
             while let Some(action) = self.node.next_action() {
                 self.perform(action);
             }
-            let message = self.front.as_mut().map(|front| front.next_message()).transpose()?.flatten();
+            let message = self
+                .head_driver
+                .as_mut()
+                .map(|head_driver| head_driver.next_message())
+                .transpose()?
+                .flatten();
             match message {
                 Some(message) => self.node.descend(message),
                 None => return Ok(()),
@@ -250,14 +257,14 @@ impl<'a> Supervisor<'a> {
 
     fn perform(&mut self, action: Action) {
         match action {
-            Action::Up(message) => match &mut self.front {
-                Some(front) => front.head.handle(message),
+            Action::Up(message) => match &mut self.head_driver {
+                Some(head_driver) => head_driver.head.handle(message),
                 None => self.links.send_up(&message),
             },
             Action::Down(child, message) => self.links.send_down(child, &message),
             Action::Launch(plan) => {
                 let Self { node, calls, output, input, pmi, .. } = self;
-                self.ranks.launch(&plan, &mut Plumbing { node, calls, output, input, pmi });
+                self.ranks.launch(&plan, &mut RankEndpoints { node, calls, output, input, pmi });
             }
             Action::Reply(id, tag, reply) => self.calls.send(id, false, &(tag, reply)),
             Action::Notify(id, notification) => self.calls.send(id, true, &notification),

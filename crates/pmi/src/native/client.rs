@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Mutex;
 
+use borsh::BorshDeserialize;
 use tutti_os::sync::lock;
 
-use super::connection::{Connection, dial};
-use super::protocol::{Call, Contact, Entry, Greeting, Reply, job_id, network_namespace};
-use super::wire::{FRAME_LIMIT, Inbox};
+use super::connection::{Connection, authenticate, dial};
+use super::protocol::{Call, Contact, Entry, Reply, Welcome, job_id, network_namespace};
 use super::{Events, names};
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
 
@@ -80,7 +80,7 @@ fn hide_pmi_socket() {
 impl Client {
     /// Claims the rank in `contact`, or gives `None` if another process did so first.
     pub(super) fn join(contact: Contact) -> Result<Option<Self>> {
-        let (stream, hello) = match dial(&contact, false) {
+        let stream = match dial(&contact) {
             Ok(connected) => connected,
             // Ranks do not outlive their launcher, so this is a program that one of them left behind.
             Err(error)
@@ -90,16 +90,12 @@ impl Client {
             {
                 return Ok(None);
             }
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Err(refused(&contact, &error)),
             Err(error) => return Err(out_of_reach(&contact, &error)),
         };
-        let mut inbox = Inbox::default();
-        let greeting: Greeting =
-            inbox.receive(&stream, FRAME_LIMIT).map_err(|error| refused(&contact, &error))?;
-        if greeting.proof != hello.counterproof(&contact.secret) {
-            return Err(Error("the process on mpirun's socket does not know the job's secret".into()));
-        }
-        let Some(welcome) = greeting.welcome else { return Ok(None) };
+        let welcome = authenticate(&stream, &contact, false)
+            .and_then(|reply| Option::<Welcome>::try_from_slice(&reply))
+            .map_err(|error| refused(&contact, &error))?;
+        let Some(welcome) = welcome else { return Ok(None) };
         hide_pmi_socket();
         let info = JobInfo {
             rank: contact.id.rank,
@@ -113,7 +109,7 @@ impl Client {
         };
         Ok(Some(Self {
             contact,
-            connection: Connection::new(stream, inbox),
+            connection: Connection::new(stream),
             info,
             parent: welcome.parent,
             unsent: Mutex::default(),

@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use rustix::net::SendFlags;
+use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, encode, frame, receive_one};
+use tutti_os::auth::Challenge;
 use tutti_os::sync::lock;
 
-use super::protocol::{Call, Contact, Hello, Reply, socket_name};
-use super::wire::{FRAME_LIMIT, Inbox, Wire, frame};
+use super::protocol::{Call, Contact, Hello, PROTOCOL, Reply, socket_name};
 
 /// Calls `act` with a name for the socket file `path` that fits in a socket address, however deep it lies.
 pub fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
@@ -27,21 +28,28 @@ pub fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>)
     }
 }
 
-/// Connects to the launcher and says hello.
-pub(super) fn dial(contact: &Contact, events: bool) -> io::Result<(UnixStream, Hello)> {
+/// Connects to the launcher.
+pub(super) fn dial(contact: &Contact) -> io::Result<UnixStream> {
     let address = SocketAddr::from_abstract_name(socket_name(&contact.secret, contact.node))?;
     let stream = UnixStream::connect_addr(&address).or_else(|error| match &contact.file {
         Some(file) => with_short_path(file, |file| UnixStream::connect(file)),
         None => Err(error),
     })?;
     tutti_os::fork::withhold(&stream);
-    let hello = Hello::new(&contact.secret, contact.id, events, tutti_os::secret::random()?);
-    send(&stream, &hello)?;
-    Ok((stream, hello))
+    Ok(stream)
+}
+
+/// Runs the handshake, and gives the launcher's reply.
+pub(super) fn authenticate(stream: &UnixStream, contact: &Contact, events: bool) -> io::Result<Vec<u8>> {
+    let challenge: Vec<u8> = receive_one(stream, GREETING_LIMIT)?;
+    let (response, mut session) = Challenge::parse(&challenge, PROTOCOL, &contact.node.to_le_bytes())?
+        .respond(&encode(&Hello { id: contact.id, events }), &contact.secret)?;
+    send(stream, &response)?;
+    session.open(&receive_one::<Vec<u8>>(stream, FRAME_LIMIT)?).map(Vec::from)
 }
 
 /// Sends a whole message. The process is the user's, so a closed peer must not raise `SIGPIPE` in it.
-pub(super) fn send(stream: &UnixStream, message: &impl Wire) -> io::Result<()> {
+pub(super) fn send(stream: &UnixStream, message: &impl Message) -> io::Result<()> {
     let bytes = frame(message);
     if bytes.len() > FRAME_LIMIT {
         return Err(io::Error::other(format!("the message is over the limit of {FRAME_LIMIT} bytes")));
@@ -69,12 +77,12 @@ struct Received {
 }
 
 impl Connection {
-    pub(super) fn new(stream: UnixStream, inbox: Inbox) -> Self {
+    pub(super) fn new(stream: UnixStream) -> Self {
         Self {
             stream,
             sending: Mutex::new(()),
             next_tag: AtomicU32::new(0),
-            received: Mutex::new(Received { inbox: Some(inbox), replies: HashMap::new() }),
+            received: Mutex::new(Received { inbox: Some(Inbox::default()), replies: HashMap::new() }),
             arrival: Condvar::new(),
         }
     }

@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::net::RecvFlags;
+use tutti_codec::{FRAME_LIMIT, Inbox};
 use tutti_os::secret::Secret;
 
-use super::connection::{dial, send};
+use super::connection::{authenticate, dial, send};
 use super::protocol::{Contact, FLUSH_QUERY, Notification, job_id};
-use super::wire::{FRAME_LIMIT, Inbox};
 
 /// Something that a rank should act on whatever it is doing.
 #[derive(Debug)]
@@ -48,9 +48,9 @@ pub struct Events {
 }
 
 /// Reads without waiting from a socket on which writes do wait.
-struct Impatient<'a>(&'a UnixStream);
+struct NonBlocking<'a>(&'a UnixStream);
 
-impl Read for Impatient<'_> {
+impl Read for NonBlocking<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         Ok(rustix::net::recv(self.0, buffer, RecvFlags::DONTWAIT)?.0)
     }
@@ -58,14 +58,15 @@ impl Read for Impatient<'_> {
 
 impl Events {
     pub(super) fn open(contact: &Contact) -> io::Result<Self> {
-        let (stream, _) = dial(contact, true)?;
+        let stream = dial(contact)?;
+        authenticate(&stream, contact, true)?;
         Ok(Self { stream, inbox: Inbox::default(), secret: contact.secret.clone() })
     }
 
     /// Calls `handler` for every event that has arrived, and sends its answers. It never waits for an event.
     pub fn serve(&mut self, mut handler: impl FnMut(Event<'_>)) {
         loop {
-            match self.inbox.receive(Impatient(&self.stream), FRAME_LIMIT) {
+            match self.inbox.receive(NonBlocking(&self.stream), FRAME_LIMIT) {
                 Ok(Notification::Query { number, question }) => {
                     let mut answer = Vec::new();
                     handler(match (number, &question[..]) {

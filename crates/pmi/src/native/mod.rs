@@ -1,21 +1,20 @@
 //! Tutti's own protocol between a rank and `mpirun`, and the rank's side of it.
 //!
 //! The environment names a Unix socket and holds the job's secret. A rank connects once for its calls, and
-//! once more for [`Events`]. [`protocol`] has the messages and [`wire`] their encoding; the launcher uses both.
+//! once more for [`Events`]. [`protocol`] has the messages, which the launcher uses too.
 
 mod client;
 mod connection;
 mod events;
 pub(crate) mod names;
+mod own_launcher;
 pub mod protocol;
-mod solo;
-pub mod wire;
 
 use tutti_params::{Registry, Setting};
 
 pub use connection::with_short_path;
 pub use events::{Event, Events};
-pub use solo::{Starter, with_own_launcher};
+pub use own_launcher::{Starter, with_own_launcher};
 
 use crate::job::{Job, Result};
 

@@ -13,17 +13,17 @@ use std::time::Duration;
 
 use rustix::net::{SocketFlags, accept_with};
 use rustix::process::geteuid;
+use tutti_codec::{FRAME_LIMIT, Inbox};
 use tutti_os::descriptors::{self, Shortage};
 use tutti_os::secret::{Secret, to_hex};
 use tutti_os::socket::is_ours;
 use tutti_os::sync::lock;
 
 use super::connection::send;
-use super::wire::{FRAME_LIMIT, Inbox};
 use crate::job::{Error, Result};
 
 /// How long a publisher that has been stopped can hold up a lookup.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 static PUBLISHED: Mutex<BTreeMap<String, (UnixListener, JoinHandle<()>)>> = Mutex::new(BTreeMap::new());
 
@@ -65,7 +65,7 @@ pub(crate) fn publish(service: &str, port: &str) -> Result<()> {
 
 pub(crate) fn lookup(service: &str) -> Option<String> {
     let publisher = UnixStream::connect_addr(&address(service).ok()?).ok().filter(is_ours)?;
-    publisher.set_read_timeout(Some(PATIENCE)).ok()?;
+    publisher.set_read_timeout(Some(TIMEOUT)).ok()?;
     Inbox::default().receive(&publisher, FRAME_LIMIT).ok()
 }
 

@@ -5,31 +5,32 @@ use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use tutti_os::secret::{Nonce, Proof, Secret};
+use borsh::{BorshDeserialize, BorshSerialize};
+use tutti_os::auth::Protocol;
+use tutti_os::secret::Secret;
 
 use crate::job::{Error, Program, Result, Spawned};
-use crate::wire;
 
 /// Changes whenever a message or the form of a [`Contact`] does.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+/// Begins the handshake, in which the launcher is named by its node's number and the rank claims a [`Hello`].
+pub const PROTOCOL: Protocol = b"tutti-l2";
 /// Holds a [`Contact`] without its secret. In every version it begins with the version and a colon.
 pub const CONTACT_VARIABLE: &str = "TUTTI_LAUNCHER";
 /// Holds the job's secret.
 pub const SECRET_VARIABLE: &str = "TUTTI_LAUNCHER_SECRET";
 /// Set for the launcher that a task of another project's launcher starts in order to spawn.
 pub const TASK_VARIABLE: &str = "TUTTI_LAUNCHER_OF_TASK";
-/// The number of the query that [`Notification::flush`] makes. A library that does not know it still answers.
+/// The number of the query that [`Notification::flush`] makes.
 pub const FLUSH_QUERY: u64 = u64::MAX;
 
-wire! {
-    /// One of a launcher's processes.
-    #[derive(Copy, Eq, Hash, PartialOrd, Ord)]
-    pub struct RankId {
-        /// 0 for the job on the command line; spawned jobs follow.
-        pub job: u32,
-        /// The rank in that job.
-        pub rank: u32,
-    }
+/// One of a launcher's processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub struct RankId {
+    /// 0 for the job on the command line; spawned jobs follow.
+    pub job: u32,
+    /// The rank in that job.
+    pub rank: u32,
 }
 
 impl fmt::Display for RankId {
@@ -122,138 +123,96 @@ impl Contact {
     }
 }
 
-wire! {
-    /// The first message on a connection.
-    pub struct Hello {
-        /// Who is calling.
-        pub id: RankId,
-        /// Whether the connection is for events. Otherwise it claims the rank, and is answered by a [`Greeting`].
-        pub events: bool,
-        /// Makes the two proofs good for this connection only.
-        pub nonce: Nonce,
-        /// The rank's proof of the secret.
-        pub proof: Proof,
-    }
+/// What a rank claims in the handshake.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Hello {
+    /// Who is calling.
+    pub id: RankId,
+    /// Whether the connection is for events. Otherwise it claims the rank, and the reply is a [`Welcome`],
+    /// or none if the rank had been claimed before.
+    pub events: bool,
 }
 
-impl Hello {
-    /// A hello that proves `secret`.
-    pub fn new(secret: &Secret, id: RankId, events: bool, nonce: Nonce) -> Self {
-        let mut hello = Self { id, events, nonce, proof: Proof::default() };
-        hello.proof = secret.prove(&[b"rank", &hello.claim()]);
-        hello
-    }
-
-    /// Whether its sender knows `secret`.
-    pub fn is_genuine(&self, secret: &Secret) -> bool {
-        secret.verify(&[b"rank", &self.claim()], &self.proof)
-    }
-
-    /// The proof with which a launcher that knows `secret` answers.
-    pub fn counterproof(&self, secret: &Secret) -> Proof {
-        secret.prove(&[b"launcher", &self.claim()])
-    }
-
-    fn claim(&self) -> Vec<u8> {
-        super::wire::frame(&((VERSION, self.id), (self.events, self.nonce)))
-    }
+/// What a rank is told of its job.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Welcome {
+    /// The node of each rank.
+    pub nodes: Vec<u32>,
+    /// Which program the rank runs.
+    pub appnum: u32,
+    /// How many slots the launcher has.
+    pub universe_size: u32,
+    /// The name of the rank's host.
+    pub host: String,
+    /// How many CPUs the node's ranks have between them.
+    pub node_cpus: u32,
+    /// What the spawner passed on, if there is one.
+    pub parent: Option<Vec<u8>>,
 }
 
-wire! {
-    /// What a rank is told of its job.
-    pub struct Welcome {
-        /// The node of each rank.
-        pub nodes: Vec<u32>,
-        /// Which program the rank runs.
-        pub appnum: u32,
-        /// How many slots the launcher has.
-        pub universe_size: u32,
-        /// The name of the rank's host.
-        pub host: String,
-        /// How many CPUs the node's ranks have between them.
-        pub node_cpus: u32,
-        /// What the spawner passed on, if there is one.
-        pub parent: Option<Vec<u8>>,
-    }
+/// Something that a rank published.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Entry {
+    /// The publisher.
+    pub rank: u32,
+    /// The name that it chose.
+    pub key: String,
+    /// The contents.
+    pub value: Vec<u8>,
 }
 
-wire! {
-    /// The answer to a [`Hello`].
-    pub struct Greeting {
-        /// The launcher's proof of the secret.
-        pub proof: Proof,
-        /// Missing if the rank had been claimed before.
-        pub welcome: Option<Welcome>,
-    }
+/// What a rank asks for. It is sent with a tag of the rank's choice, which any [`Reply`] repeats.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Call {
+    /// Publishes entries and waits for all ranks. The reply has the entries of the caller's node.
+    Fence { entries: Vec<Entry> },
+    /// Asks for the entries of the node on which a rank runs.
+    Fetch { rank: u32 },
+    /// Says whether MPI is in use. It has no reply.
+    Active { active: bool },
+    /// Shows a message once per job. It has no reply.
+    Notice { message: String },
+    /// Ends the job. The reply comes when that is under way.
+    Abort { code: i32, message: String },
+    /// Starts a job.
+    Spawn { programs: Vec<Program>, parent: Vec<u8> },
+    /// Adds a name. The reply has the port that the name had already, if any.
+    Publish { service: String, port: String },
+    /// Asks for a name's port.
+    Lookup { service: String },
+    /// Removes a name. The reply has the port that it had.
+    Unpublish { service: String },
+    /// Hands something to the launcher's monitors. It has no reply.
+    Report { report: Vec<u8> },
 }
 
-wire! {
-    /// Something that a rank published.
-    pub struct Entry {
-        /// The publisher.
-        pub rank: u32,
-        /// The name that it chose.
-        pub key: String,
-        /// The contents.
-        pub value: Vec<u8>,
-    }
+/// The answer to a [`Call`].
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Reply {
+    /// It was done.
+    Done,
+    /// It was not done, and why.
+    Failed { reason: String },
+    /// What the ranks of one node have published.
+    Entries { entries: Vec<Entry> },
+    /// The new job runs.
+    Spawned { job: Spawned },
+    /// A name's port, if it had one.
+    Port { port: Option<String> },
 }
 
-wire!(impl Program { command, args, count, env, wdir, host, path });
-wire!(impl Spawned { id, nodes });
-
-wire! {
-    /// What a rank asks for. It is sent with a tag of the rank's choice, which any [`Reply`] repeats.
-    pub enum Call {
-        /// Publishes entries and waits for all ranks. The reply has the entries of the caller's node.
-        Fence { entries: Vec<Entry> } = 0,
-        /// Asks for the entries of the node on which a rank runs.
-        Fetch { rank: u32 } = 1,
-        /// Says whether MPI is in use. It has no reply.
-        Active { active: bool } = 2,
-        /// Shows a message once per job. It has no reply.
-        Notice { message: String } = 3,
-        /// Ends the job. The reply comes when that is under way.
-        Abort { code: i32, message: String } = 4,
-        /// Starts a job.
-        Spawn { programs: Vec<Program>, parent: Vec<u8> } = 5,
-        /// Adds a name. The reply has the port that the name had already, if any.
-        Publish { service: String, port: String } = 6,
-        /// Asks for a name's port.
-        Lookup { service: String } = 7,
-        /// Removes a name. The reply has the port that it had.
-        Unpublish { service: String } = 8,
-        /// Hands something to the launcher's monitors. It has no reply.
-        Report { report: Vec<u8> } = 9,
-    }
-}
-
-wire! {
-    /// The answer to a [`Call`].
-    pub enum Reply {
-        /// It was done.
-        Done = 0,
-        /// It was not done, and why.
-        Failed { reason: String } = 1,
-        /// What the ranks of one node have published.
-        Entries { entries: Vec<Entry> } = 2,
-        /// The new job runs.
-        Spawned { job: Spawned } = 3,
-        /// A name's port, if it had one.
-        Port { port: Option<String> } = 4,
-    }
-}
-
-wire! {
-    /// What the launcher sends on the connection for events.
-    pub enum Notification {
-        /// A question, to which the rank sends the same number and its answer.
-        Query { number: u64, question: Vec<u8> } = 0,
-        /// A rank has died, in a job that goes on without it.
-        Failed { id: RankId } = 1,
-        /// In such a job, the first rank has come to a regular end.
-        Left = 2,
-    }
+/// What the launcher sends on the connection for events.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Notification {
+    /// A question, to which the rank sends the same number and its answer.
+    Query { number: u64, question: Vec<u8> },
+    /// A rank has died, in a job that goes on without it.
+    Failed { id: RankId },
+    /// In such a job, the first rank has come to a regular end.
+    Left,
 }
 
 impl Notification {
@@ -275,15 +234,5 @@ mod tests {
         assert_eq!(Contact::parse(&text, &secret).unwrap().variables(), contact.variables());
         assert!(Contact::parse(&text, "").unwrap_err().0.contains(SECRET_VARIABLE));
         assert!(Contact::parse("99:anything", &secret).unwrap_err().0.contains("speaks version 99"));
-    }
-
-    #[test]
-    fn a_hello_holds_for_one_rank_and_one_secret() {
-        let secret = Secret::from_bytes([1; 32]);
-        let hello = Hello::new(&secret, RankId { job: 0, rank: 0 }, false, [2; 16]);
-        assert!(hello.is_genuine(&secret));
-        assert!(!hello.is_genuine(&Secret::from_bytes([3; 32])));
-        assert_ne!(hello.counterproof(&secret), hello.proof);
-        assert!(!Hello { id: RankId { job: 0, rank: 1 }, ..hello }.is_genuine(&secret));
     }
 }

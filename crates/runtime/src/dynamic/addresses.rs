@@ -7,11 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{LazyLock, Mutex, OnceLock, Weak};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use ed25519_compact::x25519::{PublicKey, SecretKey};
 use tutti_engine::{AddressExchange, Result, error};
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
-use tutti_pmi::native::wire::Wire;
 use tutti_transport::{BTL, Identity};
 
 use crate::Instance;
@@ -29,15 +29,14 @@ pub(super) static PLACE: LazyLock<Place> = LazyLock::new(|| {
 
 type Addresses = Vec<(String, Vec<u8>)>;
 
-tutti_pmi::wire! {
-    struct Entry {
-        pub identity: [u8; Identity::BYTES],
-        pub key: [u8; 32],
-        pub host: String,
-        /// There is none if the process may not use shared memory.
-        pub place: Option<Place>,
-        pub addresses: Addresses,
-    }
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+struct Entry {
+    pub identity: [u8; Identity::BYTES],
+    pub key: [u8; 32],
+    pub host: String,
+    /// There is none if the process may not use shared memory.
+    pub place: Option<Place>,
+    pub addresses: Addresses,
 }
 
 #[derive(Default)]
@@ -102,9 +101,7 @@ impl AddressExchange for AddressBook {
             place: registry.select(&BTL).is_ok_and(|chosen| chosen.contains("sm")).then_some(*PLACE),
             addresses: lock(&self.known).own_addresses.clone(),
         };
-        let mut bytes = Vec::new();
-        entry.put(&mut bytes);
-        bytes
+        tutti_codec::encode(&entry)
     }
 
     fn admit(&self, mut encoded: &[u8]) -> Result<bool> {
@@ -112,8 +109,8 @@ impl AddressExchange for AddressBook {
         let (directory, known) = (instance.engine().directory(), &mut *lock(&self.known));
         let mut together = true;
         while !encoded.is_empty() {
-            let entry = Entry::take(&mut encoded)
-                .ok_or_else(|| error!(Intern, "a process's address is malformed"))?;
+            let entry = Entry::deserialize(&mut encoded)
+                .map_err(|_| error!(Intern, "a process's address is malformed"))?;
             let (identity, is_here) = (Identity::from_bytes(entry.identity), entry.place == Some(*PLACE));
             together &= is_here;
             if !known.jobs.contains(&identity.job) {

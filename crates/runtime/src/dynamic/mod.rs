@@ -1,8 +1,8 @@
-//! Dynamic processes. Spawning, ports and joining each give two leaders a `line`, over which their groups meet as in
+//! Dynamic processes. Spawning, ports and joining each give two leaders a `leader_socket`, over which their groups meet as in
 //! `MPI_Intercomm_create` and exchange `addresses`.
 
 mod addresses;
-mod line;
+mod leader_socket;
 mod name;
 mod open_port;
 mod ports;
@@ -18,7 +18,7 @@ use tutti_params::{Setting, Spec};
 pub use tutti_pmi::Program;
 
 use crate::Instance;
-use line::Line;
+use leader_socket::LeaderSocket;
 
 static TIMEOUT: Setting<i64> = Setting::integer(
     "dpm_timeout",
@@ -31,7 +31,10 @@ static TIMEOUT: Setting<i64> = Setting::integer(
 pub(crate) static SETTINGS: &[&Spec] = &[TIMEOUT.spec()];
 
 /// Runs `work`, which blocks, on a thread of its own, so that this one can go on serving its peers.
-async fn aside<T: Send + 'static>(engine: &Engine, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+async fn on_helper_thread<T: Send + 'static>(
+    engine: &Engine,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
     let result = Arc::new(Signal::new(engine, None));
     let (slot, _busy) = (Arc::clone(&result), engine.suppress_deadlock_verdict());
     let thread = tutti_os::thread::spawn_quiet("tutti-meet", move || {
@@ -45,18 +48,18 @@ async fn aside<T: Send + 'static>(engine: &Engine, work: impl FnOnce() -> T + Se
     Ok(value)
 }
 
-/// Joins `comm` to the group at the other end of the line that its `root` makes with `open`.
-fn meet(comm: &Comm, root: Rank, open: impl FnOnce() -> Result<Line>) -> Result<Arc<Comm>> {
+/// Joins `comm` to the group at the other end of the socket that its `root` makes with `open`.
+fn connect_groups(comm: &Comm, root: Rank, open: impl FnOnce() -> Result<LeaderSocket>) -> Result<Arc<Comm>> {
     comm.require_intra()?;
     comm.group().member(root).map_err(|error| error!(Root, "root: {}", error.cause()))?;
-    let line = (comm.rank() == root).then(open);
-    let leader_link = || line.expect("only the root is asked for its line");
+    let leader_socket = (comm.rank() == root).then(open);
+    let leader_link = || leader_socket.expect("only the root is asked for its socket");
     comm.engine().block_on(comm.intercomm_create(root, leader_link))
 }
 
 impl Instance {
     /// How long to wait for another job, if the caller has no limit of its own.
-    fn patience(&self) -> Option<Duration> {
+    fn timeout(&self) -> Option<Duration> {
         let seconds = self.engine().registry().get(&TIMEOUT);
         (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()))
     }
@@ -68,8 +71,8 @@ impl Instance {
             let copy = copy.map_err(|cause| error!(Arg, "fd cannot be used: {cause}"))?;
             rustix::net::getpeername(&copy)
                 .map_err(|cause| error!(Arg, "fd is no connected socket: {cause}"))?;
-            Ok(Line::plain(self.engine(), copy))
+            Ok(LeaderSocket::plain(self.engine(), copy))
         };
-        meet(self.own(), Rank(0), open)
+        connect_groups(self.own(), Rank(0), open)
     }
 }

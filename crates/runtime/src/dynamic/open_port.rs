@@ -1,10 +1,10 @@
-//! The sockets behind a port, and the handshake in which both ends prove its secret.
+//! The sockets behind a port, and the handshake of [`tutti_os::auth`] on them.
 //!
 //! ```text
 //! caller                  port
-//!                   <-    version, id, nonce     (on the I/O thread, which then queues the caller)
-//!   nonce, proof    ->
-//!                   <-    proof                  (when the owner accepts)
+//!                   <-    challenge              (on the I/O thread, which then queues the caller)
+//!   response        ->
+//!                   <-    reply                  (when the owner accepts)
 //!   one byte        ->                           (unless the caller has given up)
 //! ```
 
@@ -20,38 +20,33 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown, SocketFlags, accept_with, recv, shutdown};
 use tutti_engine::{Engine, Signal};
+use tutti_os::auth::{self, Challenge, Protocol, SEAL_BYTES, Session};
 use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
-use tutti_os::secret::{Nonce, Proof, Secret, random};
 use tutti_transport::tcp::ConnectionManager;
 
 use super::addresses::PLACE;
-use super::line::{Keys, transfer};
+use super::leader_socket::transfer;
 use super::name::PortName;
 
-const VERSION: &[u8; 8] = b"tutti-p1";
+const PROTOCOL: Protocol = b"tutti-p2";
 /// How many callers that have proved nothing a port keeps.
 const MOST_UNPROVEN: usize = 256;
 /// How long an address has to answer, and a caller to take up its turn.
-const PROMPTLY: Duration = Duration::from_secs(10);
-
-/// The keys of what the caller sends and of what the port sends.
-fn keys(secret: &Secret, nonces: [&[u8]; 2]) -> Keys {
-    [&b"caller"[..], b"port"].map(|side| Secret::from_bytes(secret.prove(&[side, nonces[0], nonces[1]])))
-}
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A caller that has proved the secret.
 pub(super) struct Caller {
     socket: Arc<OwnedFd>,
-    keys: Keys,
+    session: Session,
 }
 
 impl Caller {
     /// Tells the caller that its turn has come. Gives the port's end, if the caller is still there. It blocks.
-    pub fn welcome(self) -> Option<(Arc<OwnedFd>, Keys)> {
-        let [theirs, ours] = self.keys;
-        transfer(&self.socket, &ours.prove(&[]), &mut [0], Some(Instant::now() + PROMPTLY)).ok()?;
-        Some((self.socket, [ours, theirs]))
+    pub fn accept(mut self) -> Option<(Arc<OwnedFd>, Session)> {
+        transfer(&self.socket, &self.session.seal(&[]), &mut [0], Some(Instant::now() + HANDSHAKE_TIMEOUT))
+            .ok()?;
+        Some((self.socket, self.session))
     }
 }
 
@@ -136,13 +131,13 @@ impl Acceptor {
 
     fn greet(&mut self, reactor: &Reactor, listener: &OwnedFd) -> io::Result<()> {
         let socket = Arc::new(descriptors::open_lasting(|| accept_with(listener, SocketFlags::CLOEXEC))?);
-        let nonce: Nonce = random()?;
-        transfer(&socket, &[&VERSION[..], &self.name.id(), &nonce].concat(), &mut [], Some(Instant::now()))?;
+        let challenge = Challenge::new(PROTOCOL, &self.name.id())?;
+        transfer(&socket, challenge.as_bytes(), &mut [], Some(Instant::now()))?;
         let token = Arc::new(Arc::clone(&socket));
         self.unproven.push_back(Arc::downgrade(&token));
 
         let (secret, queue) = (self.name.secret.clone(), Arc::clone(&self.queue));
-        let (mut call, mut heard) = ([0; size_of::<Nonce>() + size_of::<Proof>()], 0);
+        let (mut call, mut heard) = ([0; auth::response_len(0)], 0);
         reactor.watch(socket, move |_, socket| {
             match recv(socket, &mut call[heard..], RecvFlags::DONTWAIT) {
                 Ok((len @ 1.., _)) => heard += len,
@@ -152,9 +147,8 @@ impl Acceptor {
             if heard < call.len() {
                 return ControlFlow::Continue(());
             }
-            let (theirs, proof) = call.split_at(size_of::<Nonce>());
-            let caller = Caller { socket: Arc::clone(&*token), keys: keys(&secret, [theirs, &nonce]) };
-            if caller.keys[0].verify(&[], proof) {
+            if let Some((_, session)) = challenge.verify(&call, |_| Some(secret.clone())) {
+                let caller = Caller { socket: Arc::clone(&*token), session };
                 queue.update(|queue| queue.as_mut().map(|queue| queue.push_back(Ok(caller))));
             }
             ControlFlow::Break(())
@@ -162,30 +156,30 @@ impl Acceptor {
     }
 }
 
-/// Gives the port's nonce, if it is the port `name` that has answered.
-fn hear_greeting(socket: OwnedFd, name: &PortName) -> io::Result<(OwnedFd, Nonce)> {
-    let mut greeting = [0; VERSION.len() + 16 + size_of::<Nonce>()];
-    transfer(&socket, &[], &mut greeting, Some(Instant::now() + PROMPTLY))?;
-    let nonce = greeting.strip_prefix(&[&VERSION[..], &name.id()].concat()[..]);
-    let nonce = nonce.and_then(|nonce| nonce.try_into().ok());
-    Ok((socket, nonce.ok_or_else(|| io::Error::other("something else listens there"))?))
+/// Gives the challenge, if it is the port `name` that has answered.
+fn read_challenge(socket: OwnedFd, name: &PortName) -> io::Result<(OwnedFd, Challenge)> {
+    let mut challenge = [0; auth::challenge_len(16)];
+    transfer(&socket, &[], &mut challenge, Some(Instant::now() + HANDSHAKE_TIMEOUT))?;
+    Ok((socket, Challenge::parse(&challenge, PROTOCOL, &name.id())?))
 }
 
-fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Nonce)> {
+fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Challenge)> {
     if name.place == *PLACE {
         let socket = UnixStream::connect_addr(&name.local_address()?);
         let explain = |error: io::Error| match error.kind() {
             io::ErrorKind::ConnectionRefused => io::Error::other("it is not open"),
             _ => error,
         };
-        return hear_greeting(socket.map_err(explain)?.into(), name);
+        return read_challenge(socket.map_err(explain)?.into(), name);
     }
     let mut reasons = Vec::new();
     for address in ConnectionManager::likeliest_first(name.addresses.clone()) {
-        let left = deadline.map_or(PROMPTLY, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let socket = TcpStream::connect_timeout(&address, left.clamp(Duration::from_secs(1), PROMPTLY));
+        let left =
+            deadline.map_or(HANDSHAKE_TIMEOUT, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let socket =
+            TcpStream::connect_timeout(&address, left.clamp(Duration::from_secs(1), HANDSHAKE_TIMEOUT));
         let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
-        match socket.and_then(|socket| hear_greeting(socket.into(), name)) {
+        match socket.and_then(|socket| read_challenge(socket.into(), name)) {
             Ok(reached) => return Ok(reached),
             Err(cause) => reasons.push(format!("{address}: {cause}")),
         }
@@ -197,19 +191,18 @@ fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Non
 }
 
 /// Calls on the port `name`, and blocks until its owner accepts. Gives the caller's end.
-pub(super) fn call(name: &PortName, deadline: Option<Instant>) -> io::Result<(Arc<OwnedFd>, Keys)> {
-    let ((socket, theirs), nonce): (_, Nonce) = (reach(name, deadline)?, random()?);
-    let (keys, mut proof) = (keys(&name.secret, [&nonce, &theirs]), Proof::default());
-    let call = [&nonce[..], &keys[0].prove(&[])].concat();
-    transfer(&socket, &call, &mut proof, deadline).map_err(|cause| match cause.kind() {
+pub(super) fn call(name: &PortName, deadline: Option<Instant>) -> io::Result<(Arc<OwnedFd>, Session)> {
+    let ((socket, challenge), mut reply) = (reach(name, deadline)?, [0; SEAL_BYTES]);
+    let (response, mut session) = challenge.respond(&[], &name.secret)?;
+    transfer(&socket, &response, &mut reply, deadline).map_err(|cause| match cause.kind() {
         io::ErrorKind::TimedOut => io::Error::other(
             "nobody accepted in time; the info key `timeout` or the setting dpm_timeout allows more",
         ),
         _ => io::Error::other("it was closed before it accepted"),
     })?;
-    if !keys[1].verify(&[], &proof) {
+    if session.open(&reply).is_err() {
         return Err(io::Error::other("whoever listens there does not know its secret"));
     }
     transfer(&socket, &[1], &mut [], None)?;
-    Ok((Arc::new(socket), keys))
+    Ok((Arc::new(socket), session))
 }

@@ -8,10 +8,10 @@ use tutti_engine::{Class, Comm, Error, Rank, Result, error};
 use tutti_os::sync::lock;
 use tutti_transport::BTL;
 
-use super::line::Line;
+use super::leader_socket::LeaderSocket;
 use super::name::PortName;
 use super::open_port::{self, OpenPort, Queue};
-use super::{aside, meet};
+use super::{connect_groups, on_helper_thread};
 use crate::Instance;
 
 /// The ports that this process has open, by id.
@@ -42,7 +42,7 @@ impl Instance {
         queue: &Queue,
         limit: Option<Duration>,
         class: Class,
-    ) -> Result<Option<Line>> {
+    ) -> Result<Option<LeaderSocket>> {
         let (engine, deadline) = (self.engine(), deadline(limit));
         loop {
             let next = engine.wait_until(|| {
@@ -55,17 +55,18 @@ impl Instance {
             let Some(caller) = next? else { return Ok(None) };
             let caller =
                 caller.map_err(|cause| error!(Other, "cannot answer a caller at the port: {cause}"))?;
-            if let Some((socket, keys)) = engine.block_on(aside(engine, || caller.welcome()))? {
-                return Ok(Some(Line::new(engine, socket, keys, class)));
+            if let Some((socket, session)) = engine.block_on(on_helper_thread(engine, || caller.accept()))? {
+                return Ok(Some(LeaderSocket::new(engine, socket, session, class)));
             }
         }
     }
 
-    pub(super) fn make_call(&self, name: PortName, limit: Option<Duration>) -> Result<Line> {
+    pub(super) fn make_call(&self, name: PortName, limit: Option<Duration>) -> Result<LeaderSocket> {
         let (engine, deadline) = (self.engine(), deadline(limit));
-        let answer = engine.block_on(aside(engine, move || open_port::call(&name, deadline)))?;
-        let (socket, keys) = answer.map_err(|cause| error!(Port, "cannot connect to the port: {cause}"))?;
-        Ok(Line::new(engine, socket, keys, Class::Port))
+        let answer = engine.block_on(on_helper_thread(engine, move || open_port::call(&name, deadline)))?;
+        let (socket, session) =
+            answer.map_err(|cause| error!(Port, "cannot connect to the port: {cause}"))?;
+        Ok(LeaderSocket::new(engine, socket, session, Class::Port))
     }
 
     /// `MPI_Open_port`. It listens on the network too, unless the setting `btl` leaves TCP out.
@@ -93,12 +94,13 @@ impl Instance {
         root: Rank,
         port: impl FnOnce() -> Result<(String, Option<Duration>)>,
     ) -> Result<Arc<Comm>> {
-        meet(comm, root, || {
+        connect_groups(comm, root, || {
             let (name, limit) = port()?;
             let queue =
                 lock(&self.ports).get(&parse(&name)?.id()).map(|open_port| Arc::clone(&open_port.queue));
-            let line = self.take_call(&*queue.ok_or_else(not_open)?, limit, Class::Port)?;
-            line.ok_or_else(|| error!(Port, "nobody connected within the time of the info key `timeout`"))
+            let leader_socket = self.take_call(&*queue.ok_or_else(not_open)?, limit, Class::Port)?;
+            leader_socket
+                .ok_or_else(|| error!(Port, "nobody connected within the time of the info key `timeout`"))
         })
     }
 
@@ -109,9 +111,9 @@ impl Instance {
         root: Rank,
         port: impl FnOnce() -> Result<(String, Option<Duration>)>,
     ) -> Result<Arc<Comm>> {
-        meet(comm, root, || {
+        connect_groups(comm, root, || {
             let (name, limit) = port()?;
-            self.make_call(parse(&name)?, limit.or(self.patience()))
+            self.make_call(parse(&name)?, limit.or(self.timeout()))
         })
     }
 }

@@ -6,25 +6,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use tutti_codec::{decode, encode};
 use tutti_engine::{Class, Comm, Error, Rank, Result, error};
 use tutti_os::secret::to_hex;
 use tutti_pmi::Program;
-use tutti_pmi::native::wire::Wire;
 
-use super::line::Line;
+use super::leader_socket::LeaderSocket;
 use super::name::PortName;
-use super::{aside, meet};
+use super::{connect_groups, on_helper_thread};
 use crate::Instance;
 
 /// How often a child on another node asks for its parent's port.
 const LOOKUP_PAUSE: Duration = Duration::from_millis(5);
 
-tutti_pmi::wire! {
-    /// What the launcher carries from the parents' root to the children.
-    struct Invitation {
-        pub node: u32,
-        pub port: String,
-    }
+/// What the launcher carries from the parents' root to the children.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+struct Invitation {
+    pub node: u32,
+    pub port: String,
 }
 
 fn service(local: &PortName) -> String {
@@ -48,28 +48,27 @@ impl Instance {
         root: Rank,
         programs: impl FnOnce() -> Result<Vec<Program>>,
     ) -> Result<Arc<Comm>> {
-        meet(comm, root, || self.start_children(programs()?))
+        connect_groups(comm, root, || self.start_children(programs()?))
     }
 
-    fn start_children(&self, programs: Vec<Program>) -> Result<Line> {
+    fn start_children(&self, programs: Vec<Program>) -> Result<LeaderSocket> {
         if programs.iter().all(|program| program.count == 0) {
             return Err(error!(Arg, "maxprocs is 0, so there is nothing to start"));
         }
         let (engine, job, local) = (self.engine(), Arc::clone(self.job()), self.listen_at_port(false)?);
-        let mut invitation = Vec::new();
-        Invitation { node: job.spawner_node(), port: local.name.to_string() }.put(&mut invitation);
-        let spawned = engine.block_on(aside(engine, move || job.spawn(&programs, &invitation)))?;
+        let invitation = encode(&Invitation { node: job.spawner_node(), port: local.name.to_string() });
+        let spawned = engine.block_on(on_helper_thread(engine, move || job.spawn(&programs, &invitation)))?;
 
-        let line = if spawned.map_err(failed)?.nodes.first() == Some(&self.job().spawner_node()) {
-            self.take_call(&local.queue, self.patience(), Class::Spawn)
+        let leader_socket = if spawned.map_err(failed)?.nodes.first() == Some(&self.job().spawner_node()) {
+            self.take_call(&local.queue, self.timeout(), Class::Spawn)
         } else {
             let (far, service) = (self.listen_at_port(true)?, service(&local.name));
             self.job().publish(&service, &far.name.to_string()).map_err(failed)?;
-            let line = self.take_call(&far.queue, self.patience(), Class::Spawn);
+            let leader_socket = self.take_call(&far.queue, self.timeout(), Class::Spawn);
             self.job().unpublish(&service).map_err(failed)?;
-            line
+            leader_socket
         };
-        line?.ok_or_else(|| {
+        leader_socket?.ok_or_else(|| {
             error!(
                 Spawn,
                 "the new processes did not call MPI_Init within the time of the setting dpm_timeout"
@@ -81,13 +80,13 @@ impl Instance {
     pub(crate) fn meet_parents(&self, world: &Comm) -> Result<Option<Arc<Comm>>> {
         self.job()
             .parent()
-            .map(|invitation| meet(world, Rank(0), || self.call_parent(invitation)))
+            .map(|invitation| connect_groups(world, Rank(0), || self.call_parent(invitation)))
             .transpose()
     }
 
-    fn call_parent(&self, mut invitation: &[u8]) -> Result<Line> {
+    fn call_parent(&self, invitation: &[u8]) -> Result<LeaderSocket> {
         let malformed = || error!(Spawn, "the parent job runs a version of Tutti with another protocol");
-        let Invitation { node, port } = Invitation::take(&mut invitation).ok_or_else(malformed)?;
+        let Invitation { node, port } = decode(invitation).ok_or_else(malformed)?;
         let mut name = PortName::parse(&port).ok_or_else(malformed)?;
         if node != self.node() {
             let (service, start) = (service(&name), std::time::Instant::now());
@@ -95,13 +94,13 @@ impl Instance {
                 if let Some(port) = self.job().lookup(&service).map_err(failed)? {
                     break PortName::parse(&port).ok_or_else(malformed)?;
                 }
-                if self.patience().is_some_and(|limit| start.elapsed() > limit) {
+                if self.timeout().is_some_and(|limit| start.elapsed() > limit) {
                     return Err(error!(Spawn, "the parent job does not wait for this one"));
                 }
                 std::thread::sleep(LOOKUP_PAUSE);
             };
         }
-        let line = self.make_call(name, self.patience());
-        line.map_err(|error| error!(Spawn, "cannot reach the parent job: {}", error.cause()))
+        let leader_socket = self.make_call(name, self.timeout());
+        leader_socket.map_err(|error| error!(Spawn, "cannot reach the parent job: {}", error.cause()))
     }
 }

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use tutti_engine::{Backlog, Comm, Engine, PeerId};
-use tutti_evidence::status::{Label, Link, Pulse, Rest};
+use tutti_evidence::status::{IdleState, Label, Link, StallStatus};
 use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, RankId, Report, decode, encode};
-use tutti_os::census::{self, Actor};
+use tutti_os::thread_states::{self, Actor};
 use tutti_pmi::Job;
 
 type Visitor<'a> = &'a mut dyn FnMut(&Comm, Label);
@@ -47,13 +47,13 @@ impl InterfaceHooks {
 pub(crate) struct Responder(OnceLock<(Weak<Engine>, Instant)>);
 
 /// The engine, and the launcher's numbers for jobs.
-struct Scene<'a> {
+struct Inspector<'a> {
     engine: &'a Arc<Engine>,
     jobs: &'a [[u8; 16]],
 }
 
 impl Responder {
-    pub fn attend(&self, engine: &Arc<Engine>, job: &Arc<dyn Job>) {
+    pub fn serve(&self, engine: &Arc<Engine>, job: &Arc<dyn Job>) {
         self.0.get_or_init(|| (Arc::downgrade(engine), Instant::now()));
         if engine.registry().get(&DEADLOCK) != "ignore" {
             let job = Arc::clone(job);
@@ -73,8 +73,8 @@ impl Responder {
         let (engine, started) = self.0.get()?;
         let engine = &engine.upgrade()?;
         Some(match &decode(question)? {
-            Question::Pulse { jobs } => encode(&Scene { engine, jobs }.pulse()),
-            Question::Status { jobs } => encode(&Scene { engine, jobs }.status(*started)),
+            Question::StallStatus { jobs } => encode(&Inspector { engine, jobs }.stall_status()),
+            Question::Status { jobs } => encode(&Inspector { engine, jobs }.status(*started)),
             Question::Journal => INTERFACE_HOOKS.get().map(|hooks| (hooks.flush)()).map(|()| Vec::new())?,
         })
     }
@@ -88,7 +88,7 @@ fn persistently<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     })
 }
 
-impl Scene<'_> {
+impl Inspector<'_> {
     /// The launcher's name for `peer`, if it started it.
     fn name(&self, peer: PeerId) -> Option<RankId> {
         let identity = self.engine.directory().identity(peer);
@@ -98,15 +98,15 @@ impl Scene<'_> {
         })
     }
 
-    fn pulse(&self) -> Pulse {
+    fn stall_status(&self) -> StallStatus {
         let long_waits = self.engine.long_waits();
         // Read first, so that a stall which begins meanwhile counts as a later one.
         let stalls = long_waits.stalls();
         let stalled = long_waits.blocked_threads().iter().any(|blocked| blocked.stalled);
-        Pulse { stalls, stalled, rest: stalled.then(|| self.rest()).flatten() }
+        StallStatus { stalls, stalled, idle_state: stalled.then(|| self.idle_state()).flatten() }
     }
 
-    fn rest(&self) -> Option<Rest> {
+    fn idle_state(&self) -> Option<IdleState> {
         let (engine, long_waits) = (self.engine, self.engine.long_waits());
         let (epoch, blocked_threads) = (long_waits.epoch()?, long_waits.blocked_threads());
         let Backlog { links, messages, .. } =
@@ -116,17 +116,17 @@ impl Scene<'_> {
         let link = |it: tutti_engine::Link| {
             Some(Link { peer: self.name(it.peer)?, sent: it.sent, received: it.received, queued: it.queued })
         };
-        let rest = Rest {
+        let idle_state = IdleState {
             epoch: (epoch << 32).wrapping_add(messages).wrapping_add(*idle.as_ref().unwrap_or(&0)),
             looks: blocked_threads.iter().map(|it| it.looks).collect(),
             // A link to another launcher's job has no name, and `idle` tells of it.
             links: links.into_iter().filter_map(link).collect(),
-            doubt: idle.err(),
+            possible_wakeup: idle.err(),
         };
-        (!blocked_threads.is_empty() && long_waits.epoch() == Some(epoch)).then_some(rest)
+        (!blocked_threads.is_empty() && long_waits.epoch() == Some(epoch)).then_some(idle_state)
     }
 
-    /// As [`census::prove_idle`], which knows nothing of other jobs or of tolerated failures.
+    /// As [`thread_states::prove_idle`], which knows nothing of other jobs or of tolerated failures.
     fn prove_idle(&self, blocked: &[u32]) -> Result<u64, String> {
         if self.engine.long_waits().has_open_port() {
             return Err("another job may connect to an open port".into());
@@ -135,9 +135,9 @@ impl Scene<'_> {
             return Err("a job of another launcher has connected, and may send".into());
         }
         // An alarm with no handler ends this rank, which lets the others go on only if they survive that.
-        if self.engine.tolerates_failures() && census::has_alarm() {
+        if self.engine.tolerates_failures() && thread_states::has_alarm() {
             return Err(Actor::Timer.to_string());
         }
-        census::prove_idle(blocked).map_err(|actor| actor.to_string())
+        thread_states::prove_idle(blocked).map_err(|actor| actor.to_string())
     }
 }

@@ -10,7 +10,7 @@ use tutti_evidence::status::{
 use tutti_evidence::{Address, Code};
 use tutti_os::stack::Frame;
 
-use super::{INTERFACE_HOOKS, Scene, persistently};
+use super::{INTERFACE_HOOKS, Inspector, persistently};
 
 /// How many entries of each kind and purpose are described.
 const OLDEST: usize = 16;
@@ -76,7 +76,7 @@ fn kind(queued: Queued) -> Kind {
     }
 }
 
-impl Scene<'_> {
+impl Inspector<'_> {
     fn catalogue(&self) -> Catalogue {
         let mut catalogue = Catalogue::default();
         match INTERFACE_HOOKS.get() {

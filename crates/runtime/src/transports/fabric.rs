@@ -130,7 +130,7 @@ impl Attempt {
             .filter(|found| found == provider)
             .ok_or_else(|| self.on_host(differs()))?;
         let opened = tutti_os::fork::sealing(|| {
-            tutti_os::census::adopting_threads(|| self.open(shards, Purpose::Job))
+            tutti_os::thread_states::adopting_threads(|| self.open(shards, Purpose::Job))
         })
         .and_then(|opened| opened.filter(|it| it.provider == provider).ok_or_else(differs));
         let publish = |Opened { endpoints, .. }| {

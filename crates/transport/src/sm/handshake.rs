@@ -2,9 +2,10 @@
 //!
 //! ```text
 //! caller                                   listener (on its I/O thread)
-//!   version, identity, nonce         ->
-//!                                    <-    nonce, proof
-//!   proof, offer, descriptor         ->
+//!                                    <-    challenge              \
+//!   response, which claims identity  ->                            | see `tutti_os::auth`
+//!                                    <-    reply, which is empty  /
+//!   offer, descriptor                ->
 //!                                    <-    offer, descriptor; or with no descriptor, why not
 //! ```
 //!
@@ -16,9 +17,10 @@ use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 
+use tutti_os::auth::{Challenge, Protocol};
 use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
-use tutti_os::secret::{Nonce, Proof, random, to_hex};
+use tutti_os::secret::to_hex;
 use tutti_os::socket::{Connection, Listener};
 
 use super::node::{Node, Offer};
@@ -26,7 +28,7 @@ use super::segment::Layout;
 use crate::{Error, Identity, PeerId, Result};
 
 /// Changes whenever the handshake, the segment's layout or the engine's frames do.
-const VERSION: &[u8; 8] = b"tutti-02";
+const PROTOCOL: Protocol = b"tutti-03";
 /// No message of the handshake is longer.
 const LONGEST: usize = 512;
 
@@ -63,24 +65,11 @@ impl Offer {
     }
 }
 
-/// What both proofs are bound to.
-struct Transcript {
-    caller: Identity,
-    listener: Identity,
-    nonces: [Nonce; 2],
-}
-
-impl Transcript {
-    fn bytes(&self) -> Vec<u8> {
-        [&self.caller.to_bytes()[..], &self.listener.to_bytes(), self.nonces.as_flattened()].concat()
-    }
-}
-
 /// How far the listener has got with one caller.
 enum Stage {
     /// It holds a place for the caller's descriptor.
-    Greeting(OwnedFd),
-    Proving(Transcript, OwnedFd),
+    Challenged(Challenge, OwnedFd),
+    Proven(PeerId, OwnedFd),
     /// It is linked with this process of another job.
     Linked(PeerId),
 }
@@ -113,7 +102,7 @@ impl Node {
 
     fn accept(self: &Arc<Self>, reactor: &Reactor, listener: &Listener) -> io::Result<()> {
         use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
-        let mut stage = Some(Stage::Greeting(descriptors::reserve()?));
+        let place = descriptors::reserve()?;
         let connection = match listener.accept() {
             Err(error) if matches!(error.kind(), WouldBlock | Interrupted | ConnectionAborted) => {
                 return Ok(());
@@ -121,7 +110,10 @@ impl Node {
             accepted => accepted?,
         };
         let (true, pid) = connection.peer()? else { return Ok(()) };
-        let node = Arc::clone(self);
+        let challenge = Challenge::new(PROTOCOL, &self.identity().to_bytes())?;
+        // If the caller has gone, the next read says so.
+        let _ = connection.send(challenge.as_bytes(), None);
+        let (node, mut stage) = (Arc::clone(self), Some(Stage::Challenged(challenge, place)));
         reactor.watch(connection, move |_, connection| {
             // A failure closes the connection, and the caller reports it.
             stage = stage.take().and_then(|stage| node.answer(connection, pid, stage).ok()?);
@@ -132,12 +124,13 @@ impl Node {
     /// Handles what has come from a caller. Gives the next stage, unless it is time to hang up.
     fn answer(&self, connection: &Connection, pid: i32, stage: Stage) -> io::Result<Option<Stage>> {
         match stage {
-            Stage::Greeting(place) => Ok(self.greet(connection)?.map(|agreed| Stage::Proving(agreed, place))),
-            Stage::Proving(agreed, place) => {
+            Stage::Challenged(challenge, place) => {
+                Ok(Some(Stage::Proven(self.authenticate(connection, &challenge)?, place)))
+            }
+            Stage::Proven(peer, place) => {
                 drop(place);
-                let linked = self.check_and_link(connection, pid, &agreed);
-                let peer =
-                    linked.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))?;
+                let linked = self.swap_offers(connection, pid, peer);
+                linked.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))?;
                 Ok(self.directory.is_in_other_job(peer).then_some(Stage::Linked(peer)))
             }
             Stage::Linked(peer) => {
@@ -147,33 +140,26 @@ impl Node {
         }
     }
 
-    /// Answers the caller's first message. There is no transcript if it speaks another version.
-    fn greet(&self, connection: &Connection) -> io::Result<Option<Transcript>> {
+    /// Answers the caller's response, and says who the caller is.
+    fn authenticate(&self, connection: &Connection, challenge: &Challenge) -> io::Result<PeerId> {
         let mut buffer = [0; LONGEST];
-        let (mut message, _) = connection.receive(&mut buffer)?;
-        if take(&mut message)? != *VERSION {
-            return connection.send(VERSION, None).map(|()| None);
-        }
-        let caller = Identity::from_bytes(take(&mut message)?);
-        let agreed =
-            Transcript { caller, listener: self.identity(), nonces: [take(&mut message)?, random()?] };
-        let proof = self.directory.secret(caller.job).prove(&[b"sm listener", &agreed.bytes()]);
-        connection.send(&[&VERSION[..], &agreed.nonces[1], &proof].concat(), None).map(|()| Some(agreed))
+        let (response, _) = connection.receive(&mut buffer)?;
+        let secret_for = |claim: &[u8]| Some(self.directory.secret(*claim.first_chunk()?));
+        let Some((mut claim, mut session)) = challenge.verify(response, secret_for) else {
+            // A reply with no MAC tells the caller that the two have different secrets.
+            return connection.send(&[0], None).and(Err(io::ErrorKind::PermissionDenied.into()));
+        };
+        connection.send(&session.seal(&[]), None)?;
+        Ok(self.directory.intern(Identity::from_bytes(take(&mut claim)?)))
     }
 
-    /// Answers its second message.
-    fn check_and_link(&self, connection: &Connection, pid: i32, agreed: &Transcript) -> io::Result<PeerId> {
+    /// Answers its offer.
+    fn swap_offers(&self, connection: &Connection, pid: i32, peer: PeerId) -> io::Result<()> {
         let mut buffer = [0; LONGEST];
-        let (mut message, descriptor) = connection.receive(&mut buffer)?;
-        let proof: Proof = take(&mut message)?;
-        if !self.directory.secret(agreed.caller.job).verify(&[b"sm caller", &agreed.bytes(), message], &proof)
-        {
-            return Err(io::Error::other("the proof of the job's secret is wrong"));
-        }
-        let peer = self.directory.intern(agreed.caller);
+        let (message, descriptor) = connection.receive(&mut buffer)?;
         self.link(peer, Offer::decode(message)?, &descriptor.ok_or_else(malformed)?.into(), pid)?;
         let (offer, memory) = self.offer(peer)?;
-        connection.send(&offer.encode(), Some(memory)).map(|()| peer)
+        connection.send(&offer.encode(), Some(memory))
     }
 
     /// Calls on `peer`, and returns once the two are linked.
@@ -219,22 +205,14 @@ impl Node {
         if !same_user {
             return Err(io::Error::other("it runs as another user (with podman, pass --userns=keep-id)"));
         }
-        let (nonce, mut buffer) = (random()?, [0; LONGEST]);
-        connection.send(&[&VERSION[..], &caller.to_bytes(), &nonce].concat(), None)?;
-
-        let (mut message, _) = connection.receive(&mut buffer)?;
-        if take(&mut message)? != *VERSION {
-            return Err(io::Error::other("it runs a version of Tutti with another protocol"));
-        }
-        let agreed = Transcript { caller, listener, nonces: [nonce, take(&mut message)?] }.bytes();
-        let secret = self.directory.secret(listener.job);
-        if !secret.verify(&[b"sm listener", &agreed], message) {
-            return Err(io::Error::other("it does not know the job's secret"));
-        }
+        let mut buffer = [0; LONGEST];
+        let (response, mut session) =
+            Challenge::parse(connection.receive(&mut buffer)?.0, PROTOCOL, &listener.to_bytes())?
+                .respond(&caller.to_bytes(), &self.directory.secret(listener.job))?;
+        connection.send(&response, None)?;
+        session.open(connection.receive(&mut buffer)?.0)?;
         let (offer, memory) = self.offer(peer)?;
-        let offer = offer.encode();
-        let proof = secret.prove(&[b"sm caller", &agreed, &offer]);
-        connection.send(&[&proof[..], &offer].concat(), Some(memory))?;
+        connection.send(&offer.encode(), Some(memory))?;
 
         drop(place);
         match connection.receive(&mut buffer)? {

@@ -7,12 +7,12 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tutti_os::auth::Challenge;
 use tutti_os::descriptors::{self, Shortage};
-use tutti_os::secret::random;
 use tutti_os::sync::lock;
 
 use super::dial::Dial;
-use super::handshake::{self, CALL, Call};
+use super::handshake::{Call, PROTOCOL, RESPONSE};
 use super::mailbox::News;
 use super::manager::{ConnectionManager, Lines};
 use super::socket;
@@ -68,12 +68,12 @@ impl ConnectionManager {
     }
 
     fn greet(self: &Arc<Self>, socket: Arc<TcpStream>) -> io::Result<()> {
-        let greeting = handshake::greeting(self.identity(), random()?);
+        let challenge = Challenge::new(PROTOCOL, &self.identity().to_bytes())?;
         self.tuning.apply(&socket);
-        socket::say(&socket, &greeting)?;
+        socket::say(&socket, challenge.as_bytes())?;
         let (manager, mut call) = (Arc::clone(self), Vec::new());
         self.reactor
-            .watch(Arc::clone(&socket), move |_, socket| manager.hear(socket, &greeting, &mut call))?;
+            .watch(Arc::clone(&socket), move |_, socket| manager.hear(socket, &challenge, &mut call))?;
         let lines = &mut *lock(&self.lines);
         lines.unproven.push_back((socket, Instant::now()));
         if lines.unproven.len() > MOST_UNPROVEN {
@@ -82,20 +82,21 @@ impl ConnectionManager {
         Ok(())
     }
 
-    fn hear(&self, socket: &Arc<TcpStream>, greeting: &[u8], message: &mut Vec<u8>) -> ControlFlow<()> {
-        if let Ok(false) = socket::hear(socket, message, CALL) {
+    fn hear(&self, socket: &Arc<TcpStream>, challenge: &Challenge, message: &mut Vec<u8>) -> ControlFlow<()> {
+        if let Ok(false) = socket::hear(socket, message, RESPONSE) {
             return Continue(());
         }
         let lines = &mut *lock(&self.lines);
         lines.unproven.retain(|(caller, _)| !Arc::ptr_eq(caller, socket));
-        let call = Call::decode(message, greeting, |job| self.directory.secret(job));
-        if let Some(Call { caller, shard, host }) = call.filter(|call| call.shard < lines.mailboxes.len()) {
+        let call = Call::verify(message, challenge, |job| self.directory.secret(job));
+        if let Some((Call { caller, shard, host }, mut session)) =
+            call.filter(|(call, _)| call.shard < lines.mailboxes.len())
+        {
             let line = (self.directory.intern(caller), shard);
             // When two calls cross, both ends keep that of the lower identity.
             let is_crossed = lines.dials.get(&line).is_some_and(Dial::has_called) && self.identity() < caller;
             let accepted = !is_crossed && !lines.links.contains_key(&line);
-            let answer = handshake::answer(accepted, message, &self.directory.secret(caller.job));
-            if socket::say(socket, &answer).is_ok() && accepted {
+            if socket::say(socket, &session.seal(&[accepted.into()])).is_ok() && accepted {
                 self.link(lines, line, &host, socket);
             }
         }

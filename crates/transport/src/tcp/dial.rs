@@ -7,10 +7,10 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tutti_os::secret::random;
+use tutti_os::auth::{Challenge, Session};
 use tutti_os::sync::lock;
 
-use super::handshake::{self, ANSWER, Call, GREETING};
+use super::handshake::{CHALLENGE, Call, PROTOCOL, REPLY};
 use super::mailbox::News;
 use super::manager::{ConnectionManager, Line, Lines};
 use super::routes::{self, Listing};
@@ -25,8 +25,8 @@ struct Attempt {
     socket: Arc<TcpStream>,
     since: Instant,
     heard: Vec<u8>,
-    /// What was said, once the right rank has greeted.
-    call: Option<Vec<u8>>,
+    /// Present once the right rank has sent its challenge, and has been answered.
+    call: Option<Session>,
 }
 
 /// A connection that is being made.
@@ -192,22 +192,21 @@ impl ConnectionManager {
         if !socket::hear(
             &attempt.socket,
             &mut attempt.heard,
-            if attempt.call.is_some() { ANSWER } else { GREETING },
+            if attempt.call.is_some() { REPLY } else { CHALLENGE },
         )? {
             return Ok(false);
         }
         let (heard, listener) = (std::mem::take(&mut attempt.heard), self.directory.identity(peer));
-        let secret = self.directory.secret(listener.job);
-        if let Some(call) = &attempt.call {
-            return match handshake::read_answer(&heard, call, &secret) {
-                Some(true) => Ok(true),
-                Some(false) => Err(io::Error::other("it is making a connection of its own")),
-                None => Err(io::Error::other("it does not know the job's secret")),
+        if let Some(session) = &mut attempt.call {
+            return match session.open(&heard)? {
+                [1] => Ok(true),
+                _ => Err(io::Error::other("it is making a connection of its own")),
             };
         }
-        handshake::check_greeting(&heard, listener).map_err(io::Error::other)?;
         let call = Call { caller: self.identity(), shard, host: self.listing.host.clone() };
-        socket::say(&attempt.socket, attempt.call.insert(call.encode(&heard, random()?, &secret)))
-            .map(|()| false)
+        let (response, session) = Challenge::parse(&heard, PROTOCOL, &listener.to_bytes())?
+            .respond(&call.encode(), &self.directory.secret(listener.job))?;
+        attempt.call = Some(session);
+        socket::say(&attempt.socket, &response).map(|()| false)
     }
 }

@@ -139,7 +139,7 @@ impl Head {
         }
     }
 
-    fn obituary(&self, id: RankId, stage: Stage, end: End) -> String {
+    fn describe_end(&self, id: RankId, stage: Stage, end: End) -> String {
         // Under another launcher, the adopted process has a rank that this one does not know.
         let who = if self.policy.adopted && id.job == 0 { "the spawner".into() } else { id.to_string() };
         format!("{who} on host {} {}", self.host_of(id), verdict::describe(stage, end))
@@ -151,7 +151,7 @@ impl Head {
         if let Some((rank, end)) = job.early_exit {
             self.fail(
                 verdict::status(end),
-                &self.obituary(RankId { job: number, rank }, Stage::Outside, end),
+                &self.describe_end(RankId { job: number, rank }, Stage::Outside, end),
             );
         }
     }
@@ -171,25 +171,25 @@ impl Head {
         }
         match self.phase {
             Phase::Running if fatal && is_dispensable => {
-                self.say(format!("mpirun: {}. The other ranks go on.", self.obituary(id, stage, end)));
+                self.say(format!("mpirun: {}. The other ranks go on.", self.describe_end(id, stage, end)));
                 self.survive(id, verdict::status(end));
             }
-            Phase::Running if fatal => self.fail(verdict::status(end), &self.obituary(id, stage, end)),
+            Phase::Running if fatal => self.fail(verdict::status(end), &self.describe_end(id, stage, end)),
             Phase::Running => match end {
                 End::Exit { status } if status != 0 && self.status.is_none() => {
                     self.status = Some(verdict::status(end));
-                    self.say(format!("mpirun: {}.", self.obituary(id, Stage::Finalized, end)));
+                    self.say(format!("mpirun: {}.", self.describe_end(id, Stage::Finalized, end)));
                 }
                 _ => self.jobs[id.job as usize].has_survivor = true,
             },
             // A peer can notice a crash, and abort, before the news of the crash itself is here.
             Phase::Ending { since, until, aborted: true } if matches!(end, End::Signal { .. }) => {
                 self.phase = Phase::Ending { since, until, aborted: false };
-                self.say(format!("mpirun: {}.", self.obituary(id, stage, end)));
+                self.say(format!("mpirun: {}.", self.describe_end(id, stage, end)));
             }
             _ => {}
         }
-        self.excuse(id);
+        self.stop_awaiting(id);
     }
 
     /// Lets the run go on without a rank. That is a failure only if no rank of its job comes through.
@@ -203,7 +203,7 @@ impl Head {
     }
 
     pub(super) fn lose(&mut self, node: u32, reason: &str) {
-        let below = |other| self.tree.lineage(other).any(|ancestor| ancestor == node);
+        let below = |other| self.tree.path_to_root(other).any(|ancestor| ancestor == node);
         let gone: Vec<_> = self.running().filter(|&id| below(self.node_of(id))).collect();
         (0..).zip(&mut self.lost).for_each(|(other, lost)| *lost |= below(other));
         for id in &gone {
@@ -220,7 +220,7 @@ impl Head {
             self.say(format!("mpirun: {reason}. The other ranks go on."));
             for id in gone {
                 self.survive(id, 1);
-                self.excuse(id);
+                self.stop_awaiting(id);
             }
         } else {
             self.fail(1, reason);

@@ -35,8 +35,8 @@ impl Open {
 
 impl Head {
     /// Puts `question` to every rank. The monitors get a [`Survey`] with the returned number once all have
-    /// answered, or after `patience`.
-    pub fn ask(&mut self, question: Vec<u8>, patience: Duration) -> u64 {
+    /// answered, or after `timeout`.
+    pub fn ask(&mut self, question: Vec<u8>, timeout: Duration) -> u64 {
         self.surveys.count += 1;
         let number = self.surveys.count;
         let everyone = self.jobs.iter().flat_map(|job| {
@@ -46,7 +46,7 @@ impl Head {
             })
         });
         let survey = Survey { number, answers: everyone.collect() };
-        self.surveys.open.push(Open { survey, missing: self.running().count(), until: self.now + patience });
+        self.surveys.open.push(Open { survey, missing: self.running().count(), until: self.now + timeout });
         self.send(Down::Query { number, question });
         number
     }
@@ -59,7 +59,7 @@ impl Head {
     }
 
     /// Stops waiting for answers from a rank that has ended.
-    pub(super) fn excuse(&mut self, id: RankId) {
+    pub(super) fn stop_awaiting(&mut self, id: RankId) {
         self.surveys.open.iter_mut().for_each(|open| open.record(id, Answer::Ended));
         self.close_surveys();
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tutti_evidence::status::{Kind, Purpose, Queues};
 
 use super::fold::{self, Group, Wording};
-use super::{Detail, Picture, Row, Sighting, queued};
+use super::{Detail, RankSnapshot, Row, Snapshot, queued};
 use crate::words;
 
 fn heading(text: &str, rows: &[&Row]) -> String {
@@ -35,7 +35,7 @@ fn queues(rows: &[&Row]) -> Option<String> {
         .then(|| format!("queues: {}{}", parts.join(", "), if ranks.len() > 1 { " in all" } else { "" }))
 }
 
-impl Picture {
+impl Snapshot {
     /// Where each rank is, for how long it has been, and what it has queued.
     pub fn table(&self, detail: Detail) -> String {
         if detail == Detail::Full {
@@ -44,18 +44,20 @@ impl Picture {
             );
         }
         fold::render(&fold::fold(&self.rows()), |Group { rows, text }| {
-            [heading(text, rows)].into_iter().chain(rows[0].whereabouts()).chain(queues(rows)).collect()
+            [heading(text, rows)].into_iter().chain(rows[0].call_site_lines()).chain(queues(rows)).collect()
         })
     }
 
-    fn in_full(&self, sighting: &Sighting) -> Vec<String> {
-        let process = sighting.status().map(|status| format!(", process {}", status.pid)).unwrap_or_default();
-        let (mut lines, rows) = (vec![format!("on host {}{process}", sighting.host)], self.rows_of(sighting));
+    fn in_full(&self, snapshot: &RankSnapshot) -> Vec<String> {
+        let process = snapshot.status().map(|status| format!(", process {}", status.pid)).unwrap_or_default();
+        let (mut lines, rows) = (vec![format!("on host {}{process}", snapshot.host)], self.rows_of(snapshot));
         for row in &rows {
-            lines.extend([heading(&row.text(Wording::Exact), &[row])].into_iter().chain(row.whereabouts()));
+            lines.extend(
+                [heading(&row.text(Wording::Exact), &[row])].into_iter().chain(row.call_site_lines()),
+            );
         }
         lines.extend(queues(&rows.iter().collect::<Vec<_>>()));
-        let Some(status) = sighting.status() else { return lines };
+        let Some(status) = snapshot.status() else { return lines };
         lines.extend(queued(status).filter(|it| it.purpose == Purpose::User).map(|it| {
             let noun = match it.kind {
                 Kind::Receive => "receive",

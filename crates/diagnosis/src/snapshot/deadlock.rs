@@ -6,7 +6,7 @@ use tutti_evidence::RankId;
 use tutti_evidence::status::{Communicator, Kind, Operation, Purpose, Status};
 
 use super::fold::{self, Group};
-use super::{Picture, Row, Seen, communicator, members, queued, title};
+use super::{RankState, Row, Snapshot, communicator, members, queued, title};
 use crate::words::{self, capital, ranks_do};
 
 /// How many remarks of one kind are made.
@@ -15,17 +15,17 @@ const MOST_REMARKS: usize = 3;
 const MOST_EDGES: usize = 16;
 
 /// A collective operation that some ranks are in.
-struct Meeting<'a> {
+struct OpenCollective<'a> {
     comm: &'a Communicator,
     /// By their calls.
     present: BTreeMap<&'a str, Vec<RankId>>,
     absent: Vec<RankId>,
 }
 
-/// A meeting's communicator, and its number there.
-type Occasion = ([u8; 16], u32);
+/// A collective operation's communicator, and its number there.
+type CollectiveId = ([u8; 16], u32);
 
-fn occasion<'a>(row: &Row<'a>, operation: &Operation) -> Option<(Occasion, &'a Communicator)> {
+fn collective_id<'a>(row: &Row<'a>, operation: &Operation) -> Option<(CollectiveId, &'a Communicator)> {
     let comm = communicator(row.status?, operation).filter(|_| operation.purpose == Purpose::Collective)?;
     Some(((comm.context, operation.tag?), comm))
 }
@@ -112,7 +112,7 @@ fn near_misses(rows: &[Row]) -> Vec<String> {
     misses.into_values().map(remark).collect()
 }
 
-impl Meeting<'_> {
+impl OpenCollective<'_> {
     fn remark(&self) -> Option<String> {
         let (on, mut calls) =
             (title(self.comm), self.present.iter().filter(|it| !it.0.starts_with("MPI_Wait")));
@@ -127,15 +127,15 @@ impl Meeting<'_> {
     }
 }
 
-impl Picture {
+impl Snapshot {
     fn has_ended(&self, id: RankId) -> bool {
-        self.ranks.get(&id).is_some_and(|sighting| sighting.seen == Seen::Ended)
+        self.ranks.get(&id).is_some_and(|snapshot| snapshot.seen == RankState::Ended)
     }
 
-    fn meetings<'a>(&self, rows: &'a [Row]) -> BTreeMap<Occasion, Meeting<'a>> {
-        let mut meetings = BTreeMap::new();
+    fn open_collectives<'a>(&self, rows: &'a [Row]) -> BTreeMap<CollectiveId, OpenCollective<'a>> {
+        let mut open_collectives = BTreeMap::new();
         for row in rows {
-            for ((context, number), comm) in row.awaited.iter().filter_map(|it| occasion(row, it)) {
+            for ((context, number), comm) in row.awaited.iter().filter_map(|it| collective_id(row, it)) {
                 let is_absent = |id: &RankId| {
                     let own = self
                         .ranks
@@ -144,12 +144,12 @@ impl Picture {
                     // A persistent operation's number lies beyond the count that its own callers have.
                     own.is_some_and(|own| own.collectives <= number && number < comm.collectives)
                 };
-                let new = || Meeting {
+                let new = || OpenCollective {
                     comm,
                     present: BTreeMap::new(),
                     absent: members(comm).filter(is_absent).collect(),
                 };
-                meetings
+                open_collectives
                     .entry((context, number))
                     .or_insert_with(new)
                     .present
@@ -158,20 +158,21 @@ impl Picture {
                     .push(row.id);
             }
         }
-        meetings
+        open_collectives
     }
 
     /// The report on a job that is known to be deadlocked.
     pub fn deadlock(&self) -> String {
         let mut rows = self.rows();
         rows.retain(|row| !self.has_ended(row.id));
-        let meetings = self.meetings(&rows);
+        let open_collectives = self.open_collectives(&rows);
         let finalizing: BTreeSet<_> =
             rows.iter().filter(|row| is_finalizing(row)).map(|row| row.id).collect();
 
         let mut edges = BTreeMap::<_, Vec<_>>::new();
         for (row, operation) in rows.iter().flat_map(|row| row.awaited.iter().map(move |it| (row, it))) {
-            let absent = occasion(row, operation).map_or(&[][..], |(key, _)| &meetings[&key].absent);
+            let absent =
+                collective_id(row, operation).map_or(&[][..], |(key, _)| &open_collectives[&key].absent);
             let awaited = if absent.is_empty() { operation.peer.as_slice() } else { absent };
             edges.entry(row.id).or_default().extend(awaited.iter().take(MOST_EDGES));
         }
@@ -183,7 +184,7 @@ impl Picture {
             [only] => format!("Cycle: {} waits for itself.", words::ranks([only])),
             _ => format!("Cycle: {}, where each rank waits for the next.", chain(&cycle)),
         }));
-        let of_meetings: BTreeSet<_> = meetings.values().filter_map(Meeting::remark).collect();
+        let of_meetings: BTreeSet<_> = open_collectives.values().filter_map(OpenCollective::remark).collect();
         remarks.extend(of_meetings.into_iter().take(MOST_REMARKS));
         let mut gone = |verbs, is_gone: &dyn Fn(RankId) -> bool| {
             let ids: Vec<_> = awaited.iter().copied().filter(|&id| is_gone(id)).collect();
@@ -219,7 +220,7 @@ impl Picture {
         }
 
         let lines =
-            |group: &Group| [group.text.clone()].into_iter().chain(group.rows[0].whereabouts()).collect();
+            |group: &Group| [group.text.clone()].into_iter().chain(group.rows[0].call_site_lines()).collect();
         let table = fold::render(&fold::fold(&rows), lines);
         let gap = if remarks.is_empty() { "" } else { "\n" };
         remarks.iter().fold(table + gap, |text, remark| text + "  " + remark + "\n")

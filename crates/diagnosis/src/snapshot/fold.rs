@@ -102,7 +102,7 @@ impl Row<'_> {
     }
 
     /// The lines that say where the call was made.
-    pub(super) fn whereabouts(&self) -> Vec<String> {
+    pub(super) fn call_site_lines(&self) -> Vec<String> {
         let mut places = self.call.places.iter().take(1 + MOST_CALLERS);
         let first = places.next().map(|place| format!("in {place}"));
         first.into_iter().chain(places.map(|place| format!("called from {place}"))).collect()
@@ -112,7 +112,7 @@ impl Row<'_> {
 /// Groups `rows` by place, and those of one place as exactly as brevity allows.
 pub(super) fn fold<'a>(rows: &'a [Row<'a>]) -> Vec<Group<'a>> {
     let mut by_place = BTreeMap::<_, Vec<_>>::new();
-    rows.iter().for_each(|row| by_place.entry((&row.doing, row.whereabouts())).or_default().push(row));
+    rows.iter().for_each(|row| by_place.entry((&row.doing, row.call_site_lines())).or_default().push(row));
     let mut groups = Vec::new();
     for rows in by_place.into_values() {
         let split = |wording| {

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 /// Tutti's threads that act only when a peer or the launcher asks.
-const SERVANTS: [&str; 4] = ["tutti-io", "tutti-name", "tutti-service", "tutti-fabric"];
+const PASSIVE_THREADS: [&str; 4] = ["tutti-io", "tutti-name", "tutti-service", "tutti-fabric"];
 /// How many of the user's threads go by the last of those names just now.
 static RENAMED: AtomicUsize = AtomicUsize::new(0);
 /// The signals that had no handler when libfabric started, as bits. A handler of its own cannot pass them on.
@@ -191,7 +191,9 @@ pub fn prove_idle(blocked: &[u32]) -> Result<u64, Actor> {
             return Err(Actor::Tracer);
         }
         let state = field(&status, "State")?;
-        if blocked.contains(&thread) || SERVANTS.contains(&field(&status, "Name")?) || state.starts_with('Z')
+        if blocked.contains(&thread)
+            || PASSIVE_THREADS.contains(&field(&status, "Name")?)
+            || state.starts_with('Z')
         {
             continue;
         }

@@ -14,10 +14,10 @@ use super::{context, limits, process};
 use crate::logic::message::End;
 use crate::logic::signal_name;
 
-/// What the supervisor gets from its guardian.
-pub(crate) struct Ward {
-    /// Comes to its end when the guardian does.
-    pub(super) lifeline: PipeReader,
+/// What the supervisor gets from its watchdog.
+pub(crate) struct WatchdogHandle {
+    /// Comes to its end when the watchdog does.
+    pub(super) watchdog_pipe: PipeReader,
     pub(super) signals: Signals,
 }
 
@@ -25,13 +25,13 @@ pub(crate) struct Ward {
 ///
 /// `folder` exists for as long as either process does. If standard input is a terminal, the child reads it
 /// only with `pass_terminal`.
-pub(crate) fn guard(
+pub(crate) fn run_with_watchdog(
     folder: Option<&Path>,
     pass_terminal: bool,
-    supervise: impl FnOnce(Ward) -> u8,
+    supervise: impl FnOnce(WatchdogHandle) -> u8,
 ) -> io::Result<u8> {
     let signals = Signals::capture()?;
-    let (lifeline, held) = io::pipe()?;
+    let (watchdog_pipe, held) = io::pipe()?;
     let typed = (pass_terminal && io::stdin().is_terminal()).then(io::pipe).transpose()?;
     // A shell that ran `exec mpirun` has left its background jobs here, and they are not the launcher's to kill.
     let spared = process::children();
@@ -52,7 +52,7 @@ pub(crate) fn guard(
             let _ = rustix::thread::set_name(c"tutti-node");
             let _ = set_child_subreaper(Some(getpid()));
             let status = match folder.map(make_private).transpose() {
-                Ok(_) => supervise(Ward { lifeline, signals }),
+                Ok(_) => supervise(WatchdogHandle { watchdog_pipe, signals }),
                 Err(error) => crate::complain(&error),
             };
             remove(folder);

@@ -1,19 +1,19 @@
-//! A stream socket between the leaders of two groups. Each message carries a proof of its place in the stream.
+//! A stream socket between the leaders of two groups. Each message is sealed.
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
+use tutti_codec::FRAME_LIMIT;
 use tutti_engine::{Class, Engine, Error, LeaderLink, Result};
-use tutti_os::secret::{Proof, Secret};
-use tutti_pmi::native::wire::FRAME_LIMIT;
+use tutti_os::auth::{SEAL_BYTES, Session};
+use tutti_os::sync::lock;
 
-use super::aside;
+use super::on_helper_thread;
 
 /// Sends all of `outgoing` and fills `incoming`, both at once so that two ends that do so never block each other.
 pub(super) fn transfer(
@@ -49,54 +49,49 @@ pub(super) fn transfer(
     }
 }
 
-/// The keys of the messages that one end sends, and of those that it receives.
-pub(super) type Keys = [Secret; 2];
-
 struct Stream {
     socket: Arc<OwnedFd>,
-    keys: Keys,
-    swaps: AtomicU64,
+    session: Mutex<Session>,
 }
 
 impl Stream {
     fn swap(&self, ours: &[u8]) -> io::Result<Vec<u8>> {
         let foreign = || io::Error::other("it sent what no process of Tutti's would");
-        let number = self.swaps.fetch_add(1, Relaxed).to_le_bytes();
+        let mut session = lock(&self.session);
         let mut len = [0; 8];
         transfer(&self.socket, &(ours.len() as u64).to_le_bytes(), &mut len, None)?;
         let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= FRAME_LIMIT);
         let len = len.ok_or_else(foreign)?;
-        let mut theirs = vec![0; len + size_of::<Proof>()];
-        transfer(&self.socket, &[ours, &self.keys[0].prove(&[&number, ours])].concat(), &mut theirs, None)?;
-        let proof = theirs.split_off(len);
-        if self.keys[1].verify(&[&number, &theirs], &proof) { Ok(theirs) } else { Err(foreign()) }
+        let mut theirs = vec![0; len + SEAL_BYTES];
+        transfer(&self.socket, &session.seal(ours), &mut theirs, None)?;
+        session.open(&theirs).map(Vec::from).map_err(|_| foreign())
     }
 }
 
 /// One leader's end.
-pub(super) struct Line {
+pub(super) struct LeaderSocket {
     engine: Arc<Engine>,
     stream: Arc<Stream>,
-    /// The class of the error that a broken line is.
+    /// The class of the error that a broken socket is.
     class: Class,
 }
 
-impl Line {
-    pub fn new(engine: &Arc<Engine>, socket: Arc<OwnedFd>, keys: Keys, class: Class) -> Self {
-        let stream = Arc::new(Stream { socket, keys, swaps: AtomicU64::new(0) });
+impl LeaderSocket {
+    pub fn new(engine: &Arc<Engine>, socket: Arc<OwnedFd>, session: Session, class: Class) -> Self {
+        let stream = Arc::new(Stream { socket, session: Mutex::new(session) });
         Self { engine: Arc::clone(engine), stream, class }
     }
 
-    /// Over a socket that the user vouches for. The proofs then only tell Tutti's messages from others.
+    /// Over a socket that the user vouches for.
     pub fn plain(engine: &Arc<Engine>, socket: OwnedFd) -> Self {
-        Self::new(engine, Arc::new(socket), [[0; 32]; 2].map(Secret::from_bytes), Class::Other)
+        Self::new(engine, Arc::new(socket), Session::without_secret(), Class::Other)
     }
 }
 
-impl LeaderLink for Line {
+impl LeaderLink for LeaderSocket {
     async fn swap(&self, ours: &[u8]) -> Result<Vec<u8>> {
         let (stream, ours) = (Arc::clone(&self.stream), ours.to_vec());
-        let theirs = aside(&self.engine, move || stream.swap(&ours)).await?;
+        let theirs = on_helper_thread(&self.engine, move || stream.swap(&ours)).await?;
         theirs.map_err(|cause| Error::new(self.class, format_args!("lost the other group's root: {cause}")))
     }
 }

@@ -28,10 +28,10 @@ pub enum Starter {
 /// Gives `job` the ability to spawn.
 pub fn with_own_launcher(job: Box<dyn Job>, starter: Starter) -> Box<dyn Job> {
     let (client, launcher, names) = Default::default();
-    Box::new(Solo { job: job.into(), starter, client, launcher, names })
+    Box::new(WithOwnLauncher { job: job.into(), starter, client, launcher, names })
 }
 
-struct Solo {
+struct WithOwnLauncher {
     job: Arc<dyn Job>,
     starter: Starter,
     client: OnceLock<Client>,
@@ -53,7 +53,7 @@ fn tutti_program() -> PathBuf {
     beside.find(|program| program.is_file()).unwrap_or_else(|| "tutti".into())
 }
 
-impl Solo {
+impl WithOwnLauncher {
     fn launcher(&self) -> Result<&Client> {
         let mut launcher = lock(&self.launcher);
         if let Some(client) = self.client.get() {
@@ -120,12 +120,12 @@ impl Solo {
     }
 
     /// Whoever knows the most names.
-    fn registrar(&self) -> &dyn Job {
+    fn name_server(&self) -> &dyn Job {
         self.client.get().map_or(&*self.job, |client| client)
     }
 }
 
-impl Job for Solo {
+impl Job for WithOwnLauncher {
     fn protocol(&self) -> &'static str {
         self.job.protocol()
     }
@@ -182,18 +182,18 @@ impl Job for Solo {
 
     fn publish(&self, service: &str, port: &str) -> Result<()> {
         let mut names = lock(&self.names);
-        self.registrar().publish(service, port)?;
+        self.name_server().publish(service, port)?;
         names.extend(self.client.get().is_none().then(|| (service.to_owned(), port.to_owned())));
         Ok(())
     }
 
     fn lookup(&self, service: &str) -> Result<Option<String>> {
-        self.registrar().lookup(service)
+        self.name_server().lookup(service)
     }
 
     fn unpublish(&self, service: &str) -> Result<bool> {
         lock(&self.names).remove(service);
-        self.registrar().unpublish(service)
+        self.name_server().unpublish(service)
     }
 
     fn spawn(&self, programs: &[Program], parent: &[u8]) -> Result<Spawned> {

@@ -12,8 +12,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::io::Errno;
 
 use super::console::{Console, Style, Target, Write};
-use super::inquiries::Inquiries;
 use super::poller::{Owner, Poller};
+use super::ps::PsServer;
 use super::{context, limits, plain};
 use crate::logic::message::{Down, Stream};
 use crate::logic::{Effect, Head};
@@ -29,9 +29,9 @@ enum Done {
 }
 
 /// The head, and what carries out its effects.
-pub(crate) struct Front {
+pub(crate) struct HeadDriver {
     pub(super) head: Head,
-    pub(super) inquiries: Inquiries,
+    pub(super) ps: PsServer,
     console: Console,
     done: (Sender<Done>, Receiver<Done>),
     bell: Arc<OwnedFd>,
@@ -44,7 +44,7 @@ pub(crate) struct Front {
 }
 
 /// Retries `act` on a descriptor that someone else has made non-blocking.
-fn patiently<T>(
+fn retry_when_ready<T>(
     descriptor: BorrowedFd,
     until: PollFlags,
     mut act: impl FnMut() -> Result<T, Errno>,
@@ -59,7 +59,8 @@ fn patiently<T>(
 
 fn write_all(descriptor: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
-        bytes = &bytes[patiently(descriptor, PollFlags::OUT, || rustix::io::write(descriptor, bytes))?..];
+        bytes =
+            &bytes[retry_when_ready(descriptor, PollFlags::OUT, || rustix::io::write(descriptor, bytes))?..];
     }
     Ok(())
 }
@@ -82,15 +83,15 @@ fn write_batch(batch: Vec<Write>) -> Done {
 
 fn read_chunk((): ()) -> Done {
     let (stdin, mut chunk) = (io::stdin(), vec![0; INPUT_CHUNK]);
-    let length = patiently(stdin.as_fd(), PollFlags::IN, || rustix::io::read(&stdin, &mut chunk[..]));
+    let length = retry_when_ready(stdin.as_fd(), PollFlags::IN, || rustix::io::read(&stdin, &mut chunk[..]));
     Done::Read(length.map(|length| chunk[..length].to_vec()))
 }
 
-impl Front {
-    pub(crate) fn new(head: Head, style: Style, inquiries: Inquiries) -> io::Result<Self> {
+impl HeadDriver {
+    pub(crate) fn new(head: Head, style: Style, ps: PsServer) -> io::Result<Self> {
         Ok(Self {
             head,
-            inquiries,
+            ps,
             console: Console::new(style),
             done: mpsc::channel(),
             bell: Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?),
@@ -104,8 +105,8 @@ impl Front {
     }
 
     pub(super) fn attach(&mut self, poller: &Poller) -> io::Result<()> {
-        self.inquiries.listen(poller);
-        poller.watch(&self.bell, (Owner::Front, 0))
+        self.ps.listen(poller);
+        poller.watch(&self.bell, (Owner::HeadDriver, 0))
     }
 
     fn start<T: Send + 'static>(&self, work: fn(T) -> Done) -> io::Result<Sender<T>> {
@@ -122,7 +123,7 @@ impl Front {
 
     /// Carries out the head's effects up to its next message for node 0.
     pub(super) fn next_message(&mut self) -> io::Result<Option<Down>> {
-        self.inquiries.reply();
+        self.ps.reply();
         while let Some(effect) = self.head.next_effect() {
             match effect {
                 Effect::Down(message) => return Ok(Some(message)),
@@ -156,10 +157,10 @@ impl Front {
     fn queue(&mut self, write: Write) {
         self.backlog += write.1.len();
         self.unsent.push(write);
-        self.regulate();
+        self.throttle_output();
     }
 
-    fn regulate(&mut self) {
+    fn throttle_output(&mut self) {
         let limit = if self.throttled { BACKLOG_LIMIT / 2 } else { BACKLOG_LIMIT };
         if self.throttled != (self.backlog > limit) {
             self.throttled = !self.throttled;
@@ -184,7 +185,7 @@ impl Front {
             match done {
                 Done::Wrote(length, result) => {
                     self.backlog -= length;
-                    self.regulate();
+                    self.throttle_output();
                     result.unwrap_or_else(|error| self.lose_output(&error));
                 }
                 Done::Read(Ok(bytes)) => self.head.input(&bytes),

@@ -7,43 +7,42 @@ mod table;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use tutti_evidence::RankId;
 use tutti_evidence::status::{Activity, Communicator, Kind, Operation, Purpose, Status};
-use tutti_pmi::wire;
 
 use crate::symbols::{Call, Symbols};
 use crate::words;
 
-wire! {
-    /// What came of asking a rank where it is.
-    #[allow(clippy::large_enum_variant, reason = "nearly all are of the large kind")]
-    pub enum Seen {
-        /// It said so.
-        Inside { status: Status } = 0,
-        /// It is initialising MPI.
-        Starting = 1,
-        /// It has not begun to, or uses another MPI.
-        Outside = 2,
-        /// It has ended.
-        Ended = 3,
-        /// It did not answer.
-        Silent = 4,
-    }
+/// What came of asking a rank where it is.
+#[allow(clippy::large_enum_variant, reason = "nearly all are of the large kind")]
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum RankState {
+    /// It said so.
+    Inside { status: Status },
+    /// It is initialising MPI.
+    Starting,
+    /// It has not begun to, or uses another MPI.
+    Outside,
+    /// It has ended.
+    Ended,
+    /// It did not answer.
+    Silent,
 }
 
-wire! {
-    /// One rank in a [`Picture`].
-    pub struct Sighting {
-        /// Which it is.
-        pub id: RankId,
-        /// Its host.
-        pub host: String,
-        /// Where it is.
-        pub seen: Seen,
-    }
+/// One rank in a [`Snapshot`].
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct RankSnapshot {
+    /// Which it is.
+    pub id: RankId,
+    /// Its host.
+    pub host: String,
+    /// Where it is.
+    pub seen: RankState,
 }
 
-/// How much a [`Picture::table`] shows.
+/// How much a [`Snapshot::table`] shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     /// Like ranks are shown together.
@@ -53,8 +52,8 @@ pub enum Detail {
 }
 
 /// All ranks of a run.
-pub struct Picture {
-    ranks: BTreeMap<RankId, Sighting>,
+pub struct Snapshot {
+    ranks: BTreeMap<RankId, RankSnapshot>,
     symbols: Symbols,
 }
 
@@ -70,9 +69,9 @@ struct Row<'a> {
     awaited: Vec<&'a Operation>,
 }
 
-impl Sighting {
+impl RankSnapshot {
     fn status(&self) -> Option<&Status> {
-        if let Seen::Inside { status } = &self.seen { Some(status) } else { None }
+        if let RankState::Inside { status } = &self.seen { Some(status) } else { None }
     }
 }
 
@@ -109,10 +108,10 @@ fn guess<'a>(status: &'a Status, call: &str) -> Vec<&'a Operation> {
     if call.ends_with("inalize") { Vec::new() } else { operations }
 }
 
-impl Picture {
-    /// Reads the symbols that `sightings` need.
-    pub fn new(sightings: Vec<Sighting>) -> Self {
-        let addresses = sightings.iter().filter_map(Sighting::status).flat_map(|status| {
+impl Snapshot {
+    /// Reads the symbols that `snapshots` need.
+    pub fn new(snapshots: Vec<RankSnapshot>) -> Self {
+        let addresses = snapshots.iter().filter_map(RankSnapshot::status).flat_map(|status| {
             let stacks: Vec<_> = match &status.activity {
                 Activity::Waiting { waits } => waits.iter().map(|wait| &wait.stack).collect(),
                 Activity::Running { last, .. } => vec![last],
@@ -122,12 +121,12 @@ impl Picture {
         });
         Self {
             symbols: Symbols::read(addresses),
-            ranks: sightings.into_iter().map(|it| (it.id, it)).collect(),
+            ranks: snapshots.into_iter().map(|it| (it.id, it)).collect(),
         }
     }
 
-    fn rows_of<'a>(&self, sighting: &'a Sighting) -> Vec<Row<'a>> {
-        let (id, status) = (sighting.id, sighting.status());
+    fn rows_of<'a>(&self, snapshot: &'a RankSnapshot) -> Vec<Row<'a>> {
+        let (id, status) = (snapshot.id, snapshot.status());
         let row = |doing: &str, time| Row {
             id,
             doing: doing.into(),
@@ -136,12 +135,12 @@ impl Picture {
             status,
             awaited: Vec::new(),
         };
-        let status = match &sighting.seen {
-            Seen::Inside { status } => status,
-            Seen::Starting => return vec![row("MPI_Init", None)],
-            Seen::Outside => return vec![row("has not initialised MPI", None)],
-            Seen::Ended => return vec![row("has ended", None)],
-            Seen::Silent => return vec![row("does not answer; it may be stopped", None)],
+        let status = match &snapshot.seen {
+            RankState::Inside { status } => status,
+            RankState::Starting => return vec![row("MPI_Init", None)],
+            RankState::Outside => return vec![row("has not initialised MPI", None)],
+            RankState::Ended => return vec![row("has ended", None)],
+            RankState::Silent => return vec![row("does not answer; it may be stopped", None)],
         };
         match &status.activity {
             Activity::Communicating => vec![row("communicating, with no long wait", None)],
@@ -164,6 +163,6 @@ impl Picture {
     }
 
     fn rows(&self) -> Vec<Row<'_>> {
-        self.ranks.values().flat_map(|sighting| self.rows_of(sighting)).collect()
+        self.ranks.values().flat_map(|snapshot| self.rows_of(snapshot)).collect()
     }
 }

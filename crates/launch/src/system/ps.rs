@@ -10,37 +10,38 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::process::{geteuid, getppid};
-use tutti_diagnosis::Sighting;
+use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, frame, std_types};
+use tutti_diagnosis::RankSnapshot;
 use tutti_os::secret::{Secret, to_hex};
 use tutti_os::socket::is_ours;
+use tutti_pmi::Program;
 use tutti_pmi::native::protocol::VERSION;
-use tutti_pmi::native::wire::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Wire, frame};
-use tutti_pmi::{Program, wire};
 
 use super::channel::Channel;
 use super::poller::{Owner, Poller};
 use crate::logic::{Head, Monitor, Survey};
-use crate::monitors::{ask_status, command_line, sightings};
+use crate::monitors::{ask_status, command_line, snapshots};
 
 const LISTENER: u32 = 0;
 /// With more callers than this, the oldest is dropped.
 const MOST_CALLERS: usize = 16;
 
-wire! {
-    /// A running job in a line.
-    pub struct Summary {
-        /// The process of `mpirun`.
-        pub pid: u32,
-        /// How many ranks have not ended.
-        pub ranks: u32,
-        /// How many hosts it has.
-        pub hosts: u32,
-        /// For how long it has run.
-        pub time: Duration,
-        /// Its programs, with their arguments.
-        pub command: String,
-    }
+/// A running job in a line.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Summary {
+    /// The process of `mpirun`.
+    pub pid: u32,
+    /// How many ranks have not ended.
+    pub ranks: u32,
+    /// How many hosts it has.
+    pub hosts: u32,
+    /// For how long it has run.
+    #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
+    pub time: Duration,
+    /// Its programs, with their arguments.
+    pub command: String,
 }
 
 fn prefix() -> String {
@@ -48,20 +49,20 @@ fn prefix() -> String {
 }
 
 /// The surveys that callers wait for, with their results once there are any.
-type Wanted = Rc<RefCell<BTreeMap<u64, (u32, Option<Vec<Sighting>>)>>>;
+type Wanted = Rc<RefCell<BTreeMap<u64, (u32, Option<Vec<RankSnapshot>>)>>>;
 
 struct Collector(Wanted);
 
 impl Monitor for Collector {
     fn surveyed(&mut self, head: &mut Head, survey: &Survey) {
         if let Some((_, result)) = self.0.borrow_mut().get_mut(&survey.number) {
-            *result = Some(sightings(head, survey));
+            *result = Some(snapshots(head, survey));
         }
     }
 }
 
 /// The side of `mpirun`.
-pub(crate) struct Inquiries {
+pub(crate) struct PsServer {
     name: String,
     summary: Summary,
     start: Instant,
@@ -71,7 +72,7 @@ pub(crate) struct Inquiries {
     wanted: Wanted,
 }
 
-impl Inquiries {
+impl PsServer {
     /// For the supervisor, whose parent is the process that the user knows as `mpirun`.
     pub(crate) fn new(secret: &Secret, programs: &[Program], hosts: usize) -> Self {
         let pid = getppid().map_or(0, |pid| pid.as_raw_pid() as u32);
@@ -97,7 +98,7 @@ impl Inquiries {
         let listen = || {
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&self.name)?)?;
             listener.set_nonblocking(true)?;
-            poller.watch(&listener, (Owner::Inquiry, LISTENER)).map(|()| listener)
+            poller.watch(&listener, (Owner::PsClient, LISTENER)).map(|()| listener)
         };
         self.listener = listen().ok();
     }
@@ -107,7 +108,7 @@ impl Inquiries {
         let (stream, _) = listener.accept()?;
         if is_ours(&stream) {
             self.last_caller += 1;
-            let mut channel = Channel::new(stream, poller, (Owner::Inquiry, self.last_caller))?;
+            let mut channel = Channel::new(stream, poller, (Owner::PsClient, self.last_caller))?;
             let (ranks, time) = (head.running().count() as u32, self.start.elapsed());
             channel.send(&Summary { ranks, time, ..self.summary.clone() });
             self.callers.insert(self.last_caller, channel);
@@ -149,13 +150,13 @@ impl Inquiries {
 }
 
 /// The side of `tutti ps`: one of the user's jobs.
-pub struct Inquiry {
+pub struct PsClient {
     /// The process of its `mpirun`.
     pub pid: u32,
     name: String,
 }
 
-impl Inquiry {
+impl PsClient {
     /// The jobs that the user has started on this host.
     pub fn all() -> io::Result<Vec<Self>> {
         let sockets =
@@ -170,16 +171,16 @@ impl Inquiry {
     }
 
     /// Connects, and gives a reader of messages.
-    fn call(&self, patience: Duration) -> io::Result<(UnixStream, Inbox)> {
+    fn call(&self, timeout: Duration) -> io::Result<(UnixStream, Inbox)> {
         let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&self.name)?)?;
         if !is_ours(&stream) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        stream.set_read_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(timeout))?;
         Ok((stream, Inbox::default()))
     }
 
-    fn receive<T: Wire>((stream, inbox): &mut (UnixStream, Inbox)) -> io::Result<T> {
+    fn receive<T: Message>((stream, inbox): &mut (UnixStream, Inbox)) -> io::Result<T> {
         inbox.receive(&*stream, 16 * FRAME_LIMIT)
     }
 
@@ -189,7 +190,7 @@ impl Inquiry {
     }
 
     /// The job in a line, and where each rank is.
-    pub fn ranks(&self) -> io::Result<(Summary, Vec<Sighting>)> {
+    pub fn ranks(&self) -> io::Result<(Summary, Vec<RankSnapshot>)> {
         let mut call = self.call(Duration::from_secs(10))?;
         let summary = Self::receive(&mut call)?;
         call.0.write_all(&frame(&true))?;
