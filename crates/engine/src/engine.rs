@@ -85,6 +85,7 @@ pub struct Engine {
     pub(crate) address_exchange: std::sync::OnceLock<Box<dyn crate::AddressExchange>>,
     /// Set if the job goes on when peers die.
     pub(crate) failures: std::sync::OnceLock<crate::failures::Failures>,
+    pub(crate) machine: std::sync::OnceLock<crate::coll::Machine>,
     registry: Arc<Registry>,
     directory: Arc<Directory>,
 }
@@ -122,6 +123,7 @@ impl Engine {
             fatal,
             address_exchange: Default::default(),
             failures: Default::default(),
+            machine: Default::default(),
             bell,
             registry,
             directory,

@@ -12,6 +12,7 @@ use tutti_transport::sm::{Node, settings};
 use tutti_transport::{Directory, Error, Identity, Member, PeerId};
 
 use super::Simulation;
+use crate::coll::Machine;
 use crate::{Endpoints, Engine, Setup};
 
 pub struct Job {
@@ -29,6 +30,12 @@ impl Simulation {
             secret: Secret::from_bytes([0; 32]),
             lookup: Box::new(|_, key| Err(Error(format!("a simulated rank has no {key} address")))),
         }))
+    }
+
+    fn machine(&self) -> Machine {
+        let locations = Arc::clone(&self.locations);
+        let locate = Box::new(move |peer: PeerId| locations.get(peer.index()).copied().unwrap_or_default());
+        Machine { costs: self.costs, locate, ranks_per_core: if self.crowded { 4.0 } else { 1.0 } }
     }
 
     fn node(&self, directory: &Arc<Directory>, reactor: &Arc<Reactor>) -> Arc<Node> {
@@ -87,6 +94,7 @@ impl Job {
                 crowded,
                 fatal: Arc::new(|message| panic!("{message}")),
             });
+            engine.describe_machine(simulation.machine());
             if has_deaths {
                 engine.tolerate_failures(std::time::Duration::MAX).expect("a new engine has room for a task");
             }

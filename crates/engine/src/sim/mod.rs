@@ -18,12 +18,17 @@ use tutti_transport::Limits;
 pub use tutti_transport::memory::{RemoteCounts, RemoteOptions};
 
 use crate::Comm;
+use crate::coll::{Costs, Location};
 
 /// A job to simulate.
 #[derive(Clone)]
 pub struct Simulation {
     /// The node of each rank.
     pub nodes: Vec<u32>,
+    /// Where each rank is within its node. If it is empty, each node is one cache group.
+    pub locations: Arc<[Location]>,
+    /// What the ranks take things to cost, when they choose algorithms.
+    pub costs: Costs,
     /// Fixes the order in which ranks run and frames arrive.
     pub seed: u64,
     /// The sizes at which protocols change. They are small by default, so that short tests meet them all.
@@ -46,6 +51,8 @@ impl Simulation {
     pub fn new(size: usize, seed: u64) -> Self {
         Self {
             nodes: vec![0; size],
+            locations: Arc::default(),
+            costs: Costs::CLUSTER,
             seed,
             limits: Limits { frame: 256, piece: 64, eager: 1024 },
             remote: RemoteOptions::from_seed(seed),
