@@ -4,15 +4,18 @@ mod imb;
 mod placement;
 mod plot;
 mod stack;
+mod stored;
 mod suites;
 mod table;
+mod wide;
 
 use std::fs;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use lexopt::prelude::*;
-use tutti_workbench::{Abi, Peer, Tree, isolate_network, target_folder};
+use tutti_workbench::{Abi, Peer, Run, Tree, isolate_network, target_folder};
 
 use crate::Task;
 use crate::applications::{HPCC, LAMMPS};
@@ -26,21 +29,28 @@ use table::Column;
 pub const TASK: Task = Task {
     name: "bench",
     help: "[SUITE]... [OPTION]...
-Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are shm, rma,
+Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
 shmem, crowded, threads, tcp, fabric, launch, instructions, rust, floor, overlap, memory, flat, file,
-applications and diagnosis. Two more, sweep and imb, run only if named, and also leave plots.
+applications and diagnosis. Others run only if named: cold, and sweep and imb, which also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
-                also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536
---rounds N      how often the stacks take turns; 5 by default, and the second-best round counts
---hand-off A..B time shm, rma, tcp, floor, overlap and sweep only while a cache line passes between the two cores in
+                also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
+                For wide and cold it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
+--rounds N      how often the stacks take turns; 5 by default, 3 in wide, and the second-best round counts
+--hand-off A..B time wide, shm, rma, tcp, floor, overlap and sweep only while a cache line passes between the two cores in
                 A to B ns. For a virtual machine whose host moves its cores
 --peers NAMES   none, or some of openmpi4,openmpi5,mpich4,mpich5,intel; by default, all that can be had
+--save FILE     append every figure to this file
+--against FILE  compare with the figures saved there; no peer runs unless --peers names it
+--peers-only    do not time Tutti, so as to save the peers' figures
 --abi NAME      measure this ABI (repeatable); mpich by default, and all three in instructions
 --profile NAME  release by default
 --tree DIR      measure this installed tree, and build nothing
 --mpirun WORDS  more options for Tutti's mpirun",
     run,
 };
+
+/// Of a longer table of the wide benchmark, only the summary is printed.
+const MOST_PRINTED_ROWS: usize = 250;
 
 #[derive(Default)]
 struct Options {
@@ -49,6 +59,9 @@ struct Options {
     rounds: Option<NonZeroUsize>,
     hand_off: Option<HandOff>,
     peers: Option<Vec<Peer>>,
+    save: Option<PathBuf>,
+    against: Option<PathBuf>,
+    peers_only: bool,
     abis: Vec<Abi>,
     profile: Option<String>,
     tree: Option<Tree>,
@@ -70,6 +83,9 @@ impl Options {
                 Long("rounds") => options.rounds = Some(arguments.value()?.parse()?),
                 Long("hand-off") => options.hand_off = Some(arguments.value()?.parse()?),
                 Long("peers") => options.peers = Some(parse_peers(&arguments.value()?.string()?)?),
+                Long("save") => options.save = Some(arguments.value()?.into()),
+                Long("against") => options.against = Some(arguments.value()?.into()),
+                Long("peers-only") => options.peers_only = true,
                 Long("abi") => options.abis.push(arguments.value()?.parse()?),
                 Long("profile") => options.profile = Some(arguments.value()?.string()?),
                 Long("tree") => options.tree = Some(Tree::at(std::path::absolute(arguments.value()?)?)),
@@ -88,6 +104,9 @@ impl Options {
     }
 
     fn cases_of(&self, suite: &Suite) -> Vec<String> {
+        if suite.is_wide() && !self.cases.is_empty() {
+            return if self.suites.is_empty() { Vec::new() } else { self.cases.clone() };
+        }
         let own: Vec<_> = suite.cases.iter().flat_map(|case| suites::expand(case)).collect();
         let meant_by = |wanted: &String| {
             let is_meant = |case: &&String| *case == wanted || case.split(':').next() == Some(wanted);
@@ -109,7 +128,7 @@ impl Options {
     /// Fetches the peers that the plan needs. One that cannot be had is left out, unless the user named it.
     fn fetch_peers(&self, plan: &[(&Suite, Vec<String>)]) -> Result<Vec<Peer>> {
         let mut peers = Vec::new();
-        for &peer in self.peers.as_deref().unwrap_or(&Peer::ALL) {
+        for &peer in self.peers.as_deref().unwrap_or(if self.against.is_some() { &[] } else { &Peer::ALL }) {
             if plan.iter().any(|(suite, _)| suite.peers.contains(&peer)) {
                 match peer.bin("mpicc") {
                     Ok(_) => peers.push(peer),
@@ -134,6 +153,7 @@ fn parse_peers(names: &str) -> Result<Vec<Peer>> {
 
 fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     let options = Options::parse(arguments)?;
+    ensure!(!options.peers_only || options.save.is_some(), "--peers-only needs --save");
     let plan = options.plan();
     ensure!(!plan.is_empty(), "no suite has that case; name a suite to run a new one");
     let peers = options.fetch_peers(&plan)?;
@@ -171,18 +191,43 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
             profile: options.profile.as_deref().unwrap_or("release"),
             options: &options.mpirun_options,
         });
-        let ours = ours.chain(twin);
+        let mut stacks: Vec<_> = ours.chain(twin).collect();
+        let cases = match suite.measure {
+            Measure::Wide(cold) => {
+                stacks[0].build(suite)?;
+                wide::choose(&Run::new(stacks[0].program(suite)).arg("--list").output()?, cold, &cases)?
+            }
+            _ => cases,
+        };
+        stacks.retain(|_| !options.peers_only);
+        let stored = options.against.as_ref().map(|path| stored::load(path, suite.name)).transpose()?;
         let theirs = peers.iter().filter(|peer| suite.peers.contains(peer)).map(|&peer| Stack::Peer(peer));
         let theirs = theirs.chain((suite.measure == Measure::Provider).then_some(Stack::Pingpong(&tree)));
-        let rounds = options.rounds.map_or(if suite.is_noisy { 5 } else { 1 }, NonZeroUsize::get);
+        let rounds = options.rounds.map_or(suite.rounds(), NonZeroUsize::get);
         let hand_off = options.hand_off.filter(|_| suite.can_await_placement());
-        let columns = take_turns(suite, &cases, &ours.chain(theirs).collect::<Vec<_>>(), rounds, hand_off);
-        if columns.iter().any(|column| !column.is_peer && column.rounds.len() < rounds) {
+        stacks.extend(theirs);
+        let mut columns = take_turns(suite, &cases, &stacks, rounds, hand_off);
+        let is_complete = |column: &Column| {
+            column.rounds.get(rounds - 1).is_some_and(|last| !suite.is_wide() || last.len() == cases.len())
+        };
+        if !columns.iter().all(|column| column.is_peer || is_complete(column)) {
             failed.push(suite.name);
         }
-        let table = table::render(suite, &cases, &columns);
-        println!("{table}");
-        fs::write(target_folder().join(format!("bench/{}.md", suite.name)), table)?;
+        if let Some(path) = &options.save {
+            stored::save(path, suite.name, &columns)?;
+        }
+        if options.peers_only {
+            continue;
+        }
+        columns.extend(stored.into_iter().flatten());
+        let (table, path) = (table::render(suite, &cases, &columns), format!("bench/{}.md", suite.name));
+        if suite.is_wide() && cases.len() > MOST_PRINTED_ROWS {
+            let [heading, _, summary @ ..] = &table.split("\n\n").collect::<Vec<_>>()[..] else { continue };
+            println!("{heading}\n\n{}\nEvery case is in target/{path}.\n", summary.concat());
+        } else {
+            println!("{table}");
+        }
+        fs::write(target_folder().join(path), table)?;
         for (name, picture) in plot::against_size(suite, &cases, &columns) {
             fs::write(target_folder().join(format!("bench/{}-{name}.svg", suite.name)), picture)?;
         }
@@ -191,7 +236,8 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     Ok(())
 }
 
-/// The host's speed drifts, so every stack runs in every round. One that fails takes no further part.
+/// The host's speed drifts, so every stack runs in every round. One that fails takes no further part, and
+/// neither does a case that had no figure.
 fn take_turns(
     suite: &Suite,
     cases: &[String],
@@ -210,7 +256,12 @@ fn take_turns(
             stacks.iter().zip(&mut columns).filter(|(_, column)| column.rounds.len() == round)
         {
             let built = if round == 0 { stack.build(suite) } else { Ok(()) };
-            match built.and_then(|()| stack.measure(suite, cases, hand_off)) {
+            let mut cases = cases.to_vec();
+            if suite.is_wide() {
+                wide::shuffle(&mut cases, round);
+            }
+            cases.retain(|case| column.rounds.last().is_none_or(|last| last.contains_key(case)));
+            match built.and_then(|()| stack.measure(suite, &cases, hand_off)) {
                 Ok(figures) => column.rounds.push(figures),
                 Err(error) => eprintln!("{} failed in {}: {error:#}", column.name, suite.name),
             }

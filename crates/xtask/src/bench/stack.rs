@@ -2,22 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
-use super::imb;
 use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
+use super::{imb, wide};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::empty_folder;
 
 const RUN_LIMIT: u64 = 300;
 
-/// How many messages `path.c` counts.
-const COUNTED_MESSAGES: f64 = 200.0;
+/// How many operations `path.c` counts.
+const COUNTED_CALLS: f64 = 200.0;
+
+/// When a file in or below `path` last changed.
+fn last_change(path: &Path) -> Result<SystemTime> {
+    let own = path.metadata()?.modified()?;
+    let mut entries = fs::read_dir(path).into_iter().flatten();
+    entries.try_fold(own, |last, entry| Ok(last.max(last_change(&entry?.path())?)))
+}
 
 /// An MPI to measure.
 pub enum Stack<'a> {
@@ -53,6 +61,11 @@ impl Stack<'_> {
         target_folder().join("bench").join(self.name())
     }
 
+    /// The suite's program, once built.
+    pub fn program(&self, suite: &Suite) -> PathBuf {
+        self.folder().join(suite.name)
+    }
+
     pub fn build(&self, suite: &Suite) -> Result<()> {
         if suite.measure == Measure::Application {
             return Ok(());
@@ -67,9 +80,18 @@ impl Stack<'_> {
             Stack::Peer(peer) => peer.run(suite.wrapper)?,
             Stack::Pingpong(_) => return Ok(()),
         };
-        let compiler =
-            compiler.words("-O2 -pthread").words(suite.program).arg("-o").arg(self.folder().join(suite.name));
-        compiler.current_dir(repository().join("bench")).output().map(drop)
+        let (sources, program) = (repository().join("bench"), self.program(suite));
+        let compiler = compiler.words("-O2 -pthread").words(suite.program).arg("-o").arg(&program);
+        // The wide benchmark takes longer to compile than a few of its cases take to run.
+        let (recipe, record) =
+            (format!("{compiler:?} {:?}", last_change(&sources)?), program.with_extension("built"));
+        if !(suite.is_wide()
+            && program.exists()
+            && fs::read_to_string(&record).is_ok_and(|last| last == recipe))
+        {
+            compiler.current_dir(sources).output()?;
+        }
+        Ok(fs::write(record, recipe)?)
     }
 
     fn build_twin(&self, suite: &Suite, profile: &str) -> Result<()> {
@@ -86,9 +108,9 @@ impl Stack<'_> {
         Ok(fs::copy(built.join(name), self.folder().join(suite.name)).map(drop)?)
     }
 
-    fn mpirun(&self, setting: Setting, ranks: usize) -> Result<Run> {
-        let crowded = setting == Setting::Crowded;
-        let tcp = setting == Setting::Tcp;
+    pub fn mpirun(&self, setting: Setting, ranks: usize) -> Result<Run> {
+        let crowded = setting.is_crowded();
+        let tcp = matches!(setting, Setting::Tcp | Setting::CrowdedTcp);
         let only_if = |condition, words| if condition { words } else { "" };
         let over_tcp = only_if(tcp, "--mca btl tcp,self --mca btl_tcp_if_include lo");
         let run = match *self {
@@ -107,13 +129,14 @@ impl Stack<'_> {
                     .words(only_if(!crowded, "-bind-to core"))
                     .envs(over_tcp.into_iter().filter(|_| tcp))
             }
-            Stack::Peer(Peer::Intel) => Peer::Intel.run("mpiexec")?.envs(match setting {
-                Setting::Bound => vec![("I_MPI_FABRICS", "shm")],
-                Setting::Crowded => {
-                    vec![("I_MPI_FABRICS", "shm"), ("I_MPI_THREAD_YIELD", "2"), ("I_MPI_SPIN_COUNT", "1")]
-                }
-                Setting::Tcp | Setting::Fabric => vec![("I_MPI_FABRICS", "ofi"), ("FI_PROVIDER", "tcp")],
-            }),
+            Stack::Peer(Peer::Intel) => {
+                let fabric = match setting {
+                    Setting::Bound | Setting::Crowded => vec![("I_MPI_FABRICS", "shm")],
+                    _ => vec![("I_MPI_FABRICS", "ofi"), ("FI_PROVIDER", "tcp")],
+                };
+                let yielding = [("I_MPI_THREAD_YIELD", "2"), ("I_MPI_SPIN_COUNT", "1")];
+                Peer::Intel.run("mpiexec")?.envs(fabric).envs(yielding.into_iter().filter(|_| crowded))
+            }
         };
         Ok(run.ranks(ranks).current_dir(self.folder()).limit(RUN_LIMIT))
     }
@@ -136,7 +159,7 @@ impl Stack<'_> {
         cases: &[String],
         hand_off: Option<HandOff>,
     ) -> Result<BTreeMap<String, f64>> {
-        let program = self.folder().join(suite.name);
+        let program = self.program(suite);
         let ranks = match suite.ranks {
             Ranks::Fixed(ranks) => ranks,
             Ranks::PerCore(ranks) => ranks * thread::available_parallelism()?.get(),
@@ -169,8 +192,12 @@ impl Stack<'_> {
             Measure::Application => each_case(&|case| self.time_application(case)),
             Measure::Imb => imb::measure(|| self.mpirun_of_abi(suite.setting, ranks), &self.folder(), cases),
             Measure::Instructions => {
-                each_case(&|_| self.count_instructions(self.mpirun(suite.setting, ranks)?, suite))
+                // The twin has only the first case.
+                let has = |case: &&String| !matches!(self, Stack::Rust { .. }) || *case == suite.cases[0];
+                let count = |case| self.count_instructions(self.mpirun(suite.setting, ranks)?, suite, case);
+                cases.iter().filter(has).map(|case| Ok((case.clone(), count(case)?))).collect()
             }
+            Measure::Wide(cold) => wide::measure(self, suite, cold, cases, hand_off),
         }
     }
 
@@ -204,14 +231,17 @@ impl Stack<'_> {
         Ok(outcome.elapsed.as_secs_f64() * 1e3)
     }
 
-    fn count_instructions(&self, mpirun: Run, suite: &Suite) -> Result<f64> {
-        let profiles = self.folder().join("callgrind");
+    fn count_instructions(&self, mpirun: Run, suite: &Suite, case: &str) -> Result<f64> {
+        let profiles = self.folder().join("callgrind").join(case);
         empty_folder(&profiles)?;
-        let callgrind = "valgrind -q --tool=callgrind --toggle-collect=sent --toggle-collect=received";
+        let counted =
+            ["sent", "received", "sent_nonblocking", "received_nonblocking", "sent_sum", "sent_put"];
         mpirun
-            .words(callgrind)
-            .arg("--callgrind-out-file=callgrind/%p")
-            .arg(self.folder().join(suite.name))
+            .words("valgrind -q --tool=callgrind")
+            .args(counted.map(|function| format!("--toggle-collect={function}")))
+            .arg(format!("--callgrind-out-file=callgrind/{case}/%p"))
+            .arg(self.program(suite))
+            .arg(case)
             .output()?;
         let mut total = 0.0;
         for profile in fs::read_dir(&profiles)? {
@@ -219,6 +249,6 @@ impl Stack<'_> {
             let count = profile.lines().find_map(|line| line.strip_prefix("summary: ")?.parse::<f64>().ok());
             total += count.context("callgrind wrote no summary")?;
         }
-        Ok(total / COUNTED_MESSAGES)
+        Ok(total / COUNTED_CALLS)
     }
 }

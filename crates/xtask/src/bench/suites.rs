@@ -13,6 +13,23 @@ pub enum Setting {
     Tcp,
     /// One rank to a core, over libfabric.
     Fabric,
+    /// More threads than cores, over TCP on loopback.
+    CrowdedTcp,
+}
+
+impl Setting {
+    pub fn is_crowded(self) -> bool {
+        matches!(self, Setting::Crowded | Setting::CrowdedTcp)
+    }
+}
+
+/// Which cases of the wide benchmark are timed in a job's first calls.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cold {
+    /// A few of each family, which share a job. All are timed warm too.
+    Sample,
+    /// All, each in a job of its own, and none warm.
+    Each,
 }
 
 /// Where a case's figure comes from.
@@ -24,13 +41,15 @@ pub enum Measure {
     Elapsed,
     /// The 8-byte latency over the libfabric provider that the case names.
     Provider,
-    /// Callgrind's count for one message.
+    /// Callgrind's count for one operation.
     Instructions,
     /// The time from launch to exit of a prebuilt application. The case is its name, the number of ranks, and
     /// perhaps an option of `mpirun`.
     Application,
     /// `IMB-MPI1` prints it.
     Imb,
+    /// The program lists its cases and prints their figures. Each case names its own setting.
+    Wide(Cold),
 }
 
 /// How many ranks run.
@@ -66,14 +85,27 @@ pub struct Suite {
 impl Suite {
     /// Whether every stack runs a program that can wait for a placement of its two cores (`bench/placement.h`).
     pub fn can_await_placement(&self) -> bool {
-        ["probe.c", "floor.c", "overlap.c"].iter().any(|source| self.program.starts_with(source))
+        ["probe.c", "floor.c", "overlap.c", "wide.c"].iter().any(|source| self.program.starts_with(source))
             && matches!(self.setting, Setting::Bound | Setting::Tcp)
             && !self.has_twin
+    }
+
+    pub fn is_wide(&self) -> bool {
+        matches!(self.measure, Measure::Wide(_))
+    }
+
+    /// How often the stacks take turns, unless the user says.
+    pub fn rounds(&self) -> usize {
+        match self.measure {
+            _ if !self.is_noisy => 1,
+            Measure::Wide(_) => 3,
+            _ => 5,
+        }
     }
 }
 
 /// MPICH spins when ranks outnumber cores, and is then hundreds of times slower.
-const YIELDING_PEERS: &[Peer] = &[Peer::OpenMpi4, Peer::OpenMpi5, Peer::Intel];
+pub const YIELDING_PEERS: &[Peer] = &[Peer::OpenMpi4, Peer::OpenMpi5, Peer::Intel];
 
 #[rustfmt::skip]
 const SHM: Suite = Suite {
@@ -106,8 +138,26 @@ const CROWDED: Suite = Suite {
     ..SHM
 };
 
+const WIDE: Suite = Suite {
+    name: "wide",
+    title: "the calls that applications make, µs",
+    program: "wide.c",
+    // A pattern that every case matches.
+    cases: &[""],
+    measure: Measure::Wide(Cold::Sample),
+    ..SHM
+};
+
 pub const SUITES: &[Suite] = &[
     SHM,
+    WIDE,
+    Suite {
+        name: "cold",
+        title: "each case of `wide` in the first calls of a job of its own, µs",
+        measure: Measure::Wide(Cold::Each),
+        is_usual: false,
+        ..WIDE
+    },
     Suite {
         name: "rma",
         title: "2 bound ranks, one-sided, µs",
@@ -159,10 +209,10 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "instructions",
-        title: "instructions in an 8-byte MPI_Send and its MPI_Recv",
+        title: "instructions for 8 bytes: a send and its receive, the same with requests, MPI_Iallreduce with its wait, and a put with its flush",
         program: "path.c",
         has_twin: true,
-        cases: &["message"],
+        cases: &["message", "nonblocking", "iallreduce", "put"],
         measure: Measure::Instructions,
         // The others' transports do not start under valgrind.
         peers: &[Peer::OpenMpi4, Peer::OpenMpi5, Peer::Mpich4],

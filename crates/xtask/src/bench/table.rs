@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::suites::Suite;
+use super::wide;
 
 /// The most that one case's ratio counts for in a mean.
-const RATIO_CAP: f64 = 3.0;
+pub const RATIO_CAP: f64 = 3.0;
 /// A ratio below this is a loss, and not noise.
-const LEVEL: f64 = 0.9;
+pub const LEVEL: f64 = 0.9;
 /// A kind of case with fewer sizes than this is no sweep, and gets neither a summary nor a plot.
 pub const FEWEST_SIZES: usize = 8;
 
@@ -45,7 +46,9 @@ pub fn render(suite: &Suite, cases: &[String], columns: &[Column]) -> String {
     for case in cases {
         let figures: Vec<_> = columns.iter().map(|column| column.figure(case, suite)).collect();
         let mut cells = vec![format!("`{case}`")];
-        cells.extend(figures.iter().map(|figure| figure.map_or("failed".into(), three_digits)));
+        let missing = |column: &Column| if column.rounds.is_empty() { "failed" } else { "–" }.to_owned();
+        cells
+            .extend(figures.iter().zip(columns).map(|(it, column)| it.map_or(missing(column), three_digits)));
         if compares {
             let peers = columns.iter().zip(&figures).filter(|(column, _)| column.is_peer);
             let best = peers.filter_map(|(_, figure)| *figure).min_by(f64::total_cmp);
@@ -55,7 +58,11 @@ pub fn render(suite: &Suite, cases: &[String], columns: &[Column]) -> String {
         }
         text += &row(cells);
     }
-    if let Some((ratio, case)) = weakest(&ratios).filter(|_| cases.len() > 1 && ratios.len() == cases.len()) {
+    if suite.is_wide() {
+        text += &wide::report::summarise(&ratios);
+    } else if let Some((ratio, case)) =
+        weakest(&ratios).filter(|_| cases.len() > 1 && ratios.len() == cases.len())
+    {
         let mean = capped_geometric_mean(ratios.iter().map(|(ratio, _)| *ratio));
         text += &format!(
             "\nGeometric mean {mean:.2}×, counting no case above {RATIO_CAP}×. Weakest: `{case}`, {ratio:.2}×.\n"
@@ -65,7 +72,7 @@ pub fn render(suite: &Suite, cases: &[String], columns: &[Column]) -> String {
     text
 }
 
-fn weakest<'a>(ratios: &[(f64, &'a String)]) -> Option<(f64, &'a String)> {
+pub fn weakest<'a>(ratios: &[(f64, &'a String)]) -> Option<(f64, &'a String)> {
     ratios.iter().copied().min_by(|left, right| left.0.total_cmp(&right.0))
 }
 
@@ -84,7 +91,7 @@ fn summarise_sweeps(ratios: &[(f64, &String)]) -> String {
     if rows.is_empty() { rows } else { heads + &rows }
 }
 
-fn capped_geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+pub fn capped_geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = ratios.len() as f64;
     (ratios.map(|ratio| ratio.min(RATIO_CAP).ln()).sum::<f64>() / count).exp()
 }
