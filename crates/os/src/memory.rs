@@ -49,6 +49,8 @@ impl SharedMemory {
             unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, &self.0, offset as u64) };
         let start = start.map_err(|error| limits::name_in(error, &[Limit::AddressSpace]))?;
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        #[cfg(loom)]
+        crate::sync::note_mapping(start.as_ptr(), len, fstat(&self.0)?.st_ino, offset);
         Ok(Mapping { start, len })
     }
 }

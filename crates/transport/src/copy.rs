@@ -16,6 +16,8 @@ const VECTOR_RANGE: std::ops::RangeInclusive<usize> = SHORTEST_SPECIAL..=1 << 20
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 pub unsafe fn cached(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(loom)]
+    tutti_os::sync::note_copy(from, to, len);
     // SAFETY: each arm stays within the caller's `len` bytes.
     unsafe {
         if (8..=16).contains(&len) {

@@ -1,6 +1,9 @@
 //! The primitives that lock-free code is built from. Under `--cfg loom` they are loom's models.
 
 #[cfg(loom)]
+mod model;
+
+#[cfg(loom)]
 pub use model::*;
 #[cfg(not(loom))]
 pub use real::*;
@@ -54,45 +57,6 @@ mod real {
         /// Wakes all who sleep on the word.
         pub fn wake_all(&self) {
             let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
-        }
-    }
-
-    impl Deref for Futex {
-        type Target = AtomicU32;
-
-        fn deref(&self) -> &AtomicU32 {
-            &self.0
-        }
-    }
-}
-
-#[cfg(loom)]
-mod model {
-    use std::ops::Deref;
-    use std::time::Duration;
-
-    pub use loom::cell::UnsafeCell;
-    use loom::sync::Condvar;
-    pub use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
-    pub use loom::sync::{Mutex, MutexGuard};
-
-    /// A futex that never times out, so that a lost wake-up is a deadlock.
-    #[derive(Default)]
-    pub struct Futex(AtomicU32, Mutex<()>, Condvar);
-
-    impl Futex {
-        /// Sleeps while the word is `expected`.
-        pub fn wait(&self, expected: u32, _limit: Option<Duration>) {
-            let queue = self.1.lock().unwrap();
-            if self.0.load(Ordering::Relaxed) == expected {
-                drop(self.2.wait(queue));
-            }
-        }
-
-        /// Wakes all who sleep on the word.
-        pub fn wake_all(&self) {
-            let _queue = self.1.lock().unwrap();
-            self.2.notify_all();
         }
     }
 
