@@ -1,4 +1,4 @@
-//! Every interleaving of the ring, and of the protocol by which its ends sleep and wake.
+//! Every interleaving of two ranks in the real shared-memory transport, up to a few preemptions.
 //! Run with `RUSTFLAGS="--cfg loom"`.
 
 #![cfg(loom)]
@@ -7,58 +7,132 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tutti_mpi_transport::sm::claim::{Claims, End};
-use tutti_mpi_transport::sm::ready_mask::ReadyMask;
 use tutti_mpi_transport::sm::ring::{Cell, Control, Reader, Writer};
-use tutti_os::doorbell::Doorbell;
-use tutti_os::fence::{Reach, heavy};
+use tutti_mpi_transport::sm::{Node, Sm};
+use tutti_mpi_transport::{Directory, Header, Identity, Member, Payload, PeerId, Sink, Transport, copy};
+use tutti_os::doorbell::{Bell, Doorbell};
+use tutti_os::secret::Secret;
+use tutti_params::{Registry, Source};
 
-struct Shared {
-    control: Control,
-    cells: Vec<Cell>,
-    ready_mask: ReadyMask,
-    reader_bell: Doorbell,
-    writer_bell: Doorbell,
-}
-
-// SAFETY: the cells are used only through the ring's two ends, which is what loom checks.
-unsafe impl Sync for Shared {}
-
-fn ring(cells: usize) -> (Arc<Shared>, Writer, Reader) {
-    let shared = Arc::new(Shared {
-        control: Control::default(),
-        cells: (0..cells).map(|_| Cell::default()).collect(),
-        ready_mask: ReadyMask::default(),
-        reader_bell: Doorbell::default(),
-        writer_bell: Doorbell::default(),
-    });
-    // SAFETY: each test keeps `shared` until both ends are done, and these are its only ends.
-    let (writer, reader) =
-        unsafe { (Writer::new(&shared.control, &shared.cells), Reader::new(&shared.control, &shared.cells)) };
-    (shared, writer, reader)
-}
-
-fn push(writer: &mut Writer, tag: u32) -> bool {
-    assert!(writer.has_room());
-    // SAFETY: there is room, so the body is the writer's.
-    unsafe { writer.push(|body| (*body).tag = tag) }
-}
+/// Of the buffers for this length, the smallest pool lends a peer only one.
+const LONG: usize = 20_000;
+/// Loom's own stacks are too small for a transport.
+const STACK: usize = 1 << 14;
 
 fn model(test: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(4);
-    builder.check(test);
+    (builder.preemption_bound, builder.max_branches) = (Some(3), 10_000);
+    let test = Arc::new(test);
+    builder.check(move || {
+        let test = Arc::clone(&test);
+        loom::thread::Builder::new().stack_size(STACK).spawn(move || test()).unwrap().join().unwrap();
+    });
+}
+
+/// The first byte of each payload that has come.
+#[derive(Default)]
+struct Inbox(Vec<u8>);
+
+impl Sink for Inbox {
+    fn deliver(&mut self, _: PeerId, _: &Header, payload: &[u8]) {
+        let mut first = 0;
+        // SAFETY: no payload is empty. Loom sees this kind of copy, as it does the engine's.
+        unsafe { copy::cached(payload.as_ptr(), &raw mut first, 1) };
+        self.0.push(first);
+    }
+}
+
+struct Rank {
+    sm: Sm,
+    bell: Bell,
+    peer: PeerId,
+    inbox: Inbox,
+}
+
+impl Rank {
+    fn pair() -> [Self; 2] {
+        let registry = Registry::new();
+        for name in ["btl_sm_pool_size", "btl_sm_ring_size"] {
+            registry.set(name, "1", Source::CommandLine).unwrap();
+        }
+        for name in ["btl_sm_streaming", "btl_sm_string_copy"] {
+            registry.set(name, "never", Source::CommandLine).unwrap();
+        }
+        let nodes = [0, 1].map(|rank| {
+            let directory = Directory::new(Member {
+                identity: Identity { job: [0; 16], rank },
+                nodes: vec![0; 2],
+                secret: Secret::from_bytes([0; 32]),
+                lookup: Box::new(|_, _| unreachable!("shared memory looks nothing up")),
+            });
+            Node::new(&registry, Arc::new(directory), None).unwrap()
+        });
+        nodes[0].link_directly(&nodes[1]).unwrap();
+        [0, 1].map(|rank| {
+            let (mut sm, peer) = (nodes[rank].shards(1).next().unwrap(), PeerId(1 - rank as u32));
+            sm.connect(peer).unwrap();
+            let mut rank = Self { sm, bell: nodes[rank].bell(), peer, inbox: Inbox::default() };
+            rank.poll();
+            rank
+        })
+    }
+
+    fn poll(&mut self) -> bool {
+        self.sm.poll(&mut self.inbox).unwrap()
+    }
+
+    fn try_send(&mut self, byte: u8, len: usize) -> bool {
+        let is_sent = self.sm.send(self.peer, &Header::default(), Payload::bytes(&vec![byte; len])).unwrap();
+        self.sm.set_blocked(self.peer, !is_sent);
+        is_sent
+    }
+
+    /// Sleeps as `Transport` says to, until `is_done`. The engine's models check that the engine does so too.
+    fn sleep_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
+        while !is_done(self) {
+            let ticket = self.bell.prepare_to_sleep();
+            self.sm.prepare_to_sleep();
+            if self.poll() {
+                continue;
+            }
+            if is_done(self) {
+                return;
+            }
+            self.bell.sleep(ticket, Duration::MAX);
+        }
+    }
+
+    /// Sends short frames until `receiver` polls for them unasked, and they need no announcement.
+    fn get_polled_by(&mut self, receiver: &mut Self) {
+        (0..4).for_each(|_| assert!(self.try_send(0, 1) && receiver.poll()));
+        receiver.inbox.0.clear();
+    }
+}
+
+/// Runs the two at once. Neither rank's memory goes until both are done.
+fn in_parallel([mut ours, mut theirs]: [Rank; 2], first: fn(&mut Rank), second: fn(&mut Rank)) -> [Rank; 2] {
+    let thread = loom::thread::Builder::new().stack_size(STACK).spawn(move || {
+        second(&mut theirs);
+        theirs
+    });
+    first(&mut ours);
+    [ours, thread.unwrap().join().unwrap()]
 }
 
 #[test]
 fn frames_arrive_whole_and_in_order_across_a_wrap() {
     model(|| {
-        let (_shared, mut writer, mut reader) = ring(2);
+        let (control, cells) = (Control::default(), [Cell::default(), Cell::default()]);
+        // SAFETY: the ring outlasts both ends, and these are its only ones.
+        let (mut writer, mut reader) =
+            unsafe { (Writer::new(&control, &cells), Reader::new(&control, &cells)) };
         let sender = loom::thread::spawn(move || {
             for tag in 1..=3 {
                 while !writer.has_room() {
                     loom::thread::yield_now();
                 }
-                let _polled = push(&mut writer, tag);
+                // SAFETY: there is room, so the body is the writer's.
+                let _polled = unsafe { writer.push(|body| (*body).tag = tag) };
             }
         });
         for expected in 1..=3 {
@@ -72,52 +146,59 @@ fn frames_arrive_whole_and_in_order_across_a_wrap() {
     });
 }
 
+/// The owner needs its buffer back for its second frame, just as the peer reads it and wants it for a reply.
 #[test]
-fn a_reader_that_stops_polling_and_sleeps_misses_no_frame() {
+fn a_buffer_that_was_read_goes_to_its_owner_or_to_the_reply() {
     model(|| {
-        let (shared, mut writer, reader) = ring(2);
-        reader.set_polled(true);
-        let theirs = Arc::clone(&shared);
-        let sender = loom::thread::spawn(move || {
-            if !push(&mut writer, 7) {
-                theirs.ready_mask.announce(0, &theirs.reader_bell);
-            }
-        });
-        let ticket = shared.reader_bell.prepare_to_sleep();
-        reader.set_polled(false);
-        assert!(heavy(Reach::Machine));
-        if reader.peek().is_none() {
-            if shared.ready_mask.is_clear() {
-                shared.reader_bell.sleep(ticket, Duration::MAX);
-            }
-            assert_eq!(shared.ready_mask.take().collect::<Vec<_>>(), [0]);
-        }
-        assert_eq!(reader.peek().map(|body| body.tag), Some(7));
-        sender.join().unwrap();
+        let [mut owner, mut peer] = Rank::pair();
+        owner.get_polled_by(&mut peer);
+        peer.get_polled_by(&mut owner);
+        assert!(owner.try_send(1, LONG));
+        let [mut owner, mut peer] = in_parallel(
+            [owner, peer],
+            |owner| _ = owner.try_send(2, LONG) || (owner.poll() && owner.try_send(2, LONG)),
+            |peer| assert!(peer.poll() && peer.try_send(3, LONG)),
+        );
+        // Whoever has the buffer, it is not lost: it comes back in the end, for the owner's last frame.
+        _ = (owner.poll(), peer.poll());
+        assert!(owner.try_send(4, LONG) && peer.poll());
+        assert_eq!(owner.inbox.0, [3]);
+        assert!(matches!(peer.inbox.0[..], [1, 4] | [1, 2, 4]), "{:?}", peer.inbox.0);
     });
 }
 
 #[test]
-fn a_writer_that_sleeps_on_a_full_ring_is_woken() {
-    model(|| {
-        let (shared, mut writer, mut reader) = ring(1);
-        let _polled = push(&mut writer, 1);
-        let theirs = Arc::clone(&shared);
-        let receiver = loom::thread::spawn(move || {
-            assert!(reader.peek().is_some());
-            if reader.consume() && theirs.writer_bell.is_asleep() {
-                theirs.writer_bell.ring();
+fn a_reader_that_sleeps_misses_no_frame() {
+    for is_polling in [false, true] {
+        model(move || {
+            let [mut writer, mut reader] = Rank::pair();
+            if is_polling {
+                writer.get_polled_by(&mut reader);
             }
+            let [_, reader] = in_parallel(
+                [writer, reader],
+                |writer| assert!(writer.try_send(1, 1) && writer.try_send(2, 200)),
+                |reader| reader.sleep_until(|reader| reader.inbox.0.len() == 2),
+            );
+            assert_eq!(reader.inbox.0, [1, 2]);
         });
-        writer.set_blocked(true);
-        let ticket = shared.writer_bell.prepare_to_sleep();
-        assert!(heavy(Reach::Machine));
-        if !writer.has_room() {
-            shared.writer_bell.sleep(ticket, Duration::MAX);
-        }
-        let _polled = push(&mut writer, 2);
-        receiver.join().unwrap();
-    });
+    }
+}
+
+#[test]
+fn a_writer_that_sleeps_for_a_cell_or_a_buffer_is_woken() {
+    let waits: [(usize, fn(&mut Rank)); 2] = [
+        (1, |writer| writer.sleep_until(|writer| writer.try_send(2, 1))),
+        (LONG, |writer| writer.sleep_until(|writer| writer.try_send(2, LONG))),
+    ];
+    for (len, wait) in waits {
+        model(move || {
+            let [mut writer, reader] = Rank::pair();
+            while writer.try_send(1, len) {}
+            writer.sm.set_blocked(writer.peer, false);
+            in_parallel([writer, reader], wait, |reader| reader.sm.pair(reader.peer).unwrap().consume());
+        });
+    }
 }
 
 #[test]

@@ -208,6 +208,14 @@ impl Node {
         Ok(())
     }
 
+    /// Links two ranks of this process with no handshake, whose thread loom would not know.
+    #[cfg(loom)]
+    pub fn link_directly(&self, other: &Self) -> io::Result<()> {
+        [(self, other), (other, self)].into_iter().try_for_each(|(own, peer)| {
+            own.link(peer.directory.me(), peer.offer(own.directory.me())?.0, &peer.memory, 0)
+        })
+    }
+
     /// Lets go of a peer that has ended. Its memory is unmapped when every shard has taken its last frames.
     pub(super) fn unlink(&self, peer: PeerId) {
         let mut links = lock(&self.links);
