@@ -29,17 +29,17 @@ pub fn available(reach: Reach) -> bool {
 /// Orders a store before a load, provided that the other side uses [`heavy`].
 #[inline(always)]
 pub fn light() {
-    if cfg!(loom) {
-        fence(Ordering::SeqCst);
-    } else {
-        std::sync::atomic::compiler_fence(Ordering::SeqCst);
-    }
+    #[cfg(loom)]
+    crate::sync::note_light_fence();
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
 }
 
 /// Acts as a full fence here and at every [`light`] one within `reach`. Returns false if the kernel refused.
 #[must_use]
 pub fn heavy(reach: Reach) -> bool {
     fence(Ordering::SeqCst);
+    #[cfg(loom)]
+    crate::sync::note_heavy_fence();
     let command = match reach {
         Reach::Process => MembarrierCommand::PrivateExpedited,
         Reach::Machine => MembarrierCommand::GlobalExpedited,

@@ -43,6 +43,10 @@ struct Execution {
     mappings: RefCell<Vec<(Range<usize>, Place)>>,
     cells: RefCell<HashMap<Place, loom::cell::UnsafeCell<()>>>,
     sleepers: RefCell<HashMap<Place, Rc<(Mutex<()>, Condvar)>>>,
+    /// A word for each thread that has made a light fence. That updates its own, and a heavy one updates all. So light
+    /// fences are ordered against heavy ones, and against no other kind.
+    fences: [loom::sync::atomic::AtomicU32; 2],
+    threads: RefCell<Vec<loom::thread::ThreadId>>,
 }
 
 loom::lazy_static! {
@@ -79,6 +83,23 @@ pub fn note_copy(from: *const u8, to: *const u8, len: usize) {
         let words = (offset..offset + len.min(CHECKED_BYTES)).step_by(8);
         words.for_each(|word| EXECUTION.access((inode, word / 8 * 8), is_write));
     }
+}
+
+/// Stands for a [light](crate::fence::light) fence.
+pub fn note_light_fence() {
+    let (me, mut threads) = (loom::thread::current().id(), EXECUTION.threads.borrow_mut());
+    if !threads.contains(&me) {
+        threads.push(me);
+    }
+    let own = EXECUTION.fences.iter().zip(&*threads).find(|(_, thread)| **thread == me);
+    let word = own.expect("only two threads of a model may make light fences").0;
+    drop(threads);
+    word.swap(0, Ordering::AcqRel);
+}
+
+/// Stands for `membarrier`.
+pub fn note_heavy_fence() {
+    EXECUTION.fences.iter().for_each(|word| _ = word.swap(0, Ordering::AcqRel));
 }
 
 macro_rules! atomic {
