@@ -65,14 +65,14 @@ impl SendBuffer {
     pub fn send(&self, channel: &Channel, buf: &Buf, dest: Rank, tag: Tag) -> Result<()> {
         let Some(message) = channel.message(dest, tag, Mode::Standard)? else { return Ok(()) };
         let len = buf.size();
+        let fits = |capacity| self.ledger.with(|ledger| len <= capacity - ledger.used);
+        if self.capacity.is_none_or(fits) && channel.shard.lock().send_whole(&message, buf) {
+            return Ok(());
+        }
         let number = self.reserve(len).or_else(|_| {
             while channel.engine().progress() {}
             self.reserve(len)
         })?;
-        if channel.shard.lock().send_whole(&message, buf) {
-            self.release(number, len);
-            return Ok(());
-        }
         let copy = Scratch::copy_of(buf).inspect_err(|_| self.release(number, len))?;
         let (buffer, own) = (self.clone(), channel.clone());
         let job = async move {

@@ -2,6 +2,7 @@
 
 use std::task::Waker;
 
+use crate::shard::Shard;
 use crate::{Attachment, Completion, Engine, Outcome, Phase, RequestId, Result, Status};
 
 impl Engine {
@@ -19,7 +20,15 @@ impl Engine {
 
     #[inline(never)]
     fn wait_in_full(&self, request: RequestId) -> Result<Completion> {
-        let home = request.shard()..request.shard() + 1;
+        let (shard, home) = (self.shard_of(request)?, request.shard()..request.shard() + 1);
+        let collect = |shard: &mut Shard| shard.state.requests.collect(request).transpose();
+        let is_message =
+            |shard: &mut Shard| shard.state.requests.find(request).ok().map(|it| it.is_message());
+        if shard.if_owner(is_message) == Some(true)
+            && let Some(completion) = self.spin_in(shard, collect)
+        {
+            return completion;
+        }
         self.wait_for(crate::Awaited::Request(request), home, || self.collect(request).transpose())
     }
 
@@ -51,6 +60,31 @@ impl Engine {
     #[inline]
     pub fn phase(&self, request: RequestId) -> Result<Phase> {
         Ok(self.shard_of(request)?.lock().state.requests.find(request)?.phase)
+    }
+
+    /// Searches `requests` for the first that is complete, and gives its place. Otherwise it gives `None`, and sets
+    /// `any_active` if one is. It makes no progress, and takes a lock once for each run of requests in one shard.
+    #[inline]
+    pub fn first_complete(
+        &self,
+        requests: impl Iterator<Item = Result<(usize, RequestId)>>,
+        any_active: &mut bool,
+    ) -> Result<Option<usize>> {
+        let mut held = None;
+        for entry in requests {
+            let (place, request) = entry?;
+            held.take_if(|(number, _)| *number != request.shard());
+            let (_, shard) = match &mut held {
+                Some(held) => held,
+                None => held.insert((request.shard(), self.shard_of(request)?.lock())),
+            };
+            match shard.state.requests.find(request)?.phase {
+                Phase::Complete => return Ok(Some(place)),
+                Phase::Active => *any_active = true,
+                Phase::Inactive => {}
+            }
+        }
+        Ok(None)
     }
 
     /// Leaves `waker` to be woken when a request completes, if it is active, and returns whether it was. The waker

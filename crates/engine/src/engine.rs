@@ -43,14 +43,6 @@ pub struct Traffic {
     pub bytes: u64,
 }
 
-impl Traffic {
-    #[inline(always)]
-    pub(crate) fn add(&mut self, bytes: usize) {
-        self.messages += 1;
-        self.bytes += bytes as u64;
-    }
-}
-
 /// The state of an engine in figures.
 #[derive(Clone, Debug, Default)]
 pub struct Statistics {

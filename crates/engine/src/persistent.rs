@@ -5,30 +5,36 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::shard::{Message, Receive};
 use crate::{
-    Buf, Channel, Comm, Engine, Job, Mode, Phase, Rank, RequestId, Result, Runner, Status, Tag, error,
+    Buf, Channel, Comm, Engine, Envelope, Job, Mode, Phase, Rank, RequestId, Result, Runner, Status, Tag,
+    error,
 };
 
+/// What each start of a persistent request does. There is no message or pattern for `MPI_PROC_NULL`.
+pub(crate) enum Starter {
+    Send(Option<Message>, Buf, Arc<Comm>),
+    Receive(Option<Envelope>, Buf),
+    /// Calls this with no lock held, when the request is active already.
+    Call(Arc<dyn Fn(RequestId) -> Result<()> + Send + Sync>),
+}
+
 impl Channel {
+    fn inactive(&self, starter: Starter) -> Result<RequestId> {
+        let request = self.request(Phase::Inactive)?;
+        self.shard.lock().state.requests.at(request).extra_mut().starter = Some(starter);
+        Ok(request)
+    }
+
     /// Makes an inactive request. Each start calls `start`, which sees to it that the request completes, or fails.
     pub(crate) fn persistent(
         &self,
         start: impl Fn(RequestId) -> Result<()> + Send + Sync + 'static,
     ) -> Result<RequestId> {
-        let request = self.request(Phase::Inactive)?;
-        self.shard.lock().state.requests.at(request).extra_mut().starter = Some(Arc::new(start));
-        Ok(request)
+        self.inactive(Starter::Call(Arc::new(start)))
     }
 
     /// `MPI_Recv_init`.
     pub fn recv_init(&self, buf: &Buf, source: Rank, tag: Tag) -> Result<RequestId> {
-        let (pattern, shard, buf) = (self.pattern(source, tag)?, Arc::clone(&self.shard), buf.clone());
-        self.persistent(move |request| {
-            match pattern {
-                Some(pattern) => shard.lock().post(pattern, Receive { buf: buf.clone(), request }, false),
-                None => shard.lock().state.requests.complete(request, Status::NULL.into()),
-            }
-            Ok(())
-        })
+        self.inactive(Starter::Receive(self.pattern(source, tag)?, buf.clone()))
     }
 
     /// Makes an inactive request, each start of which runs a job from `make` as [`Channel::spawn`] does. If `make`
@@ -46,16 +52,7 @@ impl Channel {
 impl Comm {
     /// `MPI_Send_init` and `MPI_Ssend_init`.
     pub fn send_init(self: &Arc<Self>, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<RequestId> {
-        let (message, comm, buf) = (self.message(dest, tag, mode)?, Arc::clone(self), buf.clone());
-        self.persistent(move |request| {
-            let message = message.map(|message| Message { barrier: comm.barrier.load(Relaxed), ..message });
-            let mut shard = comm.shard.lock();
-            match message.filter(|message| !shard.send_whole(message, &buf)) {
-                Some(message) => shard.send_queued(request, message, buf.clone()),
-                None => shard.state.requests.complete(request, Status::EMPTY.into()),
-            }
-            Ok(())
-        })
+        self.inactive(Starter::Send(self.message(dest, tag, mode)?, buf.clone(), Arc::clone(self)))
     }
 }
 
@@ -65,13 +62,37 @@ impl Engine {
         let lock = self.shard_of(id)?;
         let mut shard = lock.lock();
         let request = shard.state.requests.find(id)?;
-        let starter = request.extra().and_then(|extra| extra.starter.clone());
-        let starter = starter.ok_or_else(|| error!(Request, "the request is not persistent"))?;
-        if request.phase != Phase::Inactive {
+        if request.phase != Phase::Inactive && request.extra().is_some_and(|extra| extra.starter.is_some()) {
             return Err(error!(Request, "the request was started before, and has not been completed since"));
         }
-        request.phase = Phase::Active;
-        drop(shard);
-        starter(id).inspect_err(|_| lock.lock().state.requests.at(id).phase = Phase::Inactive)
+        match request.extra().and_then(|extra| extra.starter.as_ref()) {
+            None => return Err(error!(Request, "the request is not persistent")),
+            Some(Starter::Send(Some(message), buf, comm)) => {
+                let (message, buf) =
+                    (Message { barrier: comm.barrier.load(Relaxed), ..*message }, buf.clone());
+                request.phase = Phase::Complete;
+                let Message { to, envelope, barrier, synchronous, .. } = message;
+                if (synchronous || shard.send_inline(to, &envelope, barrier, &buf).is_none())
+                    && !shard.send_whole(&message, &buf)
+                {
+                    shard.state.requests.at(id).phase = Phase::Active;
+                    shard.send_queued(id, message, buf);
+                }
+            }
+            Some(&Starter::Receive(Some(pattern), ref buf)) => {
+                let receive = Receive { buf: buf.clone(), request: id };
+                request.phase = Phase::Active;
+                shard.post(pattern, receive, false);
+            }
+            Some(Starter::Send(None, ..)) => shard.state.requests.complete(id, Status::EMPTY.into()),
+            Some(Starter::Receive(None, _)) => shard.state.requests.complete(id, Status::NULL.into()),
+            Some(Starter::Call(start)) => {
+                let start = Arc::clone(start);
+                request.phase = Phase::Active;
+                drop(shard);
+                start(id).inspect_err(|_| lock.lock().state.requests.at(id).phase = Phase::Inactive)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -95,7 +95,12 @@ impl Channel {
 
     fn look_until_found(&self, source: Rank, tag: Tag, reserve: bool) -> Result<(MessageId, Status)> {
         let home = self.shard_number..self.shard_number + 1;
-        let awaited = crate::Awaited::Message(crate::Envelope { context: self.context(), source, tag });
+        let pattern = crate::Envelope { context: self.context(), source, tag };
+        if let Some(found) = self.look(source, tag, reserve)? {
+            return Ok(found);
+        }
+        self.engine().spin_in(&self.shard, |shard| shard.find(&pattern));
+        let awaited = crate::Awaited::Message(pattern);
         self.engine().wait_for(awaited, home, || self.look(source, tag, reserve).transpose())
     }
 

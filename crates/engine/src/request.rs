@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crate::engine::Fatal;
+use crate::persistent::Starter;
 use crate::slab::NONE;
 use crate::{Class, Error, Rank, Result, Tag, error};
 
@@ -88,9 +89,6 @@ impl From<Result<Status>> for Outcome {
 /// Something that the maker of a request keeps with it.
 pub type Attachment = Arc<dyn Any + Send + Sync>;
 
-/// Starts a persistent request, which is active already.
-pub(crate) type Starter = Arc<dyn Fn(RequestId) -> Result<()> + Send + Sync>;
-
 /// What waiting for a request gives.
 #[must_use]
 pub struct Completion {
@@ -158,6 +156,12 @@ impl Request {
         if self.holder == Holder::Plain {
             self.holder = Holder::Special;
         }
+    }
+
+    /// Whether it is a send or a receive that waits for a frame.
+    #[inline(always)]
+    pub fn is_message(&self) -> bool {
+        self.phase == Phase::Active && matches!(self.activity, Activity::Posted(_) | Activity::Sending(_))
     }
 
     pub fn extra(&self) -> Option<&Extra> {

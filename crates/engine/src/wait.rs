@@ -8,9 +8,11 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use tutti_os::doorbell::Ticket;
+use tutti_os::lock::BiasedLock;
 use tutti_params::Registry;
 
 use crate::long_waits::LONG_WAIT;
+use crate::shard::Shard;
 use crate::sim::RankThread;
 use crate::task::Polling;
 use crate::{Awaited, Engine, settings};
@@ -19,8 +21,10 @@ use crate::{Awaited, Engine, settings};
 const SPINS: u32 = 32;
 /// A yield that takes this long gave the core to someone who computes, and the next one would too.
 const SLOW_YIELD: Duration = Duration::from_millis(1);
-/// After a slow yield, a rank sleeps instead of yielding for up to this long.
-const MAX_YIELD_BACKOFF: Duration = Duration::from_millis(250);
+/// A slow yield that follows this many quick ones is taken for chance.
+const QUICK_YIELDS: u32 = 16;
+/// After slow yields, a rank sleeps instead of yielding for up to this long.
+const MAX_YIELD_BACKOFF: Duration = Duration::from_millis(64);
 /// A sleeping thread wakes this often, for what rings no bell: the budget's patience, and peers to wake.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
@@ -52,6 +56,10 @@ pub(crate) struct WaitPolicy {
     /// Until when, in microseconds from `epoch`, the rank sleeps instead of yielding, and how long that lasted before.
     backoff_until: AtomicU64,
     backoff_length: AtomicU64,
+    /// How many yields have been quick since the last that was slow.
+    quick_yields: AtomicU32,
+    /// In a crowd, when the last poll that found nothing ended, in nanoseconds from `epoch`.
+    last_poll: AtomicU64,
     /// For callers that poll: how many polls in a row found nothing, and when that was first noticed.
     idle_polls: AtomicU32,
     /// How many polls have found something. It wraps.
@@ -78,6 +86,8 @@ impl WaitPolicy {
             epoch: Instant::now(),
             backoff_until: AtomicU64::new(0),
             backoff_length: AtomicU64::new(0),
+            quick_yields: AtomicU32::new(QUICK_YIELDS),
+            last_poll: AtomicU64::new(0),
             idle_polls: AtomicU32::new(0),
             busy_polls: AtomicU32::new(0),
             idle_since: AtomicU64::new(0),
@@ -94,19 +104,30 @@ impl WaitPolicy {
         self.micros(now) < self.backoff_until.load(Relaxed)
     }
 
-    /// Yields. If that was slow, the rank stops yielding: briefly at first, and for longer if it is soon slow again.
-    /// A thread that wakes from sleep gets a core at once, but one that yielded waits out a whole time slice.
+    /// Yields. If slow yields come close together, the rank stops yielding: briefly at first, and for longer if the
+    /// next is slow too. A thread that wakes from sleep gets a core at once, but one that yielded waits out a time slice.
     fn yield_now(&self, before: Instant) {
         std::thread::yield_now();
-        let after = Instant::now();
-        if after - before >= SLOW_YIELD {
-            let (took, last) = ((after - before).as_micros() as u64, self.backoff_length.load(Relaxed));
-            let again = self.micros(before) < self.backoff_until.load(Relaxed) + 4 * took;
-            let span =
-                if again { 4 * last.max(took) } else { took }.min(MAX_YIELD_BACKOFF.as_micros() as u64);
-            self.backoff_length.store(span, Relaxed);
-            self.backoff_until.store(self.micros(after) + span, Relaxed);
+        let (after, quick) = (Instant::now(), self.quick_yields.load(Relaxed));
+        if after - before < SLOW_YIELD {
+            return self.quick_yields.store(quick.saturating_add(1), Relaxed);
         }
+        let (took, last) = ((after - before).as_micros() as u64, self.backoff_length.load(Relaxed));
+        let span = if quick < QUICK_YIELDS {
+            took.max(2 * last).min(MAX_YIELD_BACKOFF.as_micros() as u64)
+        } else {
+            0
+        };
+        self.quick_yields.store(0, Relaxed);
+        self.backoff_length.store(span, Relaxed);
+        self.backoff_until.store(self.micros(after) + span, Relaxed);
+    }
+
+    /// Whether a program that has polled in vain does nothing else, so that a yield costs it nothing.
+    fn polls_in_a_loop(&self) -> bool {
+        const LOOP_NANOS: u64 = 500;
+        let now = (Instant::now() - self.epoch).as_nanos() as u64;
+        now.saturating_sub(self.last_poll.load(Relaxed)) < LOOP_NANOS
     }
 }
 
@@ -313,6 +334,30 @@ impl Engine {
         }
     }
 
+    /// The first stage of a wait that only a frame can end: spins inside one shard, and asks `ready` after each poll
+    /// that finds work. It gives up soon, and at once if a task needs the thread or threads share the shard.
+    #[inline(always)]
+    pub(crate) fn spin_in<T>(
+        &self,
+        shard: &BiasedLock<Shard>,
+        mut ready: impl FnMut(&mut Shard) -> Option<T>,
+    ) -> Option<T> {
+        let spin = |shard: &mut Shard| {
+            for _ in 0..self.policy.direct_spins {
+                if !shard.progress() {
+                    std::hint::spin_loop();
+                } else if let found @ Some(_) = ready(shard) {
+                    return found;
+                }
+                if self.tasks.any_ready() {
+                    break;
+                }
+            }
+            None
+        };
+        self.running_tasks(|| shard.if_owner(|shard| shard.with_waiter(true, spin)))
+    }
+
     /// Waits for a moment, making no progress, until `lag` says that no rank is missing. Returns whether that came
     /// about.
     ///
@@ -382,8 +427,15 @@ impl Engine {
             self.check_suspects();
             self.wake_peers();
         }
-        if polls.is_multiple_of(if policy.crowded { CROWDED_TURN } else { LOOK_AROUND }) {
+        if !policy.crowded && !self.threaded.load(Relaxed) {
+            return polls.is_multiple_of(LOOK_AROUND).then(std::thread::yield_now).unwrap_or_default();
+        }
+        if polls.is_multiple_of(CROWDED_TURN) || (policy.crowded && policy.polls_in_a_loop()) {
             std::thread::yield_now();
+            self.progress();
+        }
+        if policy.crowded {
+            policy.last_poll.store(policy.epoch.elapsed().as_nanos() as u64, Relaxed);
         }
     }
 

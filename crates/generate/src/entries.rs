@@ -25,11 +25,11 @@ pub fn index(chapters: &[Chapter]) -> String {
 }
 
 /// The entry points of the functions of `chapter`, each of which must have logic.
-pub fn chapter(chapter: &Chapter, logic: &BTreeMap<String, Logic>) -> Result<String> {
+pub fn chapter(chapter: &Chapter, all: &BTreeMap<String, Logic>) -> Result<String> {
     let mut out = format!("//! {NOTICE}\n\nuse crate::entry::prelude::*;\n");
     let mut exports = String::new();
     for function in &chapter.functions {
-        let logic = find(function, logic).with_context(|| {
+        let logic = find(function, all).with_context(|| {
             let (name, folder) = (logic_name(function), &chapter.name);
             format!(
                 "{} has no logic: no file in crates/capi/src/{folder} has a top-level `pub fn {name}`",
@@ -37,9 +37,17 @@ pub fn chapter(chapter: &Chapter, logic: &BTreeMap<String, Logic>) -> Result<Str
             )
         })?;
         out += &body(function, logic).with_context(|| format!("{} and {}", function.name, logic.path))?;
+        let fast_path = all.get(&format!("{}_at_once", short_name(function))).filter(|_| function.is("hot"));
+        if let Some(logic) = fast_path {
+            let (name, call) = (short_name(function), call(function, logic, &mut BTreeSet::new())?);
+            emit!(
+                out,
+                "\n#[inline(always)]\nfn {name}_at_once(args: &Args) -> Option<()> {{\n    {call}\n}}"
+            );
+        }
         for (name, large) in function.forms() {
             let hot = function.is("hot") && !large;
-            out += &entry(function, &name, large, hot);
+            out += &entry(function, &name, large, hot, fast_path.is_some());
             let generic = if hot { "::<{ $abi as usize }>" } else { "" };
             emit!(exports, "        $crate::export!({name} P{name} = {}::{name}{generic});", chapter.name);
         }
@@ -131,12 +139,17 @@ fn argument(function: &Function, input: &Input, used: &mut BTreeSet<usize>) -> R
     })
 }
 
+/// The expression that calls `logic`. Adds the C parameters that it reads to `used`.
+fn call(function: &Function, logic: &Logic, used: &mut BTreeSet<usize>) -> Result<String> {
+    let inputs = logic.inputs.as_ref().map_err(|cause| anyhow!("{cause}"))?;
+    let arguments = inputs.iter().map(|input| argument(function, input, used));
+    Ok(format!("{}({})", logic.path, arguments.collect::<Result<Vec<_>>>()?.join(", ")))
+}
+
 /// The function that decodes the arguments, calls the logic and stores its results, for both forms.
 fn body(function: &Function, logic: &Logic) -> Result<String> {
     let mut used = BTreeSet::new();
-    let inputs = logic.inputs.as_ref().map_err(|cause| anyhow!("{cause}"))?;
-    let arguments = inputs.iter().map(|input| argument(function, input, &mut used));
-    let call = format!("{}({})", logic.path, arguments.collect::<Result<Vec<_>>>()?.join(", "));
+    let call = call(function, logic, &mut used)?;
     let args = if function.parameters.is_empty() { "_" } else { "args" };
     let name = short_name(function);
     if let Some(returns) = &function.returns {
@@ -164,7 +177,7 @@ fn body(function: &Function, logic: &Logic) -> Result<String> {
         }
     }
     let pattern = match results[..] {
-        [] if takes_form(inputs) => "let _ = ".into(),
+        [] if logic.inputs.as_deref().is_ok_and(takes_form) => "let _ = ".into(),
         [] => "let () = ".into(),
         [one] => format!("let {one} = "),
         _ => format!("let ({}) = ", results.join(", ")),
@@ -235,7 +248,7 @@ fn roles(function: &Function) -> String {
 }
 
 /// The C function of one form.
-fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
+fn entry(function: &Function, name: &str, large: bool, hot: bool, has_fast_path: bool) -> String {
     let by_int = |parameter: &Parameter| is_narrow(parameter, large) && !parameter.is_indirect();
     let declared = function
         .parameters_of(large)
@@ -270,10 +283,16 @@ fn entry(function: &Function, name: &str, large: bool, hot: bool) -> String {
     // The closure names the constants itself, since the compiler would not carry them into a function of its own.
     let holding = format!(", #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, {body})");
     let holding = if generic.is_empty() { "" } else { &holding };
+    let run = match hot && has_fast_path {
+        true => format!(
+            "run_at_once(Abi::ALL[ABI], &[{words}], {body}_at_once, #[inline(never)] |words| CALL.{run}words, {body}{holding}))"
+        ),
+        false => format!("{run}&[{words}], {body}{holding})"),
+    };
     format!(
         "{head}{generic}({declared}) -> {returned} {{\n    \
          const CALL: &Call = &Call {{ name: \"{name}\", large: {large}, blame: {blame}, params: &[{params}], {roles}..Call::PLAIN }};\n    \
-         CALL.{run}&[{words}], {body}{holding})\n}}\n"
+         CALL.{run}\n}}\n"
     )
 }
 

@@ -9,6 +9,20 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::limits::{self, InForce, Limit};
 
+/// Has the kernel make the pages of a range now, which is several times quicker than a fault for each. It changes no
+/// byte, and before Linux 5.14 it does nothing.
+pub fn populate(start: *mut u8, len: usize) {
+    let before = start.addr() % page_size();
+    // SAFETY: the advice changes no contents, and the kernel checks the range.
+    let _ = unsafe {
+        rustix::mm::madvise(
+            start.wrapping_sub(before).cast(),
+            before + len,
+            rustix::mm::Advice::LinuxPopulateWrite,
+        )
+    };
+}
+
 /// The size of a page.
 pub fn page_size() -> usize {
     rustix::param::page_size()

@@ -34,6 +34,26 @@ pub unsafe fn cached(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// As [`cached`], for at most 96 bytes, and with no call.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub unsafe fn short(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm stays within the caller's `len` bytes.
+    unsafe {
+        if len.wrapping_sub(8) <= 8 {
+            return ends::<8>(from, to, len);
+        }
+        std::hint::cold_path();
+        match len {
+            ..=32 => cached(from, to, len),
+            33..=64 => ends::<32>(from, to, len),
+            _ => ends::<48>(from, to, len),
+        }
+    }
+}
+
 /// Copies the first and the last `N` bytes, which between them cover `N..=2 * N`.
 #[inline(always)]
 unsafe fn ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
@@ -104,6 +124,18 @@ impl Copier {
         }
         is_quick && cfg!(target_arch = "x86_64")
     }
+}
+
+/// Starts to fetch the line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Starts to fetch the line at `address`, which need not be valid, so that a store to it will not have to wait.
@@ -216,9 +248,12 @@ mod tests {
                 }
             }
         }
-        for copy in [super::cached, super::streaming, string] {
+        type Copy = unsafe fn(*const u8, *mut u8, usize);
+        let copies: [(Copy, usize); 4] =
+            [(super::cached, 1160), (super::streaming, 1160), (string, 1160), (super::short, 97)];
+        for (copy, limit) in copies {
             for (len, shift) in
-                (0..40).chain(1020..1160).flat_map(|len| [1, 16, 63, 64].map(|shift| (len, shift)))
+                (0..97).chain(1020..limit).flat_map(|len| [1, 16, 63, 64].map(|shift| (len, shift)))
             {
                 let mut to = [0; 1300];
                 // SAFETY: both arrays are long enough.

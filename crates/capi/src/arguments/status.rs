@@ -59,6 +59,16 @@ impl StatusPtr {
     /// Room for a status of any ABI.
     pub const ROOM: usize = 8;
 
+    /// Decodes a status that may be ignored, unless it is an error.
+    #[inline(always)]
+    pub fn usual(arg: Arg) -> Option<Option<Self>> {
+        if arg.word == STATUS_IGNORE.of(arg.abi) {
+            Some(None)
+        } else {
+            (arg.word != 0).then(|| Some(Self::of(arg)))
+        }
+    }
+
     /// A status of the library's own, to pass to a user's function.
     ///
     /// # Safety

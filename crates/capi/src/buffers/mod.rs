@@ -1,8 +1,8 @@
 //! Buffers for buffered sends.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use tutti_engine::{Buf, Comm, Rank, RequestId, Result, Status, Tag, error};
+use tutti_engine::{Buf, Comm, Rank, RequestId, Result, Tag, error};
 
 use crate::arguments::Address;
 use crate::communicators::Communicator;
@@ -14,29 +14,18 @@ use crate::send_buffer::Slot;
 
 pub(crate) static PROCESS: LazyLock<Slot> = LazyLock::new(Slot::default);
 
-/// The places where a communicator's buffered sends look for a buffer.
-pub(crate) struct Route {
-    comm: Arc<Comm>,
-    slots: [Option<Slot>; 2],
+/// Sends through the buffer of the communicator or its session, which are `slots`, or else through the process's.
+pub(crate) fn send(slots: [Option<&Slot>; 2], comm: &Comm, buf: &Buf, dest: Rank, tag: Tag) -> Result<()> {
+    match slots.into_iter().flatten().chain([&*PROCESS]).find_map(Slot::buffer) {
+        Some(buffer) => buffer.send(comm, buf, dest, tag),
+        None if dest == Rank::NULL => Ok(()),
+        None => Err(error!(Buffer, "no buffer is attached: call MPI_Buffer_attach first")),
+    }
 }
 
-impl Route {
-    pub fn of(comm: &Communicator) -> Self {
-        Self {
-            comm: comm.comm.clone(),
-            slots: [Some(comm.buffer.clone()), comm.session.as_ref().map(|it| it.buffer.clone())],
-        }
-    }
-
-    pub fn send(&self, buf: &Buf, dest: Rank, tag: Tag) -> Result<Status> {
-        let buffer = self.slots.iter().flatten().chain([&*PROCESS]).find_map(Slot::buffer);
-        match buffer {
-            Some(buffer) => buffer.send(&self.comm, buf, dest, tag)?,
-            None if dest == Rank::NULL => {}
-            None => return Err(error!(Buffer, "no buffer is attached: call MPI_Buffer_attach first")),
-        }
-        Ok(Status::EMPTY)
-    }
+/// The places where a communicator may have a buffer of its own.
+pub(crate) fn slots_of(comm: &Communicator) -> [Option<&Slot>; 2] {
+    [Some(&comm.buffer), comm.session.as_ref().map(|session| &session.buffer)]
 }
 
 /// `MPI_Buffer_attach`.

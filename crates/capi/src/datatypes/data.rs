@@ -34,14 +34,6 @@ impl Data {
         unsafe { Buf::new(self.address, self.count, &self.datatype) }
     }
 
-    /// As [`buf`](Self::buf) if the buffer is in one piece. The compiler then knows that it is.
-    #[inline(always)]
-    pub fn contiguous(&self) -> Option<Buf> {
-        let (offset, len) = self.datatype.direct_span(self.count)?;
-        // SAFETY: as in `buf`.
-        Some(unsafe { Buf::bytes(self.address.wrapping_offset(offset), len) })
-    }
-
     /// Bytes of data.
     #[inline(always)]
     pub fn size(&self) -> usize {
@@ -90,6 +82,19 @@ impl LazyData {
     /// The count and the datatype alone.
     pub fn items(self) -> Result<(usize, Committed)> {
         Ok((usize::decode(self.count)?, Committed::decode(self.datatype)?))
+    }
+
+    /// The buffer, if it is in one piece, and a few instructions show that all three are valid.
+    #[inline(always)]
+    pub fn usual(self) -> Option<Buf> {
+        let datatype = Committed::usual(self.datatype)?;
+        // Null is 0 and `MPI_IN_PLACE` is 1 or -1.
+        if matches!(self.buffer.word(), -1..=1) || !(0..=i32::MAX.into()).contains(&self.count.word()) {
+            return None;
+        }
+        let (offset, len) = datatype.direct_span(self.count.word() as usize)?;
+        // SAFETY: as in `Data::buf`.
+        Some(unsafe { Buf::bytes(self.address().pointer().wrapping_offset(offset), len) })
     }
 
     /// Validates all three.

@@ -137,6 +137,12 @@ pub fn convert(error: tutti_datatype::Error) -> Error {
 pub struct Committed(pub Handle<Type>);
 
 impl Committed {
+    /// As [`Handle::usual`].
+    #[inline(always)]
+    fn usual(arg: Arg) -> Option<Self> {
+        Handle::<Type>::usual(arg).filter(|handle| handle.committed.load(Relaxed)).map(Self)
+    }
+
     /// The description of the data, for the length of the call.
     #[inline(always)]
     pub fn get(self) -> &'static Datatype {

@@ -98,6 +98,34 @@ impl Call {
         }
     }
 
+    /// Tries the fast path of a hot function, which changes nothing if it declines. Then `general` makes the call.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    pub unsafe fn run_at_once<const N: usize>(
+        &'static self,
+        abi: Abi,
+        words: &[Word; N],
+        at_once: fn(&Args) -> Option<()>,
+        general: impl Fn(&[Word; N]) -> c_int,
+    ) -> c_int {
+        // With the words in memory from the start, the fast path has every register to itself.
+        let mut saved = [std::mem::MaybeUninit::<Word>::uninit(); N];
+        // SAFETY: each place is a local variable.
+        saved
+            .iter_mut()
+            .zip(words)
+            .for_each(|(place, &word)| unsafe { place.as_mut_ptr().write_volatile(word) });
+        if !Duty::any() && at_once(&Args { abi, call: self, words }).is_some() {
+            instance::assert_progress();
+            return 0;
+        }
+        std::hint::cold_path();
+        // SAFETY: every word has just been written.
+        general(unsafe { &*saved.as_ptr().cast() })
+    }
+
     /// A hot function under `MPI_THREAD_MULTIPLE`. Each has a copy of this, in which the table is constant too.
     ///
     /// # Safety

@@ -327,9 +327,14 @@ fn recv(args: &Args) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn recv_at_once(args: &Args) -> Option<()> {
+    crate::messages::recv_at_once(args.data(0, 1, 2), args.raw(3), args.raw(4), args.raw(5), args.raw(6))
+}
+
 pub unsafe extern "C-unwind" fn MPI_Recv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Recv", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, status], self::recv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::recv))
+    CALL.run_at_once(Abi::ALL[ABI], &[buf, count as Word, datatype, source as Word, tag as Word, comm, status], self::recv_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::recv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::recv)))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Recv_c(buf: Word, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
@@ -392,9 +397,14 @@ fn send(args: &Args) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn send_at_once(args: &Args) -> Option<()> {
+    crate::messages::send_at_once(args.data(0, 1, 2), args.raw(3), args.raw(4), args.raw(5))
+}
+
 pub unsafe extern "C-unwind" fn MPI_Send<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Send", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::send, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::send))
+    CALL.run_at_once(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::send_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::send, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::send)))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Send_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {

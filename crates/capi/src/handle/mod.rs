@@ -106,6 +106,12 @@ impl<T: Object> Handle<T> {
         T::table().get(id).map(Self)
     }
 
+    /// The object that an argument names, if a few instructions find it.
+    #[inline(always)]
+    pub fn usual(arg: Arg) -> Option<Self> {
+        T::table().get_quickly(arg.word(), arg.abi()).map(Self)
+    }
+
     /// As [`find`](Self::find), for an object that the call does not name, and that another thread may be freeing.
     pub fn find_and_hold(id: u32) -> Option<(Self, Option<Hold>)> {
         let hold = Hold::on::<T>(id);

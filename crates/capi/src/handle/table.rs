@@ -147,7 +147,10 @@ impl<T: Object> Table<T> {
         // SAFETY: as in `get`, since `remove` clears this copy of the pointer too.
         match unsafe { self.recent(normal, abi).load(Acquire).as_ref() } {
             Some(entry) if entry.word == normal => Some(entry),
-            _ => self.get(T::KIND.dynamic_id(word, abi)?),
+            _ => {
+                std::hint::cold_path();
+                self.get(T::KIND.dynamic_id(word, abi)?)
+            }
         }
     }
 

@@ -3,14 +3,15 @@
 pub mod partitioned;
 pub mod probe;
 
-use tutti_engine::{Error, Mode, Outcome, Rank, RequestId, Result, Runner, Tag, error};
+use tutti_engine::{Error, Mode, Outcome, Rank, RequestId, Result, Runner, Status, Tag, error};
 
 pub use probe::Message;
 
-use crate::arguments::StatusPtr;
-use crate::buffers::Route;
+use crate::arguments::{Arg, StatusPtr};
+use crate::buffers;
 use crate::communicators::Communicator;
-use crate::datatypes::Data;
+use crate::datatypes::{Data, LazyData};
+use crate::handle::Handle;
 
 /// Hands over the status, which a truncated receive has too, and then the error.
 #[inline(always)]
@@ -21,18 +22,17 @@ fn report(outcome: Outcome, status: Option<StatusPtr>) -> Result<()> {
     outcome.error.map_or(Ok(()), Err)
 }
 
+/// The fast path of `MPI_Send`. A negative rank or tag is beyond every valid one.
+#[inline(always)]
+pub fn send_at_once(buf: LazyData, dest: Arg, tag: Arg, comm: Arg) -> Option<()> {
+    let (buf, comm) = (buf.usual()?, Handle::<Communicator>::usual(comm)?);
+    comm.send_at_once(&buf, Rank(dest.word() as u32), Tag(tag.word() as u32)).then_some(())
+}
+
 /// `MPI_Send` and `MPI_Rsend`.
 #[inline(always)]
 pub fn send(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()> {
-    #[inline(never)]
-    fn in_full(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()> {
-        comm.send(&buf.buf(), dest, tag, Mode::Standard)
-    }
-
-    match buf.contiguous() {
-        Some(bytes) if comm.send_at_once(&bytes, dest, tag) => Ok(()),
-        _ => in_full(buf, dest, tag, comm),
-    }
+    comm.send(&buf.buf(), dest, tag, Mode::Standard)
 }
 
 /// `MPI_Ssend`.
@@ -42,29 +42,23 @@ pub fn ssend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()>
 
 /// `MPI_Bsend`.
 pub fn bsend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()> {
-    Route::of(comm).send(&buf.buf(), dest, tag).map(drop)
+    buffers::send(buffers::slots_of(comm), comm, &buf.buf(), dest, tag)
+}
+
+/// The fast path of `MPI_Recv`. No message has a negative tag.
+#[inline(always)]
+pub fn recv_at_once(buf: LazyData, source: Arg, tag: Arg, comm: Arg, status: Arg) -> Option<()> {
+    let (buf, comm) = (buf.usual()?, Handle::<Communicator>::usual(comm)?);
+    let place = StatusPtr::usual(status)?;
+    let found = comm.recv_at_once(&buf, Rank(source.word() as u32), Tag(tag.word() as u32))?;
+    place.inspect(|place| place.write(found));
+    Some(())
 }
 
 /// `MPI_Recv`.
 #[inline(always)]
 pub fn recv(buf: Data, source: Rank, tag: Tag, comm: &Communicator, status: Option<StatusPtr>) -> Result<()> {
-    #[inline(never)]
-    fn in_full(
-        buf: Data,
-        source: Rank,
-        tag: Tag,
-        comm: &Communicator,
-        status: Option<StatusPtr>,
-    ) -> Result<()> {
-        report(comm.recv(&buf.buf(), source, tag), status)
-    }
-
-    if let Some(bytes) = buf.contiguous()
-        && let Some(found) = comm.recv_at_once(&bytes, source, tag)
-    {
-        return report(found.into(), status);
-    }
-    in_full(buf, source, tag, comm, status)
+    report(comm.recv(&buf.buf(), source, tag), status)
 }
 
 /// `MPI_Isend` and `MPI_Irsend`.
@@ -104,9 +98,10 @@ pub fn ssend_init(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Resul
 pub fn bsend_init(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<RequestId> {
     // A request that is never started has the engine check the destination and the tag now.
     comm.engine().free(send_init(buf, dest, tag, comm)?)?;
-    let (route, buf) = (Route::of(comm), buf.buf());
+    let (slots, own, buf) = (buffers::slots_of(comm).map(|slot| slot.cloned()), comm.comm.clone(), buf.buf());
     comm.persistent_task(Runner::Anyone, move || {
-        Ok(Box::pin(std::future::ready(Ok(route.send(&buf, dest, tag)?))))
+        buffers::send(slots.each_ref().map(Option::as_ref), &own, &buf, dest, tag)?;
+        Ok(Box::pin(std::future::ready(Ok(Status::EMPTY))))
     })
 }
 

@@ -138,15 +138,17 @@ impl Requests {
     }
 
     fn search(&self) -> Result<Found> {
-        let mut found = Found::NoneActive;
-        for index in 0..self.count {
-            match self.phase(index)? {
-                Phase::Complete => return Ok(Found::At(index)),
-                Phase::Active => found = Found::Pending,
-                Phase::Inactive => {}
-            }
-        }
-        Ok(found)
+        self.search_among(0..self.count)
+    }
+
+    fn search_among(&self, indices: impl Iterator<Item = usize>) -> Result<Found> {
+        let named = |index| self.array.get_at(index).map(|request| Some((index, request?))).transpose();
+        let mut any_active = false;
+        Ok(match self.engine.first_complete(indices.filter_map(named), &mut any_active)? {
+            Some(index) => Found::At(index),
+            None if any_active => Found::Pending,
+            None => Found::NoneActive,
+        })
     }
 
     fn with_cursor<R>(&self, work: impl FnOnce(&Cell<usize>) -> R) -> R {
@@ -156,18 +158,11 @@ impl Requests {
 
     /// Searches a long array outwards from the cursor, since requests tend to complete in order or in reverse.
     fn search_nearby(&self, most: usize) -> Result<Found> {
-        let (start, mut found) = (self.with_cursor(Cell::get) % self.count, Found::NoneActive);
-        for step in 0..most {
-            let ahead = if step % 2 == 1 { step.div_ceil(2) } else { self.count - step / 2 };
-            let index = (start + ahead) % self.count;
-            match self.phase(index)? {
-                Phase::Complete => {
-                    self.with_cursor(|cursor| cursor.set(index));
-                    return Ok(Found::At(index));
-                }
-                Phase::Active => found = Found::Pending,
-                Phase::Inactive => {}
-            }
+        let start = self.with_cursor(Cell::get) % self.count;
+        let ahead = |step: usize| if step % 2 == 1 { step.div_ceil(2) } else { self.count - step / 2 };
+        let found = self.search_among((0..most).map(|step| (start + ahead(step)) % self.count))?;
+        if let Found::At(index) = found {
+            self.with_cursor(|cursor| cursor.set(index));
         }
         Ok(found)
     }
@@ -296,14 +291,15 @@ impl Requests {
         statuses: &Lazy<Option<StatusPtr>>,
     ) -> Result<()> {
         outcount.set((found != Found::NoneActive).then_some(0))?;
-        let Found::At(first) = found else { return Ok(()) };
-        let mut statuses = Statuses::new(statuses, self.count)?;
-        for index in first..self.count {
-            if self.phase(index)? == Phase::Complete {
-                indices.set_at(statuses.filled, index)?;
-                statuses.push(index, self.conclude(index, statuses.next())?);
-                outcount.set(Some(statuses.filled))?;
-            }
+        if !matches!(found, Found::At(_)) {
+            return Ok(());
+        }
+        let (mut statuses, mut next) = (Statuses::new(statuses, self.count)?, found);
+        while let Found::At(index) = next {
+            indices.set_at(statuses.filled, index)?;
+            statuses.push(index, self.conclude(index, statuses.next())?);
+            outcount.set(Some(statuses.filled))?;
+            next = self.search_among(index + 1..self.count)?;
         }
         statuses.finish()
     }

@@ -16,10 +16,10 @@ impl Shard {
     pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
         let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
         let pair = self.endpoints.sm.as_mut()?.pair(to)?;
-        // SAFETY: the buffer's maker vouches for its bytes.
-        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), buf.address()?, buf.size()) }
-            .then_some(())?;
-        peer.sent.add(buf.size());
+        let start = buf.address().filter(|_| pair.has_cell_for(buf.size()))?;
+        peer.count_message(buf.size());
+        // SAFETY: there is a cell for the bytes, which the buffer's maker vouches for.
+        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), start, buf.size()) };
         Some(())
     }
 

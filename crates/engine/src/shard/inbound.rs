@@ -167,7 +167,8 @@ impl State {
         let (len, mut short) = (payload.len(), [0; SHORT]);
         let body = match short.get_mut(..len) {
             Some(room) => {
-                room.copy_from_slice(payload);
+                // SAFETY: both are as long, and one is a local variable.
+                unsafe { tutti_transport::copy::short(payload.as_ptr(), room.as_mut_ptr(), len) };
                 Body::Short(short)
             }
             None => {

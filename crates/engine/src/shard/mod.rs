@@ -218,7 +218,7 @@ impl Shard {
         for (route, transport) in self.endpoints.all() {
             let peers =
                 self.state.peers.iter().filter(|(_, peer)| peer.way.is_some_and(|way| way.0 == route));
-            total.sent.extend(peers.map(|(id, peer)| (id, transport.name(), peer.sent)));
+            total.sent.extend(peers.map(|(id, peer)| (id, transport.name(), peer.traffic())));
         }
     }
 }

@@ -141,7 +141,7 @@ impl Shard {
             self.endpoints.send(route, message.to, &header, payload.with(urgency), || peer.frames_sent += 1)
         });
         if let Ok(true) = sent {
-            peer.sent.add(len);
+            peer.count_message(len);
         }
         self.is_taken(message.to, sent)
     }
@@ -161,7 +161,7 @@ impl Shard {
             return self.state.requests.complete(request, Err(error).into());
         }
         let peer = self.state.peers.at(message.to);
-        peer.sent.add(buf.size());
+        peer.count_message(buf.size());
         let place = peer.steps_taken.wrapping_add(peer.steps.len() as u32);
         let send = Send {
             message,

@@ -40,7 +40,9 @@ pub enum Incoming {
     Unexpected(u32),
 }
 
+/// The fields stay in this order, since the compiler would add two counts that lie together with slower instructions.
 #[derive(Default)]
+#[repr(C)]
 pub struct Peer {
     /// Whether a short message may go straight into the shared-memory ring.
     pub direct: bool,
@@ -52,7 +54,8 @@ pub struct Peer {
     pub has_faults: bool,
     /// Whether it is in the list of peers with something queued.
     pub listed: bool,
-    pub sent: Traffic,
+    /// How many messages have been sent to it. Their length in all is `bytes_sent`.
+    pub messages_sent: u64,
     pub way: Option<(Route, Limits)>,
     pub incoming: Incoming,
     /// Replies go first, so that they never wait behind data.
@@ -64,9 +67,20 @@ pub struct Peer {
     /// Whole frames through networks. Where both sides' counts agree, none is in flight.
     pub frames_sent: u64,
     pub frames_received: u64,
+    pub bytes_sent: u64,
 }
 
 impl Peer {
+    #[inline(always)]
+    pub fn count_message(&mut self, bytes: usize) {
+        self.messages_sent += 1;
+        self.bytes_sent += bytes as u64;
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        Traffic { messages: self.messages_sent, bytes: self.bytes_sent }
+    }
+
     pub fn update_direct(&mut self) {
         self.needs_checks = self.throttled || self.has_faults;
         self.direct = matches!(self.way, Some((Route::Sm, _))) && !self.needs_checks && self.steps.is_empty();

@@ -64,7 +64,7 @@ impl State {
             || self.transfers.is_busy()
             || self.budget.will_grow();
         backlog.messages =
-            self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.sent.messages));
+            self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.messages_sent));
         let links = self.peers.iter().map(|(peer, it)| Link {
             peer,
             sent: it.frames_sent,

@@ -200,7 +200,7 @@ impl Sm {
             return Some((Place { buffer, home: home::LENT }, read));
         }
         let borrowed = self.borrow(to, len, until).or_else(|| {
-            self.reclaim();
+            self.make_room(class);
             self.borrow(to, len, until)
         });
         Some((borrowed?, 0))
@@ -229,6 +229,16 @@ impl Sm {
     }
 
     #[inline(never)]
+    fn make_room(&mut self, class: u8) {
+        self.reclaim();
+        if let Some(fresh) = self.pool.grow(class) {
+            tutti_os::memory::populate(
+                self.node.front.pool(self.shard).wrapping_add(fresh.start),
+                fresh.len(),
+            );
+        }
+    }
+
     fn reclaim(&mut self) {
         let release_counts = self.node.front.release_counts(self.shard);
         self.borrowers.retain(|peer| {
@@ -262,6 +272,7 @@ impl Sm {
     #[inline]
     fn drain_ring(&mut self, peer: PeerId, sink: &mut (impl Sink + ?Sized)) -> usize {
         let pair = self.met(peer);
+        pair.reader.prefetch();
         for taken in 0..BATCH {
             let Some((header, payload)) = pair.peek() else { return taken };
             let was_waiting = sink.is_waiting();

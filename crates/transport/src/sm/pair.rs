@@ -134,26 +134,28 @@ impl Pair {
         self.writer.must_read() < self.reader.due() && self.writer.has_room()
     }
 
-    /// Sends a frame of `len` bytes from `start`, if they fit a cell and one is free.
+    /// Whether `len` bytes fit a cell, and one is free.
+    #[inline(always)]
+    pub fn has_cell_for(&mut self, len: usize) -> bool {
+        len <= INLINE && (self.writer.has_known_room() || self.has_room())
+    }
+
+    /// Sends a frame of `len` bytes from `start`.
     ///
     /// # Safety
-    /// The bytes must be readable.
+    /// The bytes must be readable, and [`Pair::has_cell_for`] must have said yes to them.
     #[inline(always)]
-    pub unsafe fn send_inline(&mut self, header: &Header, start: *const u8, len: usize) -> bool {
-        if len > INLINE || !(self.writer.has_known_room() || self.has_room()) {
-            return false;
-        }
-        // SAFETY: a cell is free and has room for the bytes, which the caller vouches for.
+    pub unsafe fn send_inline(&mut self, header: &Header, start: *const u8, len: usize) {
+        // SAFETY: the caller vouches for the cell and the bytes.
         unsafe {
             self.push(
                 header,
                 len,
                 Urgency::Never,
                 #[inline(always)]
-                |cell| copy::cached(start, cell, len),
-            )
-        };
-        true
+                |cell| copy::short(start, cell, len),
+            );
+        }
     }
 
     /// Publishes a frame, with whatever `fill` writes to the cell's payload.
@@ -193,7 +195,7 @@ impl Pair {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn announce(&self) {
         self.their_shard().ready_mask.announce(self.link.outbound.number, &self.link.front.head().doorbell);
     }
@@ -201,6 +203,7 @@ impl Pair {
     /// Whether a frame from the peer has arrived.
     #[inline(always)]
     pub fn has_frame(&self) -> bool {
+        self.reader.prefetch();
         self.reader.peek().is_some()
     }
 
@@ -226,7 +229,7 @@ impl Pair {
             return None;
         }
         // SAFETY: the cell holds `len` bytes, and the caller vouches for the room.
-        unsafe { copy::cached(body.payload.as_ptr().cast(), start, len) };
+        unsafe { copy::short(body.payload.as_ptr().cast(), start, len) };
         self.free_cell();
         Some(len)
     }

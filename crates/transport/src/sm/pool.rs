@@ -33,6 +33,11 @@ const CLASSES: [(usize, usize); 5] = [(256, 1), (2 << 10, 3), (8 << 10, 2), (16 
 /// A pinned buffer is out of use once so many of its size have been lent since it was.
 const PATIENCE: u64 = 4096;
 
+/// The buffers of a size that are in use at first: this many bytes of them, and at least four.
+const FIRST_IN_USE: usize = 8 << 10;
+/// Twice as many come into use once each has been lent this often, which makes the cost of their pages vanish.
+const LOANS_TO_GROW: u64 = 256;
+
 /// Which size of buffer is for `len` bytes, at most [`LARGEST`].
 #[inline]
 pub fn class_of(len: usize) -> u8 {
@@ -118,6 +123,8 @@ struct Class {
     first: usize,
     /// The serial of each one's next loan, if it is free.
     serials: Box<[Option<u64>]>,
+    /// How many of them are in use, and how many of those are free. The pages of the rest have never been touched.
+    in_use: usize,
     free: usize,
     pinned: usize,
     next: usize,
@@ -133,17 +140,19 @@ impl Pool {
     pub fn new(size: usize) -> Self {
         let (mut start, mut first) = (0, 0);
         Self(CLASSES.map(|(bytes, sixteenths)| {
-            let free = size / 16 * sixteenths / bytes;
+            let count = size / 16 * sixteenths / bytes;
+            let free = count.min((FIRST_IN_USE / bytes).max(4));
             let class = Class {
                 start,
                 first,
-                serials: vec![Some(0); free].into(),
+                serials: vec![Some(0); count].into(),
+                in_use: free,
                 free,
                 pinned: 0,
                 next: 0,
                 lent: 0,
             };
-            (start, first) = (start + free * bytes, first + free);
+            (start, first) = (start + count * bytes, first + count);
             class
         }))
     }
@@ -158,7 +167,7 @@ impl Pool {
         if ours.free == 0 || loans.held[at] == count / 2 {
             return None;
         }
-        let mut turns = (ours.next..count).chain(0..ours.next);
+        let mut turns = (ours.next..ours.in_use).chain(0..ours.next);
         let (index, serial) = turns.find_map(|index| Some((index, ours.serials[index].take()?)))?;
         let pin = pin && ours.pinned < count / 2 && loans.pinned[at] < count / 4;
         (ours.next, ours.free, ours.lent) = (index + 1, ours.free - 1, ours.lent + 1);
@@ -169,6 +178,18 @@ impl Pool {
         let buffer = Buffer { offset: offset as u32, number: (ours.first + index) as u32, serial };
         loans.out.push_back(Loan { buffer, class, until, pinned: pin.then_some(ours.lent) });
         Some((buffer, pin))
+    }
+
+    /// Brings more buffers of `class` into use, if few are free just after a [reclaim](Pool::reclaim), or they have
+    /// been lent often. Gives their bytes.
+    pub fn grow(&mut self, class: u8) -> Option<std::ops::Range<usize>> {
+        let (ours, bytes) = (&mut self.0[usize::from(class)], CLASSES[usize::from(class)].0);
+        let (before, after) = (ours.in_use, ours.serials.len().min(2 * ours.in_use));
+        let is_due = ours.free <= before / 4 || ours.lent >= LOANS_TO_GROW * before as u64;
+        (is_due && after > before).then(|| {
+            (ours.in_use, ours.free) = (after, ours.free + after - before);
+            ours.start + before * bytes..ours.start + after * bytes
+        })
     }
 
     /// Lends a buffer of `class` that came back once more. Also gives how much of it was read.
@@ -245,6 +266,26 @@ mod tests {
         pool.reclaim(&mut stalled, 1 << 32, &release_counts);
         assert!(lend(&mut pool, &mut stalled, 1).is_some());
         assert_eq!(lend(&mut pool, &mut Loans::default(), 1).unwrap().offset, first);
+    }
+
+    #[test]
+    fn more_buffers_come_into_use_only_when_they_are_needed() {
+        let (size, class) = (16 * SMALLEST_POOL, class_of(2 << 10));
+        let release_counts: Vec<_> =
+            std::iter::repeat_with(ReleaseCount::default).take(buffers(size)).collect();
+        let offsets = |reads: bool| {
+            let (mut pool, mut loans) = (Pool::new(size), Loans::default());
+            let lend = |frame: u64| {
+                let lent = pool.lend(class, &mut loans, frame, false).or_else(|| {
+                    pool.reclaim(&mut loans, if reads { frame - 1 } else { 0 }, &release_counts);
+                    pool.grow(class);
+                    pool.lend(class, &mut loans, frame, false)
+                });
+                lent.unwrap().0.offset
+            };
+            (1..=100).map(lend).collect::<std::collections::BTreeSet<_>>().len()
+        };
+        assert_eq!((offsets(true), offsets(false)), (4, 100));
     }
 
     #[test]

@@ -1,4 +1,7 @@
-//! A ring with one writer and one reader, in which a frame's flag, header and short payload share a cache line.
+//! A ring with one writer and one reader, in which a frame's flag, header and short payload share a cell.
+//!
+//! A cell is two cache lines. Up to 32 bytes of payload lie in the first, and then the second is not touched. A reader
+//! that waits fetches both, so that the second costs no further trip between the cores.
 //!
 //! There is no shared head or tail. A cell is full when its stamp is the number of the frame that is due, and
 //! the writer looks at the reader's count only when it has run out of cells that it knows to be free.
@@ -14,7 +17,7 @@ use tutti_os::sync::Ordering::{Acquire, Relaxed, Release};
 use tutti_os::sync::{Apart, AtomicU32, AtomicU64, UnsafeCell};
 
 /// The longest payload that a cell holds.
-pub const INLINE: usize = 32;
+pub const INLINE: usize = 96;
 
 /// A frame, as it lies in a cell.
 #[derive(Clone, Copy)]
@@ -45,16 +48,16 @@ impl Default for Body {
     }
 }
 
-/// One cache line of a ring. All zeros is an empty cell.
+/// One place in a ring. All zeros is an empty cell.
 #[derive(Default)]
-#[repr(C, align(64))]
+#[repr(C, align(128))]
 pub struct Cell {
     stamp: AtomicU32,
     body: UnsafeCell<Body>,
 }
 
 #[cfg(not(loom))]
-const _: () = assert!(size_of::<Cell>() == 64);
+const _: () = assert!(size_of::<Cell>() == 128);
 
 /// What the two ends of a ring tell each other. All zeros is its first state.
 #[derive(Default)]
@@ -227,6 +230,12 @@ impl Reader {
         let arrived = cell.stamp.load(Acquire) == self.cursor.due as u32;
         // SAFETY: the stamp hands the body over, and `consume`, which hands it back, ends this borrow.
         arrived.then(|| cell.body.with(|body| unsafe { &*body }))
+    }
+
+    /// Starts to fetch the second line of the next cell, for a reader that has found it empty.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        crate::copy::prefetch(self.cursor.at.as_ptr().cast::<u8>().wrapping_add(64));
     }
 
     /// Frees the frame that `peek` gave. Returns whether the writer waits for that, and should be woken.

@@ -25,7 +25,7 @@ pub static POOL_SIZE: Setting<usize> = Setting::size(
 pub static RING_SIZE: Setting<usize> = Setting::size(
     "btl_sm_ring_size",
     0,
-    "The ring from one rank to another, at 64 bytes a frame. 0 chooses by the number of ranks on the node.",
+    "The ring from one rank to another, at 128 bytes a frame. 0 chooses by the number of ranks on the node.",
 )
 .range(0, LARGEST_RING);
 
