@@ -11,7 +11,7 @@ use tutti_os::fence::{self, Reach};
 use tutti_os::memory::SharedMemory;
 use tutti_params::{Registry, Selection};
 use tutti_placement::{Allocation, Level, Scheduler};
-use tutti_transport::{BTL, ofi, sm, tcp};
+use tutti_transport::{BTL, ofi, probe, sm, tcp};
 
 use super::Item;
 
@@ -144,7 +144,7 @@ fn copying(registry: &Registry) -> Item {
     let (pid, cookie) = (std::process::id() as i32, *b"tutti doctor cma");
     cross::allow_peers();
     let read = || vec![u8::from(Process::open(pid, cookie.as_ptr() as u64, cookie).is_some())];
-    if ofi::probe::in_child(Duration::from_secs(10), read).is_ok_and(|answer| answer == [1]) {
+    if probe::in_child(Duration::from_secs(10), "ptrace", read).is_ok_and(|answer| answer == [1]) {
         let why = "process_vm_readv works, so a long message moves while one side computes.";
         return Item::new(TOPIC, "direct, or through shared memory while both sides wait", why);
     }
