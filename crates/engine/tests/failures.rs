@@ -7,7 +7,7 @@ use tutti_transport::memory::Rng;
 
 const SIZE: usize = 6;
 
-/// Up to three deaths close together, most of them of the first ranks, which coordinator agreements.
+/// Up to three deaths close together, most of them of the first ranks, which coordinate agreements.
 fn with_deaths(seed: u64) -> Simulation {
     let (mut rng, mut ranks) = (Rng(seed), (0..SIZE).collect::<Vec<_>>());
     let first = rng.below(12);
@@ -15,7 +15,10 @@ fn with_deaths(seed: u64) -> Simulation {
         let among = if rng.below(4) == 0 { ranks.len() } else { 1 };
         (ranks.remove(rng.below(among)), first + rng.below(8))
     };
-    Simulation { deaths: (0..=seed % 3).map(|_| death()).collect(), ..Simulation::new(SIZE, seed) }
+    let simulation =
+        Simulation { deaths: (0..=seed % 3).map(|_| death()).collect(), ..Simulation::new(SIZE, seed) };
+    // Shared memory takes longer to set up, so only a few seeds have it.
+    simulation.on_each_transport().nth(if seed < 28 { 1 + seed as usize % 2 } else { 0 }).unwrap()
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Claim {
 
     /// Whether the sender still has its head start.
     pub fn is_left_to_peer(&mut self, memory: &mut dyn RemoteMemory) -> bool {
-        self.not_before = self.not_before.filter(|&time| self.is_open(memory) && Instant::now() < time);
+        self.not_before = self.not_before.filter(|&time| self.is_open(memory) && crate::sim::now() < time);
         self.not_before.is_some()
     }
 
@@ -82,7 +82,7 @@ impl Slots {
     pub fn open(&mut self, memory: &mut dyn RemoteMemory, len: usize, will_wait: bool) -> Option<Claim> {
         let words = memory.claims(None);
         let slot = self.0.pop_if(|slot| (*slot as usize) < words.len())?;
-        let not_before = will_wait.then(|| Instant::now() + HEAD_START);
+        let not_before = will_wait.then(|| crate::sim::now() + HEAD_START);
         let claim = Claim { receiver: None, slot, serial: 0, len, not_before };
         Some(Claim { serial: words[slot as usize].open(len.div_ceil(claim.piece_len()) as u16), ..claim })
     }

@@ -12,7 +12,7 @@ use std::task::{Context, Poll, Waker};
 
 use job::Job;
 use schedule::Turn;
-pub(crate) use threads::RankThread;
+pub(crate) use threads::{RankThread, now};
 use tutti_params::Registry;
 use tutti_transport::Limits;
 pub use tutti_transport::memory::{RemoteCounts, RemoteOptions};

@@ -1,9 +1,11 @@
 //! Simulated ranks that block. Each has a thread, which runs only during its turn.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::ScopedJoinHandle;
+use std::time::{Duration, Instant};
 
 use tutti_os::sync::lock;
 use tutti_transport::memory::Rng;
@@ -12,6 +14,18 @@ use super::Simulation;
 use super::job::Job;
 use super::schedule::Turn;
 use crate::Comm;
+
+thread_local! {
+    /// The clock of a simulated rank, and how far each reading moves it on.
+    static CLOCK: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+}
+
+/// The time, for a choice that must follow the seed in the simulator.
+pub(crate) fn now() -> Instant {
+    let Some((time, step)) = CLOCK.get() else { return Instant::now() };
+    CLOCK.set(Some((time + step, step)));
+    time
+}
 
 /// Why a thread gives up its turn.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,6 +101,8 @@ pub fn run<T: Send>(simulation: &Simulation, job: &Job, rank: &(impl Fn(Arc<Comm
                 rng: Mutex::new(Rng(!simulation.seed ^ (me as u64) << 32)),
             });
             let body = move || {
+                let step = Duration::from_micros(if own.one_in(2) { 1 } else { 100 });
+                CLOCK.set(Some((Instant::now(), step)));
                 own.await_turn();
                 rank(Comm::world(engine, "world"))
             };
