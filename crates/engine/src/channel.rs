@@ -170,12 +170,22 @@ impl Channel {
     #[inline(always)]
     fn send_inline(&self, shard: &mut Shard, buf: &Buf, dest: Rank, tag: Tag) -> Option<()> {
         debug_assert_eq!(self.urgency, Urgency::Never);
+        let to = self.peers.get(dest)?;
         if tag > Tag::MAX {
+            std::hint::cold_path();
             return None;
         }
-        let Context([low, high]) = self.context;
-        let envelope = Envelope { context: Context([low, high]), source: self.rank, tag };
-        shard.send_inline(self.peers.get(dest)?, &envelope, self.barrier.load(Relaxed), buf)
+        shard.send_inline(
+            to,
+            #[inline(always)]
+            || {
+                Message::header_of(
+                    &Envelope { context: self.context, source: self.rank, tag },
+                    self.barrier.load(Relaxed),
+                )
+            },
+            buf,
+        )
     }
 
     /// Does a standard send if that takes only a few instructions. Returns whether it did.
@@ -257,12 +267,13 @@ impl Channel {
     }
 
     /// Does a receive if a short message with just this source and tag is next in its sender's ring.
+    /// `report` gets the status, and must not use the engine.
     #[inline(always)]
-    pub fn recv_at_once(&self, buf: &Buf, source: Rank, tag: Tag) -> Option<Status> {
+    pub fn recv_at_once(&self, buf: &Buf, source: Rank, tag: Tag, report: impl FnOnce(Status)) -> Option<()> {
         let from = self.peers.get(source)?;
         self.shard.if_owner(
             #[inline(always)]
-            |shard| shard.receive_inline(from, &Envelope { context: self.context, source, tag }, buf),
+            |shard| shard.receive_inline(from, &Envelope { context: self.context, source, tag }, buf, report),
         )
     }
 

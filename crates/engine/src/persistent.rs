@@ -71,8 +71,7 @@ impl Engine {
                 let (message, buf) =
                     (Message { barrier: comm.barrier.load(Relaxed), ..*message }, buf.clone());
                 request.phase = Phase::Complete;
-                let Message { to, envelope, barrier, synchronous, .. } = message;
-                if (synchronous || shard.send_inline(to, &envelope, barrier, &buf).is_none())
+                if (message.synchronous || shard.send_inline(message.to, || message.header(), &buf).is_none())
                     && !shard.send_whole(&message, &buf)
                 {
                     shard.state.requests.at(id).phase = Phase::Active;

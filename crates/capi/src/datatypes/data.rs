@@ -84,17 +84,16 @@ impl LazyData {
         Ok((usize::decode(self.count)?, Committed::decode(self.datatype)?))
     }
 
-    /// The buffer, if it is in one piece, and a few instructions show that all three are valid.
+    /// The buffer, if it is of a predefined type with no gaps, and a few instructions show that all three are valid.
     #[inline(always)]
     pub fn usual(self) -> Option<Buf> {
-        let datatype = Committed::usual(self.datatype)?;
+        let size = super::dense::size_of(self.datatype.word(), self.datatype.abi())?;
         // Null is 0 and `MPI_IN_PLACE` is 1 or -1.
         if matches!(self.buffer.word(), -1..=1) || !(0..=i32::MAX.into()).contains(&self.count.word()) {
             return None;
         }
-        let (offset, len) = datatype.direct_span(self.count.word() as usize)?;
         // SAFETY: as in `Data::buf`.
-        Some(unsafe { Buf::bytes(self.address().pointer().wrapping_offset(offset), len) })
+        Some(unsafe { Buf::bytes(self.address().pointer(), size * self.count.word() as usize) })
     }
 
     /// Validates all three.

@@ -2,6 +2,7 @@
 
 pub mod construct;
 mod data;
+mod dense;
 pub mod inspect;
 pub mod pack;
 
@@ -47,6 +48,9 @@ impl Type {
         // Of two synonyms, the standard lists this one first.
         let common =
             Common::named(if which == Predefined::CFloatComplex { "MPI_C_COMPLEX" } else { which.name() });
+        if let Some(id) = Kind::Datatype.id_of(name) {
+            dense::note(Kind::Datatype.word(id, Abi::current()), which.datatype());
+        }
         Ok(Self { datatype: which.datatype().clone(), committed: AtomicBool::new(true), common })
     }
 
@@ -137,12 +141,6 @@ pub fn convert(error: tutti_datatype::Error) -> Error {
 pub struct Committed(pub Handle<Type>);
 
 impl Committed {
-    /// As [`Handle::usual`].
-    #[inline(always)]
-    fn usual(arg: Arg) -> Option<Self> {
-        Handle::<Type>::usual(arg).filter(|handle| handle.committed.load(Relaxed)).map(Self)
-    }
-
     /// The description of the data, for the length of the call.
     #[inline(always)]
     pub fn get(self) -> &'static Datatype {

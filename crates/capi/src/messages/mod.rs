@@ -50,9 +50,8 @@ pub fn bsend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()>
 pub fn recv_at_once(buf: LazyData, source: Arg, tag: Arg, comm: Arg, status: Arg) -> Option<()> {
     let (buf, comm) = (buf.usual()?, Handle::<Communicator>::usual(comm)?);
     let place = StatusPtr::usual(status)?;
-    let found = comm.recv_at_once(&buf, Rank(source.word() as u32), Tag(tag.word() as u32))?;
-    place.inspect(|place| place.write(found));
-    Some(())
+    let report = |found| _ = place.inspect(|place| place.write(found));
+    comm.recv_at_once(&buf, Rank(source.word() as u32), Tag(tag.word() as u32), report)
 }
 
 /// `MPI_Recv`.

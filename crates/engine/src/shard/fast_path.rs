@@ -2,8 +2,8 @@
 //!
 //! Each function here may decline, having changed nothing. The call then takes the general path.
 
-use tutti_transport::PeerId;
 use tutti_transport::sm::Pair;
+use tutti_transport::{Header, PeerId};
 
 use super::Shard;
 use super::frames::MESSAGE;
@@ -11,15 +11,17 @@ use super::inbound::status;
 use crate::{Buf, Context, Envelope, Status};
 
 impl Shard {
-    /// Writes a message that fits a cell to the peer's ring, if nothing stands in the way.
+    /// Writes a message that fits a cell to the peer's ring, if nothing stands in the way. Its `header` is made last,
+    /// which spares registers.
     #[inline(always)]
-    pub fn send_inline(&mut self, to: PeerId, envelope: &Envelope, barrier: u8, buf: &Buf) -> Option<()> {
+    pub fn send_inline(&mut self, to: PeerId, header: impl FnOnce() -> Header, buf: &Buf) -> Option<()> {
         let peer = self.state.peers.known(to).filter(|peer| peer.direct)?;
         let pair = self.endpoints.sm.as_mut()?.pair(to)?;
-        let start = buf.address().filter(|_| pair.has_cell_for(buf.size()))?;
+        let start = buf.address()?;
+        pair.has_cell_for(buf.size()).then_some(())?;
         peer.count_message(buf.size());
         // SAFETY: there is a cell for the bytes, which the buffer's maker vouches for.
-        unsafe { pair.send_inline(&envelope.header(MESSAGE, barrier), start, buf.size()) };
+        unsafe { pair.send_inline(&header(), start, buf.size()) };
         Some(())
     }
 
@@ -33,13 +35,21 @@ impl Shard {
         self.endpoints.sm.as_mut()?.pair(from).filter(|pair| pair.due() as u8 != u8::MAX)
     }
 
-    /// Takes a message with `envelope` that lies whole in the next cell from `from`.
+    /// Takes a message with `envelope` that lies whole in the next cell from `from`, and gives `report` its status.
     #[inline(always)]
-    pub fn receive_inline(&mut self, from: PeerId, envelope: &Envelope, buf: &Buf) -> Option<Status> {
+    pub fn receive_inline(
+        &mut self,
+        from: PeerId,
+        envelope: &Envelope,
+        buf: &Buf,
+        report: impl FnOnce(Status),
+    ) -> Option<()> {
         let pair = self.ring_from(from, envelope.context)?;
         // SAFETY: the buffer's maker vouches for its bytes.
-        let len = unsafe { pair.receive_inline(&envelope.header(MESSAGE, 0), buf.address()?, buf.size()) }?;
-        Some(status(envelope, len))
+        let len = unsafe { pair.read_inline(&envelope.header(MESSAGE, 0), buf.address()?, buf.size()) }?;
+        report(status(envelope, len));
+        pair.free_cell();
+        Some(())
     }
 
     /// As [`Shard::receive_inline`], for any message of one frame, which it waits for for up to `spins` turns.

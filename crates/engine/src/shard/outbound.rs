@@ -29,8 +29,13 @@ pub struct Message {
 
 impl Message {
     #[inline(always)]
-    fn header(&self) -> Header {
-        self.envelope.header(MESSAGE, self.barrier)
+    pub fn header(&self) -> Header {
+        Self::header_of(&self.envelope, self.barrier)
+    }
+
+    #[inline(always)]
+    pub fn header_of(envelope: &Envelope, barrier: u8) -> Header {
+        envelope.header(MESSAGE, barrier)
     }
 
     #[inline(always)]

@@ -213,13 +213,13 @@ impl Pair {
         self.reader.due()
     }
 
-    /// Takes the next frame if it has `header`, and its payload lies in its cell and fits in `room` bytes at `start`.
-    /// Returns the payload's length.
+    /// Copies the next frame if it has `header`, and its payload lies in its cell and fits in `room` bytes at `start`.
+    /// Returns the payload's length. [`Pair::free_cell`] must follow.
     ///
     /// # Safety
     /// Those bytes must be writable.
     #[inline(always)]
-    pub unsafe fn receive_inline(&mut self, header: &Header, start: *mut u8, room: usize) -> Option<usize> {
+    pub unsafe fn read_inline(&self, header: &Header, start: *mut u8, room: usize) -> Option<usize> {
         let body = self.reader.peek()?;
         let len = usize::from(body.len);
         if len > INLINE || len > room || body.kind != header.kind {
@@ -230,7 +230,6 @@ impl Pair {
         }
         // SAFETY: the cell holds `len` bytes, and the caller vouches for the room.
         unsafe { copy::short(body.payload.as_ptr().cast(), start, len) };
-        self.free_cell();
         Some(len)
     }
 
@@ -268,8 +267,9 @@ impl Pair {
         }
     }
 
+    /// Frees a frame whose payload lies in its cell.
     #[inline(always)]
-    fn free_cell(&mut self) {
+    pub fn free_cell(&mut self) {
         if self.reader.consume() {
             self.wake();
         }
