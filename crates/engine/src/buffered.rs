@@ -66,7 +66,7 @@ impl SendBuffer {
         let Some(message) = channel.message(dest, tag, Mode::Standard)? else { return Ok(()) };
         let len = buf.size();
         let fits = |capacity| self.ledger.with(|ledger| len <= capacity - ledger.used);
-        if self.capacity.is_none_or(fits) && channel.shard.lock().send_whole(&message, buf) {
+        if self.capacity.is_none_or(fits) && channel.shard.lock().send_now(&message, buf) {
             return Ok(());
         }
         let number = self.reserve(len).or_else(|_| {

@@ -296,7 +296,7 @@ impl Channel {
 
     #[inline(never)]
     fn recv_in_full(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
-        self.finish(self.post(buf, source, tag, self.direct_spins > 0))
+        self.finish(self.post(buf, source, tag, self.engine.policy.has_own_core(self.engine.is_threaded())))
     }
 
     /// `MPI_Irecv`.
@@ -341,6 +341,9 @@ impl Channel {
 
     /// `MPI_Sendrecv`. Each side is a buffer, a rank and a tag.
     pub fn sendrecv(&self, send: (&Buf, Rank, Tag), receive: (&Buf, Rank, Tag)) -> Outcome {
+        if self.peers.get(send.1) == Some(self.engine.directory().me()) && receive.1 == send.1 {
+            return self.sendrecv_to_self(send, receive);
+        }
         let started = self
             .pattern(receive.1, receive.2)
             .and_then(|_| self.start_send(send.0, send.1, send.2, Mode::Standard));
@@ -350,6 +353,18 @@ impl Channel {
         };
         let received = self.recv(receive.0, receive.1, receive.2);
         let failure = request.and_then(|request| self.finish(Ok(request)).error);
+        Outcome { error: received.error.or(failure), ..received }
+    }
+
+    /// Posts the receive first, so that the message is copied only once.
+    #[inline(never)]
+    fn sendrecv_to_self(&self, send: (&Buf, Rank, Tag), receive: (&Buf, Rank, Tag)) -> Outcome {
+        let posted = self
+            .message(send.1, send.2, Mode::Standard)
+            .and_then(|_| self.irecv(receive.0, receive.1, receive.2));
+        let failure =
+            posted.as_ref().ok().and_then(|_| self.send(send.0, send.1, send.2, Mode::Standard).err());
+        let received = self.finish(posted);
         Outcome { error: received.error.or(failure), ..received }
     }
 

@@ -175,9 +175,9 @@ impl Engine {
     #[inline]
     pub(crate) fn progress_in(&self, shards: std::ops::Range<usize>, waiting: bool) -> bool {
         let progress = |shard: &Arc<BiasedLock<Shard>>| {
-            shard
-                .try_lock()
-                .is_some_and(|mut shard| shard.with_waiter(waiting && !self.policy.crowded, Shard::progress))
+            shard.try_lock().is_some_and(|mut shard| {
+                shard.with_waiter(waiting && self.policy.has_own_core(self.is_threaded()), Shard::progress)
+            })
         };
         self.shards[shards].iter().fold(false, |any, shard| progress(shard) | any)
             | self.tasks.run(self, Runner::Caller)

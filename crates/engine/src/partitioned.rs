@@ -5,11 +5,12 @@
 //! number from which both derive the context of the partitions.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use crate::{Buf, Channel, Comm, Engine, Mode, Pending, Phase, Rank, RequestId, Result, Runner, Signal};
+use crate::request::PartPhase;
+use crate::shard::Receive;
+use crate::{Buf, Channel, Comm, Engine, Mode, Phase, Rank, RequestId, Result, Runner, Signal};
 use crate::{Outcome, Status, Tag, error};
 
 /// How many partitioned requests a communicator has made.
@@ -24,14 +25,6 @@ struct Stream {
     len: usize,
 }
 
-/// The requests for the sender's partitions in the current round, as each is started.
-struct Round {
-    requests: Vec<Option<RequestId>>,
-    started: usize,
-    /// How many of them, from the first, are known to be complete. Their requests are gone.
-    collected: usize,
-}
-
 /// One side of a partitioned operation. It is the attachment of its request.
 pub struct Partitions {
     /// For the headers.
@@ -43,7 +36,8 @@ pub struct Partitions {
     sending: bool,
     /// The sender has it from the start, and the receiver once the header has come or failed to.
     stream: OnceLock<Result<Stream>>,
-    round: Signal<Option<Round>>,
+    /// Wakes a round that was started before that.
+    has_stream: Signal<()>,
 }
 
 impl Comm {
@@ -78,7 +72,7 @@ impl Comm {
             tag,
             sending,
             stream: OnceLock::new(),
-            round: Signal::new(self.engine(), None),
+            has_stream: Signal::new(self.engine(), ()),
         });
         let (kept, engine) = (Arc::clone(&side), self.engine());
         let request = self.persistent(move |request| kept.start(request))?;
@@ -123,72 +117,66 @@ impl Partitions {
             let _ = self.channel.send_async(&buf, self.peer, self.tag).await;
         } else {
             let received = self.channel.recv_async(&buf, self.peer, self.tag).await;
-            self.round.update(|_| _ = self.stream.get_or_init(|| received.map(|_| stream(header))));
+            self.has_stream.update(|()| _ = self.stream.get_or_init(|| received.map(|_| stream(header))));
         }
         Ok(Status::EMPTY)
     }
 
-    fn begin_round(&self, requests: Vec<Option<RequestId>>) {
-        let started = requests.iter().flatten().count();
-        self.round.update(|round| *round = Some(Round { requests, started, collected: 0 }));
-    }
-
-    /// Runs a round in a task apart from `request`, whose result can then have both a status and an error.
+    /// Begins a round. Only a receive that has not had its header yet needs a task.
     fn start(self: &Arc<Self>, request: RequestId) -> Result<()> {
+        if let Some(stream) = self.stream.get() {
+            self.begin_round(request, stream);
+            return Ok(());
+        }
         let side = Arc::clone(self);
-        let round = async move {
-            let outcome = side.run().await.unwrap_or_else(|error| Err(error).into());
-            side.channel.engine().complete(request, outcome);
+        let wait = async move {
+            side.begin_round(request, side.has_stream.until(|()| side.stream.get()).await);
+            side.channel.engine().bell().ring();
             Ok(Status::EMPTY)
         };
-        self.channel.engine().free(self.channel.spawn(Runner::Anyone, Box::pin(round))?)
+        self.channel.engine().free(self.channel.spawn(Runner::Anyone, Box::pin(wait))?)
     }
 
-    /// One round, from `MPI_Start` to completion.
-    async fn run(&self) -> Result<Outcome> {
-        if self.sending {
-            self.begin_round(vec![None; self.count]);
-        } else {
-            self.round.with(Option::take);
-        }
-        let stream = self.round.until(|_| self.stream.get()).await;
-        let &Stream { ref channel, count, len } = stream.as_ref().map_err(Clone::clone)?;
-        if !self.sending {
-            // What the sender has beyond this buffer is received into nothing, and so reported as truncated.
-            let part = |start: usize| self.buf.part(start, len.min(self.buf.size() - start));
-            let post = |i: usize| {
-                channel.irecv(&part(self.buf.size().min(i * len)), self.peer, Tag(i as u32)).map(Some)
-            };
-            self.begin_round((0..count).map(post).collect::<Result<_>>()?);
-        }
-        self.round.until(|round| round.as_ref().filter(|round| round.started == count).map(drop)).await;
-        let mut failure = None;
-        for index in 0..count {
-            let request =
-                self.round.with(|round| round.as_ref()?.requests[index]).expect("every partition is started");
-            let mut pending = Pending::new(self.channel.engine(), Ok(request));
-            // The request goes and the count rises in one step, so that `arrived` never names a stale request.
-            let outcome = std::future::poll_fn(|context| {
-                self.round.with(|round| {
-                    let poll = pending.poll_outcome(context.waker());
-                    round.iter_mut().for_each(|round| round.collected += usize::from(poll.is_ready()));
-                    poll
-                })
-            });
-            failure = failure.or(outcome.await.error);
-        }
-        let (sent, room) = (count * len, self.buf.size());
+    /// How a round ends, unless a partition fails.
+    fn outcome(&self, stream: &Stream) -> Outcome {
+        let (sent, room) = (stream.count * stream.len, self.buf.size());
         let differ = || {
             format!("the partitioned send has {sent} bytes and its receive {room}, but they must be equal")
         };
-        let failure = match sent.cmp(&room) {
+        let error = match sent.cmp(&room) {
             Ordering::Greater => Some(error!(Truncate, "{}", differ())),
-            Ordering::Less => failure.or(Some(error!(Count, "{}", differ()))),
-            Ordering::Equal => failure,
+            Ordering::Less => Some(error!(Count, "{}", differ())),
+            Ordering::Equal => None,
         };
         let bytes = if self.sending || self.peer == Rank::NULL { 0 } else { sent.min(room) };
         let tag = if self.peer == Rank::NULL { Tag::ANY } else { self.tag };
-        Ok(Outcome { status: Status { source: self.peer, tag, bytes, cancelled: false }, error: failure })
+        Outcome { status: Status { source: self.peer, tag, bytes, cancelled: false }, error }
+    }
+
+    fn begin_round(&self, request: RequestId, stream: &Result<Stream>) {
+        let mut shard = self.channel.shard.lock();
+        let stream = match stream {
+            Ok(stream) => stream,
+            Err(error) => return shard.state.requests.complete(request, Err(error.clone()).into()),
+        };
+        shard.state.requests.divide(request, stream.count, self.outcome(stream));
+        for index in (0..stream.count).take_while(|_| !self.sending) {
+            // What the sender has beyond this buffer is received into nothing.
+            let start = self.buf.size().min(index * stream.len);
+            let buf = self.buf.part(start, stream.len.min(self.buf.size() - start));
+            let mut post = || -> Result<_> {
+                let Some(pattern) = stream.channel.pattern(self.peer, Tag(index as u32))? else {
+                    return Ok(false);
+                };
+                let part = shard.state.requests.make_part(request, index)?;
+                shard.post(pattern, Receive { buf: buf.clone(), request: part }, false);
+                Ok(true)
+            };
+            match post() {
+                Ok(true) => {}
+                result => shard.state.requests.end_part(request, index, result.err()),
+            }
+        }
     }
 
     fn require_side(&self, sending: bool) -> Result<()> {
@@ -204,51 +192,60 @@ impl Partitions {
             .ok_or_else(|| error!(Arg, "partition is {}, but there are {}", partition as isize, self.count))
     }
 
-    /// `MPI_Pready` and its kin, for a request that has been started. If one of `partitions` is out of range, ready
-    /// already or listed twice, none is sent.
-    pub fn ready(&self, partitions: impl Iterator<Item = usize> + Clone) -> Result<()> {
+    /// `MPI_Pready` and its kin, for this side's `request`, which has been started. If one of `partitions` is out of
+    /// range, ready already or listed twice, none is sent.
+    pub fn ready(&self, request: RequestId, partitions: impl Iterator<Item = usize> + Clone) -> Result<()> {
         self.require_side(true)?;
         partitions.clone().try_for_each(|partition| self.require_partition(partition))?;
-        let start = |round: &mut Option<Round>| {
-            let (Some(round), Some(Ok(Stream { channel, len, .. }))) = (round, self.stream.get()) else {
-                return Err(error!(Request, "the request has not been started"));
-            };
-            let mut listed = partitions.clone().nth(1).map(|_| HashSet::new());
-            let mut is_repeated = |partition| listed.as_mut().is_some_and(|listed| !listed.insert(partition));
-            if let Some(partition) =
-                partitions.clone().find(|&it| round.requests[it].is_some() || is_repeated(it))
-            {
+        let mut shard = self.channel.shard.lock();
+        let phases = &mut shard.state.requests.parts(request).phases;
+        let (Some(Ok(Stream { channel, len, .. })), false) = (self.stream.get(), phases.is_empty()) else {
+            return Err(error!(Request, "the request has not been started"));
+        };
+        for (marked, partition) in partitions.clone().enumerate() {
+            if phases[partition] != PartPhase::Idle {
+                partitions.take(marked).for_each(|partition| phases[partition] = PartPhase::Idle);
                 return Err(error!(Request, "partition {partition} is marked ready twice"));
             }
-            for partition in partitions {
-                let (part, tag) = (self.buf.part(partition * len, *len), Tag(partition as u32));
-                round.requests[partition] = Some(channel.isend(&part, self.peer, tag, Mode::Standard)?);
-                round.started += 1;
+            phases[partition] = PartPhase::Started;
+        }
+        for index in partitions {
+            let buf = self.buf.part(index * len, *len);
+            let mut queue = || -> Result<_> {
+                let message = channel.message(self.peer, Tag(index as u32), Mode::Standard)?;
+                let Some(message) = message.filter(|message| !shard.send_now(message, &buf)) else {
+                    return Ok(false);
+                };
+                let part = shard.state.requests.make_part(request, index)?;
+                shard.send_queued(part, message, buf.clone());
+                Ok(true)
+            };
+            match queue() {
+                Ok(true) => {}
+                result => shard.state.requests.end_part(request, index, result.err()),
             }
-            Ok(())
-        };
-        self.channel.engine().running_tasks(|| self.round.update(start))
+        }
+        // Another thread may be waiting for the request.
+        if shard.state.requests.at(request).phase == Phase::Complete && channel.engine().is_threaded() {
+            channel.engine().bell().ring();
+        }
+        Ok(())
     }
 
-    /// `MPI_Parrived`, for a request that has been started. It makes no progress.
-    pub fn arrived(&self, partition: usize) -> Result<bool> {
+    /// `MPI_Parrived`, for this side's `request`, which has been started. It makes no progress.
+    pub fn arrived(&self, request: RequestId, partition: usize) -> Result<bool> {
         self.require_side(false)?;
         self.require_partition(partition)?;
-        let (own, engine) = (self.partition_len(), self.channel.engine());
         let Some(stream) = self.stream.get() else { return Ok(false) };
-        let &Stream { count, len, .. } = stream.as_ref().map_err(Clone::clone)?;
-        let covering = match (partition * own).checked_div(len) {
+        let (&Stream { count, len, .. }, own) =
+            (stream.as_ref().map_err(Clone::clone)?, self.partition_len());
+        let mut covering = match (partition * own).checked_div(len) {
             Some(first) => first..((partition + 1) * own).div_ceil(len).min(count),
             // Empty partitions cover no bytes, so they are matched by their places.
             None => partition * count / self.count..((partition + 1) * count).div_ceil(self.count),
         };
-        let is_complete = |request: Option<RequestId>| {
-            request.is_some_and(|request| engine.phase(request) == Ok(Phase::Complete))
-        };
-        Ok(self.round.with(|round| {
-            round.as_ref().is_some_and(|round| {
-                covering.filter(|&i| i >= round.collected).all(|i| is_complete(round.requests[i]))
-            })
-        }))
+        let mut shard = self.channel.shard.lock();
+        let phases = &shard.state.requests.parts(request).phases;
+        Ok(!phases.is_empty() && covering.all(|index| phases[index] == PartPhase::Complete))
     }
 }

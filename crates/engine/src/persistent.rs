@@ -71,9 +71,7 @@ impl Engine {
                 let (message, buf) =
                     (Message { barrier: comm.barrier.load(Relaxed), ..*message }, buf.clone());
                 request.phase = Phase::Complete;
-                if (message.synchronous || shard.send_inline(message.to, || message.header(), &buf).is_none())
-                    && !shard.send_whole(&message, &buf)
-                {
+                if !shard.send_now(&message, &buf) {
                     shard.state.requests.at(id).phase = Phase::Active;
                     shard.send_queued(id, message, buf);
                 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,10 @@ use crate::{Awaited, Engine, settings};
 const SPINS: u32 = 32;
 /// A yield that takes this long gave the core to someone who computes, and the next one would too.
 const SLOW_YIELD: Duration = Duration::from_millis(1);
+/// A yield that takes this long has let another thread run.
+const CONTEXT_SWITCH: Duration = Duration::from_micros(2);
+/// Sleeping instead of yielding has paid off if this many sleeps were much shorter than a slow yield.
+const SHORT_SLEEPS: u32 = 8;
 /// A slow yield that follows this many quick ones is taken for chance.
 const QUICK_YIELDS: u32 = 16;
 /// After slow yields, a rank sleeps instead of yielding for up to this long.
@@ -56,6 +60,10 @@ pub(crate) struct WaitPolicy {
     /// Until when, in microseconds from `epoch`, the rank sleeps instead of yielding, and how long that lasted before.
     backoff_until: AtomicU64,
     backoff_length: AtomicU64,
+    /// Whether the last yield let another thread run.
+    shares_core: AtomicBool,
+    /// How many sleeps have been short since the last slow yield.
+    short_sleeps: AtomicU32,
     /// How many yields have been quick since the last that was slow.
     quick_yields: AtomicU32,
     /// In a crowd, when the last poll that found nothing ended, in nanoseconds from `epoch`.
@@ -87,6 +95,8 @@ impl WaitPolicy {
             backoff_until: AtomicU64::new(0),
             backoff_length: AtomicU64::new(0),
             quick_yields: AtomicU32::new(QUICK_YIELDS),
+            shares_core: AtomicBool::new(false),
+            short_sleeps: AtomicU32::new(0),
             last_poll: AtomicU64::new(0),
             idle_polls: AtomicU32::new(0),
             busy_polls: AtomicU32::new(0),
@@ -100,19 +110,32 @@ impl WaitPolicy {
         (time - self.epoch).as_micros() as u64
     }
 
+    /// Whether a thread that waits keeps its core meanwhile.
+    #[inline]
+    pub fn has_own_core(&self, is_threaded: bool) -> bool {
+        !(self.crowded || (is_threaded && self.shares_core.load(Relaxed)))
+    }
+
     fn is_backing_off(&self, now: Instant) -> bool {
         self.micros(now) < self.backoff_until.load(Relaxed)
     }
 
-    /// Yields. If slow yields come close together, the rank stops yielding: briefly at first, and for longer if the
-    /// next is slow too. A thread that wakes from sleep gets a core at once, but one that yielded waits out a time slice.
+    /// Yields. If slow yields come close together, the rank stops yielding: briefly at first, and for longer if that
+    /// paid off and the next is slow too. A thread that wakes from sleep gets a core at once, but one that yielded waits out a time slice.
     fn yield_now(&self, before: Instant) {
         std::thread::yield_now();
         let (after, quick) = (Instant::now(), self.quick_yields.load(Relaxed));
+        if self.shares_core.load(Relaxed) != (after - before >= CONTEXT_SWITCH) {
+            self.shares_core.store(after - before >= CONTEXT_SWITCH, Relaxed);
+        }
         if after - before < SLOW_YIELD {
             return self.quick_yields.store(quick.saturating_add(1), Relaxed);
         }
-        let (took, last) = ((after - before).as_micros() as u64, self.backoff_length.load(Relaxed));
+        let has_paid_off = self.short_sleeps.swap(0, Relaxed) >= SHORT_SLEEPS;
+        let (took, last) = (
+            (after - before).as_micros() as u64,
+            u64::from(has_paid_off) * self.backoff_length.load(Relaxed),
+        );
         let span = if quick < QUICK_YIELDS {
             took.max(2 * last).min(MAX_YIELD_BACKOFF.as_micros() as u64)
         } else {
@@ -187,7 +210,10 @@ impl<'a> Waiter<'a> {
             let limit = if self.held_up { self.next_wakeup.saturating_sub(idle) } else { LONGEST_SLEEP };
             let longest =
                 if self.polls_memory { LONGEST_POLLING_SLEEP.min(idle / 32) } else { LONGEST_SLEEP };
+            let before = Instant::now();
             engine.bell.sleep(ticket, limit.min(longest));
+            let is_short = before.elapsed() < (SLOW_YIELD / 10).min(limit);
+            engine.policy.short_sleeps.fetch_add(is_short.into(), Relaxed);
         }
         let spinning = !engine.policy.spin.is_zero() && (!self.counted || self.idle_since.is_none());
         for _ in 0..if spinning { SPINS } else { 1 } {
@@ -244,7 +270,7 @@ impl<'a> Waiter<'a> {
             self.next_wakeup = idle + idle.clamp(policy.first_wakeup, LONGEST_SLEEP.max(policy.first_wakeup));
         }
         // Threads may outnumber the cores even where ranks do not.
-        if idle < policy.spin && !engine.threaded.load(Relaxed) {
+        if idle < if engine.threaded.load(Relaxed) { policy.spin / 8 } else { policy.spin } {
             return false;
         }
         self.count_in();

@@ -185,14 +185,16 @@ fn a_partition_arrives_before_the_others_are_ready() {
         for _round in 0..2 {
             engine.start(request).unwrap();
             if sending {
-                side.ready(2..3).unwrap();
-                assert_eq!(side.ready(2..3).unwrap_err().class(), Class::Request);
+                side.ready(request, 2..3).unwrap();
+                assert_eq!(side.ready(request, 2..3).unwrap_err().class(), Class::Request);
             } else {
-                until(&|| side.arrived(5).unwrap()).await;
-                assert!(side.arrived(4).unwrap() && !side.arrived(3).unwrap());
+                until(&|| side.arrived(request, 5).unwrap()).await;
+                assert!(side.arrived(request, 4).unwrap() && !side.arrived(request, 3).unwrap());
             }
             comm.barrier().await.unwrap();
-            (0..2).filter(|_| sending).for_each(|partition| side.ready(partition..partition + 1).unwrap());
+            (0..2)
+                .filter(|_| sending)
+                .for_each(|partition| side.ready(request, partition..partition + 1).unwrap());
             until(&|| engine.collect(request).unwrap().is_some()).await;
         }
         assert_eq!(bytes, pattern(6000, 4));

@@ -22,6 +22,18 @@ impl Loopback {
     pub fn new(me: PeerId, bell: Bell) -> Self {
         Self { me, bell, frames: VecDeque::new(), payloads: Vec::new() }
     }
+
+    /// Whether no frame waits, so that the next may be delivered without a copy here. [`Loopback::ring`] must follow.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Wakes the rank's threads, since a frame has come.
+    #[inline]
+    pub fn ring(&self) {
+        self.bell.ring();
+    }
 }
 
 impl Transport for Loopback {
@@ -39,7 +51,7 @@ impl Transport for Loopback {
         }
         payload.append_to(&mut self.payloads);
         self.frames.push_back((*header, payload.size()));
-        self.bell.ring();
+        self.ring();
         Ok(true)
     }
 

@@ -49,7 +49,7 @@ pub fn precv_init(
 fn mark_ready(request: RequestId, partitions: Result<impl Iterator<Item = isize> + Clone>) -> Result<()> {
     let marked = Partitions::of(engine()?, request).and_then(|(side, phase)| match phase {
         Phase::Inactive => Err(error!(Request, "the request has not been started")),
-        _ => side.ready(partitions?.map(|partition| partition as usize)),
+        _ => side.ready(request, partitions?.map(|partition| partition as usize)),
     });
     marked.inspect_err(|_| blame_request(request))
 }
@@ -74,11 +74,11 @@ pub fn pready_list(partitions: Vec<isize>, request: RequestId) -> Result<()> {
 pub fn parrived(request: Option<RequestId>, partition: isize) -> Result<bool> {
     let (Some(request), engine) = (request, engine()?) else { return Ok(true) };
     let arrived = Partitions::of(engine, request).and_then(|(side, phase)| {
-        if side.arrived(partition as usize)? || phase != Phase::Active {
+        if side.arrived(request, partition as usize)? || phase != Phase::Active {
             return Ok(true);
         }
         engine.poll();
-        side.arrived(partition as usize)
+        side.arrived(request, partition as usize)
     });
     arrived.inspect_err(|_| blame_request(request))
 }

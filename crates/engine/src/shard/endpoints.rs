@@ -29,7 +29,7 @@ pub struct Endpoints {
 
 /// A shard's transports in use.
 pub(crate) struct Transports {
-    own: Loopback,
+    pub own: Loopback,
     pub sm: Option<Sm>,
     networks: Vec<Box<dyn Transport>>,
     /// What is left of [`ACTIVE_POLLS`], and of [`SKIPPED_POLLS`].

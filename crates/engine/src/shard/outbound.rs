@@ -2,7 +2,7 @@
 
 use tutti_params::verbose;
 use tutti_transport::remote::Registration;
-use tutti_transport::{Header, Limits, Payload, PeerId, Urgency};
+use tutti_transport::{Header, Limits, Payload, PeerId, Sink, Urgency};
 
 use super::endpoints::Route;
 use super::faults::NO_ROUTE;
@@ -13,6 +13,10 @@ use super::{Shard, State};
 use crate::request::Activity;
 use crate::slab::NONE;
 use crate::{Buf, Envelope, Error, RequestId, Scratch, Status};
+
+/// Through shared memory, a longer synchronous message is quicker with a frame of its own before it, since its bytes
+/// need no packing then.
+const PACKED: usize = 1 << 10;
 
 /// How a message is addressed.
 #[derive(Clone, Copy)]
@@ -29,7 +33,7 @@ pub struct Message {
 
 impl Message {
     #[inline(always)]
-    pub fn header(&self) -> Header {
+    fn header(&self) -> Header {
         Self::header_of(&self.envelope, self.barrier)
     }
 
@@ -129,6 +133,13 @@ impl State {
 }
 
 impl Shard {
+    /// Sends a message that is not urgent by the fast path, or else as [`Shard::send_whole`] does.
+    #[inline]
+    pub fn send_now(&mut self, message: &Message, buf: &Buf) -> bool {
+        (!message.synchronous && self.send_inline(message.to, || message.header(), buf).is_some())
+            || self.send_whole(message, buf)
+    }
+
     /// Sends a message as one frame, if it is short enough, it is its turn, and there is room.
     #[inline]
     pub fn send_whole(&mut self, message: &Message, buf: &Buf) -> bool {
@@ -142,6 +153,14 @@ impl Shard {
             return false;
         }
         let (header, urgency) = (message.header(), message.urgency(Urgency::Never));
+        if let Some(start) = buf.address().filter(|_| route == Route::Own && self.endpoints.own.is_empty()) {
+            peer.count_message(len);
+            // SAFETY: the buffer's maker vouches for its bytes, which are only copied.
+            self.state.deliver(message.to, &header, unsafe { std::slice::from_raw_parts(start, len) });
+            self.settle();
+            self.endpoints.own.ring();
+            return true;
+        }
         let sent = buf.with_payload(0, len, |payload| {
             self.endpoints.send(route, message.to, &header, payload.with(urgency), || peer.frames_sent += 1)
         });
@@ -340,7 +359,12 @@ impl Shard {
         if short && !throttled && !message.synchronous && len <= limits.piece {
             return self.send_range(route, send, &header, 0, len).then_some(None);
         }
-        if short && !throttled && message.synchronous && len + size_of_val(&send) <= limits.piece {
+        if short
+            && !throttled
+            && message.synchronous
+            && len + size_of_val(&send) <= limits.piece
+            && (len <= PACKED || route != Route::Sm)
+        {
             return self.send_synchronous(route, send).then_some(None);
         }
         let (control, outstanding, next) = if short && !throttled {

@@ -15,9 +15,9 @@ use crate::framing::{FAREWELL, prefix};
 use crate::{Header, Payload, PeerId};
 
 /// A payload no longer than this is copied behind its prefix, which costs less than a vectored write.
-pub const COPIED: usize = 2 << 10;
+pub const COPIED: usize = 16 << 10;
 /// How much may be gathered for one write.
-const GATHERED: usize = 32 << 10;
+const GATHERED: usize = 60 << 10;
 /// How long the kernel may have no memory for writes before the connection counts as lost.
 const LONGEST_SHORTAGE: Duration = Duration::from_secs(10);
 

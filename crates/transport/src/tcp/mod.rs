@@ -28,7 +28,7 @@ use crate::watcher::AT_ONCE;
 use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How much is read while the next frame is unknown. If that is long, its rest goes straight to where it belongs.
-const GLIMPSE: usize = 8 << 10;
+const GLIMPSE: usize = 33 << 10;
 /// How much is read at once of a long frame that has no such place.
 const INBOX: usize = 128 << 10;
 /// How many reads one socket gets before the others have a turn.

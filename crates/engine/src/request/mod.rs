@@ -1,8 +1,12 @@
 //! Requests: a shard's table of operations that someone may wait for, and what they end with.
 
+mod parts;
+
 use std::any::Any;
 use std::sync::Arc;
 use std::task::Waker;
+
+pub(crate) use parts::PartPhase;
 
 use crate::engine::Fatal;
 use crate::persistent::Starter;
@@ -128,6 +132,7 @@ pub(crate) enum Activity {
 pub(crate) struct Extra {
     pub starter: Option<Starter>,
     pub attachment: Option<Attachment>,
+    parts: parts::Parts,
 }
 
 /// Who has a request.
@@ -137,6 +142,8 @@ enum Holder {
     Plain,
     /// Its maker, and it may have an error, a waker or extras.
     Special,
+    /// Another request, of which it is a [part](parts). Its label says which.
+    Whole,
     /// Nobody: it goes when it completes, or is gone.
     Nobody,
 }
@@ -147,6 +154,8 @@ pub(crate) struct Request {
     pub activity: Activity,
     pub label: u32,
     pub outcome: Outcome,
+    /// The request that it is a part of, if that is its holder.
+    whole: RequestId,
     waker: Option<Waker>,
     extra: Option<Box<Extra>>,
 }
@@ -158,10 +167,12 @@ impl Request {
         }
     }
 
-    /// Whether it is a send or a receive that waits for a frame.
+    /// Whether it waits for frames, and not for a task.
     #[inline(always)]
     pub fn is_message(&self) -> bool {
-        self.phase == Phase::Active && matches!(self.activity, Activity::Posted(_) | Activity::Sending(_))
+        let has_parts = || self.extra().is_some_and(|extra| !extra.parts.phases.is_empty());
+        self.phase == Phase::Active
+            && (matches!(self.activity, Activity::Posted(_) | Activity::Sending(_)) || has_parts())
     }
 
     pub fn extra(&self) -> Option<&Extra> {
@@ -252,6 +263,7 @@ impl Requests {
             activity: Activity::Vacant(NONE),
             label: 0,
             outcome: Status::EMPTY.into(),
+            whole: RequestId(0),
             waker: None,
             extra: None,
         });
@@ -263,7 +275,7 @@ impl Requests {
     pub fn find(&mut self, id: RequestId) -> Result<&mut Request> {
         self.table
             .get_mut(id.index())
-            .filter(|request| request.holder != Holder::Nobody)
+            .filter(|request| matches!(request.holder, Holder::Plain | Holder::Special))
             .ok_or_else(|| stale(id))
     }
 
@@ -287,6 +299,11 @@ impl Requests {
     #[inline(never)]
     fn complete_special(&mut self, id: RequestId, error: Option<Error>) {
         let request = self.at(id);
+        if request.holder == Holder::Whole {
+            let (whole, index) = (request.whole, request.label as usize);
+            self.vacate(id);
+            return self.end_part(whole, index, error);
+        }
         request.make_special();
         request.outcome.error = error;
         if let Some(waker) = request.waker.take() {
