@@ -13,6 +13,8 @@ pub enum Rig {
     Loopback,
     /// Two hosts, `a` and `b`, that `ssh` reaches.
     Hosts,
+    /// 128 hosts, `h1` to `h128`, that `mpirun` reaches with `sh /run/agent` as its `launch_agent`.
+    ManyHosts,
     /// A Slurm cluster of two nodes, `node1` and `node2`, that claim four CPUs each.
     Slurm,
     /// An unprivileged user with podman, and the image `bare`.
@@ -24,6 +26,7 @@ impl Rig {
         match self {
             Rig::Loopback => ("with-loopback", &["ip"]),
             Rig::Hosts => ("with-hosts", &["ip", "ssh", "sshd"]),
+            Rig::ManyHosts => ("with-many-hosts", &["ip", "nsenter"]),
             Rig::Slurm => ("with-slurm", &["ip", "munged", "slurmctld", "slurmd", "srun"]),
             Rig::Podman => ("with-podman", &["ip", "newuidmap", "podman", "runc"]),
         }
@@ -45,6 +48,7 @@ impl Rig {
     /// The rig for one command: pass it to [`Run::under`].
     pub fn command(self) -> Run {
         Run::new(repository().join("crates/harness/rigs").join(self.script_and_needs().0))
+            .args((self == Rig::ManyHosts).then_some("128"))
     }
 
     /// Starts the rig for several commands. It ends when the result is dropped.

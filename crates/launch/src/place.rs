@@ -16,14 +16,7 @@ use crate::system::network::{is_same_host, is_this_host};
 
 /// The CPUs that this process may run on.
 pub(crate) fn allowed_cpus() -> Vec<u32> {
-    // Room for the most CPUs that Linux can be built for; `cpu_set_t` has too little.
-    let mut mask = [0_u64; 128];
-    // SAFETY: `mask` is writable for the size given.
-    unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) };
-    let words = (0..).zip(mask).filter(|&(_, word)| word != 0);
-    let cpus: Vec<_> = words
-        .flat_map(|(at, word)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| at * 64 + bit))
-        .collect();
+    let cpus = tutti_os::cpus::allowed_list();
     if cpus.is_empty() { (0..tutti_os::cpus::online()).collect() } else { cpus }
 }
 

@@ -125,6 +125,7 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         input: request.input.unwrap_or(Input::Rank { rank: 0 }),
         adopted: is_adopted,
         survive: registry.get(&settings::SURVIVE),
+        statistics: registry.get(&settings::STATISTICS),
         grace: seconds(&settings::SIGNAL_GRACE),
     };
 

@@ -1,22 +1,44 @@
 //! How much processor this process may use. Whatever is missing in `/proc` and `/sys` means no limit.
 
 use std::fs::read_to_string;
+use std::io;
 use std::path::Path;
 
 /// How many CPUs this thread may run on.
 pub fn allowed() -> u32 {
-    rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count().max(1))
+    (allowed_list().len() as u32).max(1)
 }
 
-/// The CPUs that this thread may run on, with a bit for each.
+/// The CPUs that this thread may run on, with a bit for each. There are none if the kernel does not say.
 pub fn allowed_mask() -> Vec<u8> {
-    let Ok(set) = rustix::thread::sched_getaffinity(None) else { return Vec::new() };
-    let mut mask = Vec::new();
-    for cpu in (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)) {
-        mask.resize(cpu / 8 + 1, 0);
-        mask[cpu / 8] |= 1 << (cpu % 8);
+    read_mask(|mask| {
+        // SAFETY: `mask` is writable for the size given, and aligned for a `cpu_set_t`.
+        let status = unsafe { libc::sched_getaffinity(0, size_of_val(mask), mask.as_mut_ptr().cast()) };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    })
+}
+
+/// The same as a list.
+pub fn allowed_list() -> Vec<u32> {
+    let mask = allowed_mask();
+    (0..8 * mask.len() as u32).filter(|cpu| mask[*cpu as usize / 8] >> (cpu % 8) & 1 == 1).collect()
+}
+
+/// The kernel refuses a mask with fewer bits than the host can have CPUs, and `cpu_set_t` has only 1,024.
+fn read_mask(read: impl Fn(&mut [u64]) -> io::Result<()>) -> Vec<u8> {
+    for words in (4..=14).map(|power| 1 << power) {
+        let mut mask = vec![0; words];
+        match read(&mut mask) {
+            Ok(()) => {
+                let mut bytes: Vec<_> = mask.into_iter().flat_map(u64::to_le_bytes).collect();
+                bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+                return bytes;
+            }
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+            Err(_) => break,
+        }
     }
-    mask
+    Vec::new()
 }
 
 /// The CPU on which this thread runs just now, or some fixed number if the kernel does not say.
@@ -64,6 +86,16 @@ fn quota_of(group: &Path, unified: bool) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mask_is_read_however_many_cpus_the_kernel_counts() {
+        let kernel_of_5000 = |mask: &mut [u64]| {
+            *mask.get_mut(4999 / 64).ok_or(io::Error::from_raw_os_error(libc::EINVAL))? = 1 << (4999 % 64);
+            Ok(())
+        };
+        assert_eq!(read_mask(kernel_of_5000), [vec![0; 624], vec![0x80]].concat());
+        assert!(allowed_list().contains(&current()));
+    }
 
     #[test]
     fn the_tightest_quota_of_any_ancestor_counts() {

@@ -1,10 +1,11 @@
 //! Shared memory with no name: it is reached through a descriptor, and goes when its last user does.
 
-use std::io;
+use std::io::{self, Write};
+use std::ops::Deref;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::limits::{self, InForce, Limit};
@@ -28,6 +29,8 @@ pub fn page_size() -> usize {
     rustix::param::page_size()
 }
 
+const SEALS: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK);
+
 /// Zeroed memory that other processes can map. Only the pages that are touched cost anything.
 #[derive(Debug)]
 pub struct SharedMemory(OwnedFd);
@@ -38,6 +41,25 @@ impl SharedMemory {
         let memory = Self(memfd_create(label, MemfdFlags::CLOEXEC)?);
         memory.resize(len)?;
         Ok(memory)
+    }
+
+    /// A copy of `bytes` that nobody can change, for [`SharedMemory::map_sealed`].
+    pub fn sealed(label: &str, bytes: &[u8]) -> io::Result<Self> {
+        let memory = Self(memfd_create(label, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        memory.resize(bytes.len())?;
+        let mut file = std::fs::File::from(memory.0);
+        file.write_all(bytes)?;
+        fcntl_add_seals(&file, SEALS)?;
+        Ok(Self(file.into()))
+    }
+
+    /// Maps all of what [`SharedMemory::sealed`] made.
+    pub fn map_sealed(&self) -> io::Result<Sealed> {
+        if !fcntl_get_seals(&self.0)?.contains(SEALS) {
+            return Err(io::Error::other("the shared memory is not sealed"));
+        }
+        // Kernels before 6.7 refuse any shared mapping of it. A private one that is never written shares the pages too.
+        self.map_with(0, fstat(&self.0)?.st_size as usize, ProtFlags::READ, MapFlags::PRIVATE).map(Sealed)
     }
 
     /// Changes the length.
@@ -57,10 +79,12 @@ impl SharedMemory {
         if offset.checked_add(len).is_none_or(|end| end > size) {
             return Err(io::Error::other("the shared memory is shorter than its owner said"));
         }
-        let access = ProtFlags::READ | ProtFlags::WRITE;
+        self.map_with(offset, len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED)
+    }
+
+    fn map_with(&self, offset: usize, len: usize, access: ProtFlags, flags: MapFlags) -> io::Result<Mapping> {
         // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
-        let start =
-            unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, &self.0, offset as u64) };
+        let start = unsafe { mmap(std::ptr::null_mut(), len, access, flags, &self.0, offset as u64) };
         let start = start.map_err(|error| limits::name_in(error, &[Limit::AddressSpace]))?;
         let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         #[cfg(loom)]
@@ -122,5 +146,17 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this value owns the range, and users of its pointers keep it alive.
         let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}
+
+/// Bytes that several processes have mapped, and none can change.
+pub struct Sealed(Mapping);
+
+impl Deref for Sealed {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the mapping is readable, and the seals keep every process from changing or shortening it.
+        unsafe { std::slice::from_raw_parts(self.0.start.as_ptr(), self.0.len) }
     }
 }

@@ -31,6 +31,32 @@ pub fn is_ours(socket: &impl AsFd) -> bool {
     peer_credentials(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
 }
 
+/// Sends what it can of `bytes` on a Unix socket, and with the first of them a copy of `descriptor`.
+pub fn send_with(socket: impl AsFd, bytes: &[u8], descriptor: Option<BorrowedFd<'_>>) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if descriptor.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    }
+    Ok(retry_on_intr(|| net::sendmsg(&socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL))?)
+}
+
+/// Reads once from a Unix socket. Gives the length, and any descriptor that came along.
+pub fn receive_with(socket: impl AsFd, into: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut control, flags) = (RecvAncillaryBuffer::new(&mut space), RecvFlags::CMSG_CLOEXEC);
+    let received =
+        retry_on_intr(|| net::recvmsg(&socket, &mut [IoSliceMut::new(into)], &mut control, flags))?;
+    if received.flags.contains(net::ReturnFlags::CTRUNC) {
+        return Err(descriptors::exhausted());
+    }
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((received.bytes, descriptor))
+}
+
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | flags;
     descriptors::open_lasting(|| net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None))
@@ -107,38 +133,20 @@ impl Connection {
 
     /// Sends one message, and with it a copy of `descriptor`.
     pub fn send(&self, message: &[u8], descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if descriptor.is_some() {
-            control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
-        }
-        retry_on_intr(|| net::sendmsg(&self.0, &[IoSlice::new(message)], &mut control, SendFlags::NOSIGNAL))?;
-        Ok(())
+        send_with(&self.0, message, descriptor).map(drop)
     }
 
     /// Receives one message, cut to fit `into`, and its descriptor. A closed connection is an error.
     pub fn receive<'a>(&self, into: &'a mut [u8]) -> io::Result<(&'a [u8], Option<OwnedFd>)> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::CMSG_CLOEXEC;
         // The kernel would drop a descriptor for which there is no room, so room is made first.
         drop(descriptors::reserve());
-        let received =
-            retry_on_intr(|| net::recvmsg(&self.0, &mut [IoSliceMut::new(into)], &mut control, flags))?;
-        let len = received.bytes;
-        if received.flags.contains(net::ReturnFlags::CTRUNC) {
-            return Err(descriptors::exhausted());
-        }
+        let (len, descriptor) = receive_with(&self.0, into)?;
         if len == 0 {
             return Err(io::Error::new(
                 io::ErrorKind::UnexpectedEof,
                 "the other process closed the connection",
             ));
         }
-        let descriptor = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
         Ok((&into[..len], descriptor))
     }
 }

@@ -25,6 +25,13 @@ pub static RADIX: Setting<i64> =
         .range(1, 4096)
         .aliases(&["routed_radix", "rml_base_radix"]);
 
+/// `launch_statistics`.
+pub static STATISTICS: Setting<bool> = Setting::flag(
+    "launch_statistics",
+    false,
+    "Whether mpirun ends by saying how many messages it and the busiest daemon took from other hosts and from ranks.",
+);
+
 /// `launch_ports`.
 pub static PORTS: Setting<String> = Setting::text(
     "launch_ports",
@@ -64,6 +71,7 @@ pub static SETTINGS: &[&Spec] = &[
     AGENT.spec(),
     AGENT_ARGUMENTS.spec(),
     RADIX.spec(),
+    STATISTICS.spec(),
     PORTS.spec(),
     START_TIMEOUT.spec(),
     LINK_TIMEOUT.spec(),

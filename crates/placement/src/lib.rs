@@ -11,6 +11,7 @@ mod assign;
 mod bind;
 pub mod hosts;
 mod listing;
+mod node_map;
 mod pinning;
 mod policy;
 mod ranges;
@@ -21,6 +22,7 @@ pub use allocation::{Allocation, Scheduler, SlurmComponent, slurm_components, sl
 pub use bind::report_binding;
 pub use hosts::Host;
 pub use listing::{Dialect, HostList, Listing, Order};
+pub use node_map::NodeMap;
 pub use policy::{Mapper, Policy};
 pub use ranges::{expand_counts, expand_hosts};
 pub use rankfile::{Rankfile, parse_rankmap};

@@ -7,6 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tutti_codec::std_types;
 use tutti_os::secret::Secret;
 
+use crate::NodeMap;
 use crate::native::{Events, names};
 
 /// Why the launcher could not be found or did not answer. The text says what to do.
@@ -22,8 +23,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct JobInfo {
     /// This process's rank in the job.
     pub rank: u32,
-    /// The node of each rank, numbered from 0. Its length is the job's size.
-    pub nodes: Vec<u32>,
+    /// The job's size, and the node of each rank, numbered from 0.
+    pub nodes: NodeMap,
     /// Which of its programs the launcher says that this process runs. [`Job::appnum`] may know better.
     pub appnum: u32,
     /// How many processes the launcher could usefully run in all.
@@ -36,6 +37,18 @@ pub struct JobInfo {
     pub id: [u8; 16],
     /// How many CPUs the job's ranks on this node have between them, where the launcher knows.
     pub node_cpus: Option<u32>,
+}
+
+impl JobInfo {
+    /// This process's node.
+    pub fn node(&self) -> u32 {
+        self.nodes.node(self.rank).expect("a job has its own ranks")
+    }
+
+    /// The lowest rank on that node.
+    pub fn first_on_node(&self) -> u32 {
+        self.nodes.ranks_beside(self.rank)[0]
+    }
 }
 
 /// One of the programs of a job that is to be spawned.
@@ -102,7 +115,8 @@ pub trait Job: Send + Sync {
     /// Waits until every rank has called this.
     fn fence(&self) -> Result<()>;
 
-    /// Fetches what `rank` published before the last fence. Any thread may call this at any time.
+    /// What `rank` published before the last fence. It is read from a table on this node: that of Tutti's launcher,
+    /// or the store of another. Any thread may call this at any time.
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>>;
 
     /// Says whether MPI is in use: from `true` until `false`, an exit of this process fails the job.
@@ -140,7 +154,7 @@ pub trait Job: Send + Sync {
 
     /// The number that this process's node has among those of the jobs that it spawns.
     fn spawner_node(&self) -> u32 {
-        self.info().nodes[self.info().rank as usize]
+        self.info().node()
     }
 
     /// Makes `port` known as `service` to the user's jobs on this host and, under Tutti's launcher, to all

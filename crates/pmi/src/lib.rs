@@ -1,9 +1,9 @@
 //! How a Tutti process finds its job: who it is, who else there is, and a small key-value store.
 
+mod agreement;
 mod foreign;
 mod job;
 mod local;
-mod mapping;
 pub mod native;
 pub mod server;
 mod singleton;
@@ -13,9 +13,11 @@ use tutti_params::{Registry, Spec};
 
 use native::Starter;
 
+pub use agreement::first_objection;
 pub use foreign::foresee;
 pub use job::{Error, Job, JobInfo, Program, Result, Spawned};
 pub use singleton::Singleton;
+pub use tutti_placement::NodeMap;
 
 /// The settings of this crate.
 pub static SETTINGS: &[&Spec] = &[

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use crate::wire::{Decoder, Message, Version};
-use crate::{Error, Result, mapping};
+use crate::wire::{Decoder, MAPPING_KEY, Message, Version};
+use crate::{Error, NodeMap, Result};
 
 /// The longest value that clients are told to use, and so the longest that they can read.
 const MAX_VALUE: usize = 1024;
@@ -76,8 +76,9 @@ impl Server {
     pub fn new(layout: Layout) -> Self {
         let mut store = HashMap::from([("universeSize".to_owned(), layout.universe_size.to_string())]);
         // Without a mapping, clients compare host names.
-        let mapping = Some(mapping::encode(&layout.nodes)).filter(|mapping| mapping.len() < MAX_VALUE);
-        store.extend(mapping.map(|text| (mapping::KEY.to_owned(), text)));
+        let mapping =
+            Some(NodeMap::new(&layout.nodes).to_string()).filter(|mapping| mapping.len() < MAX_VALUE);
+        store.extend(mapping.map(|text| (MAPPING_KEY.to_owned(), text)));
         Self {
             local_size: layout.nodes.iter().filter(|&&node| node == layout.node).count(),
             layout,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tutti_os::sync::lock;
 
 use crate::local::{self, Notices};
-use crate::{Job, JobInfo, Result};
+use crate::{Job, JobInfo, NodeMap, Result};
 
 /// A job whose only rank is this process.
 pub struct Singleton {
@@ -21,7 +21,7 @@ impl Singleton {
         let secret = local::draw_secret()?;
         let info = JobInfo {
             rank: 0,
-            nodes: vec![0],
+            nodes: NodeMap::new(&[0]),
             appnum: 0,
             universe_size: 1,
             host: tutti_os::host::name(),

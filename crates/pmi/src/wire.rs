@@ -10,6 +10,8 @@ use crate::{Error, Result};
 
 /// The longest message, in bytes.
 pub const MAX_MESSAGE: usize = 64 << 10;
+/// The key under which launchers keep the job's [`NodeMap`](crate::NodeMap).
+pub(crate) const MAPPING_KEY: &str = "PMI_process_mapping";
 const LENGTH_WIDTH: usize = 6;
 
 /// A version of the protocol.

@@ -71,20 +71,21 @@ fn messages_between_a_rank_and_mpirun() {
         (RankId { job: 1, rank: 2 }, vec![Entry { rank: 1, key: "a".into(), value: vec![7; 9] }; 2]);
     let program = Program { count: 2, wdir: Some("/w".into()), host: Some("a".into()), ..Program::default() };
     fuzz_messages(&[
-        Call::Fence { entries: entries.clone() },
+        Call::Fence { entries },
         Call::Abort { code: 3, message: "why".into() },
         Call::Spawn { programs: vec![program; 2], parent: vec![1, 2] },
         Call::Publish { service: "a".into(), port: "b".into() },
     ]);
     fuzz_messages(&[
-        Reply::Entries { entries },
+        Reply::Table { bytes: vec![3; 20] },
         Reply::Spawned { job: Spawned { id: [1; 16], nodes: vec![0, 1] } },
         Reply::Port { port: Some("a".into()) },
     ]);
     fuzz_messages(&[Notification::Query { number: 1, question: vec![2; 5] }, Notification::Failed { id }]);
     fuzz_messages(&[Hello { id, events: true }]);
     let welcome = Welcome {
-        nodes: vec![0, 1],
+        size: 2,
+        nodes: "(vector,(0,2,1))".into(),
         appnum: 0,
         universe_size: 4,
         host: "a".into(),

@@ -16,21 +16,23 @@ use tutti_pmi::{Job, JobInfo};
 /// If the launcher is ending the job already, it does so within this time, and knows better why.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// This rank's line to the one that watches it, if any does.
+/// This rank's connection to the one that watches it, if any does.
 pub struct CrashWatch(Option<Connection>);
 
 fn is_needed(job: &dyn Job) -> bool {
-    job.protocol().starts_with("PMI-") && job.info().nodes.len() > 1
+    job.protocol().starts_with("PMI-") && job.info().nodes.size() > 1
 }
 
 fn socket_name(info: &JobInfo, rank: u32) -> String {
-    format!("tutti-lookout-{}-{rank}", to_hex(&info.id))
+    format!("tutti-crash-watch-{}-{rank}", to_hex(&info.id))
 }
 
 /// The other ranks on the node of `rank`, round the ring from it.
 fn neighbours(info: &JobInfo, rank: u32) -> impl DoubleEndedIterator<Item = u32> {
-    let others = (rank + 1..info.nodes.len() as u32).chain(0..rank);
-    others.filter(move |&other| info.nodes[other as usize] == info.nodes[rank as usize])
+    let mut beside = info.nodes.ranks_beside(rank);
+    let own = beside.partition_point(|&other| other < rank);
+    beside.rotate_left(own);
+    beside.into_iter().skip(1)
 }
 
 fn watch(reactor: &Reactor, connection: Connection, watched: u32) {
@@ -72,21 +74,21 @@ impl CrashWatch {
         if !is_needed(job) {
             return Ok(Self(None));
         }
-        let (info, size) = (job.info(), job.info().nodes.len() as u32);
+        let (info, size) = (job.info(), job.info().nodes.size());
         let (next, previous) = ((info.rank + 1) % size, (info.rank + size - 1) % size);
         let if_alone = |rank, peer| neighbours(info, rank).next().map_or(Rank(peer), |_| Rank::NULL);
         let side = |peer| (&Buf::EMPTY, peer, Tag(0));
-        let greeting = Comm::world(engine, "lookout")
+        let greeting = Comm::world(engine, "crash-watch")
             .sendrecv(side(if_alone(info.rank, next)), side(if_alone(previous, previous)));
         greeting.into_result()?;
         let watcher = neighbours(info, info.rank).next();
-        let line = watcher.and_then(|watcher| Connection::open(&socket_name(info, watcher), None).ok());
-        Ok(Self(line.inspect(|line| tutti_os::fork::withhold(line))))
+        let connection = watcher.and_then(|watcher| Connection::open(&socket_name(info, watcher), None).ok());
+        Ok(Self(connection.inspect(|connection| tutti_os::fork::withhold(connection))))
     }
 
     /// Says whether an exit of this process would fail the job.
     pub fn set_active(&self, active: bool) {
         // A watcher that has left has no use for the news.
-        let _ = self.0.as_ref().map(|line| line.send(&[active.into()], None));
+        let _ = self.0.as_ref().map(|connection| connection.send(&[active.into()], None));
     }
 }

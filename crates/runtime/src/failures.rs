@@ -16,10 +16,10 @@ pub fn are_tolerated(registry: &Registry, job: &dyn Job) -> bool {
 
 /// The launcher's news of other ranks, which may come before there is an engine to take it.
 #[derive(Default)]
-pub struct FailureNews(Mutex<Heard>);
+pub struct FailureNews(Mutex<Known>);
 
 #[derive(Default)]
-struct Heard {
+struct Known {
     engine: Weak<Engine>,
     dead: Vec<Identity>,
     /// Whether a rank of this job has finalized and exited.
@@ -27,11 +27,11 @@ struct Heard {
 }
 
 impl FailureNews {
-    fn update(&self, change: impl FnOnce(&mut Heard)) {
-        let heard = &mut *lock(&self.0);
-        change(heard);
-        if let Some(engine) = heard.engine.upgrade() {
-            heard.dead.drain(..).for_each(|dead| engine.report_failure(engine.directory().intern(dead)));
+    fn update(&self, change: impl FnOnce(&mut Known)) {
+        let known = &mut *lock(&self.0);
+        change(known);
+        if let Some(engine) = known.engine.upgrade() {
+            known.dead.drain(..).for_each(|dead| engine.report_failure(engine.directory().intern(dead)));
             engine.bell().ring();
         }
     }
@@ -40,12 +40,12 @@ impl FailureNews {
     pub fn deliver_to(&self, engine: &Arc<Engine>, job: &dyn Job) -> Result<()> {
         let registry = engine.registry();
         if are_tolerated(registry, job) {
-            let patience = registry.get(&tutti_transport::tcp::settings::TIMEOUT) as u64;
-            engine.tolerate_failures(Duration::from_secs(patience))?;
-            self.update(|heard| heard.engine = Arc::downgrade(engine));
+            let timeout = registry.get(&tutti_transport::tcp::settings::TIMEOUT) as u64;
+            engine.tolerate_failures(Duration::from_secs(timeout))?;
+            self.update(|known| known.engine = Arc::downgrade(engine));
         } else if registry.get(&tutti_pmi::native::SURVIVE)
             && job.info().rank == 0
-            && job.info().nodes.len() > 1
+            && job.info().nodes.size() > 1
         {
             job.notice(
                 "mpi_ft_enable needs Tutti's mpirun; under this launcher a rank's death still ends the job",
@@ -55,11 +55,11 @@ impl FailureNews {
     }
 
     pub fn hear_of_death(&self, dead: Identity) {
-        self.update(|heard| heard.dead.push(dead));
+        self.update(|known| known.dead.push(dead));
     }
 
     pub fn hear_of_departure(&self) {
-        self.update(|heard| heard.has_one_left = true);
+        self.update(|known| known.has_one_left = true);
     }
 
     /// Waits until every rank of the job has called this, or has died.

@@ -31,7 +31,7 @@ impl Session {
         match Self::PROCESS_SETS.map(|known| known.eq_ignore_ascii_case(name)) {
             [true, _, _] => Ok(job.collect()),
             [_, true, _] => Ok([me].into_iter().collect()),
-            [_, _, true] => Ok(job.filter(|&peer| directory.node(peer) == directory.node(me)).collect()),
+            [_, _, true] => Ok(directory.on_node().iter().copied().collect()),
             _ => {
                 Err(error!(Arg, "pset_name is `{name}`, which is none of {}", Self::PROCESS_SETS.join(", ")))
             }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
 
-use crate::{Error, Result};
+use crate::{Error, NodeMap, Result};
 
 /// This process's number for a peer. Within its own job that is the peer's rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,7 +55,7 @@ pub struct Member {
     /// Who it is.
     pub identity: Identity,
     /// The node of each rank of the job.
-    pub nodes: Vec<u32>,
+    pub nodes: NodeMap,
     /// The job's secret.
     pub secret: Secret,
     /// The launcher's store.
@@ -83,13 +83,15 @@ struct OtherJobs {
 /// The peer table.
 pub struct Directory {
     member: Member,
+    on_node: Vec<PeerId>,
     other_jobs: Mutex<OtherJobs>,
 }
 
 impl Directory {
     /// A table that holds `member`'s job.
     pub fn new(member: Member) -> Self {
-        Self { member, other_jobs: Mutex::default() }
+        let on_node = member.nodes.ranks_beside(member.identity.rank).into_iter().map(PeerId).collect();
+        Self { member, on_node, other_jobs: Mutex::default() }
     }
 
     /// This process.
@@ -99,18 +101,27 @@ impl Directory {
 
     /// How many ranks this process's job has.
     pub fn job_size(&self) -> usize {
-        self.member.nodes.len()
+        self.member.nodes.size() as usize
     }
 
     /// The node of a peer in this job.
     pub fn node(&self, peer: PeerId) -> Option<u32> {
-        self.member.nodes.get(peer.index()).copied()
+        self.member.nodes.node(peer.0)
     }
 
     /// How many of the job's ranks are on this node.
     pub fn ranks_on_node(&self) -> usize {
-        let here = self.node(self.me());
-        self.member.nodes.iter().filter(|&&node| Some(node) == here).count()
+        self.on_node.len()
+    }
+
+    /// Those ranks, in order.
+    pub fn on_node(&self) -> &[PeerId] {
+        &self.on_node
+    }
+
+    /// The nodes of all of the job's ranks.
+    pub fn node_map(&self) -> &NodeMap {
+        &self.member.nodes
     }
 
     fn in_other_job<R>(&self, peer: PeerId, read: impl FnOnce(&PeerAddress) -> R) -> Option<R> {
@@ -174,7 +185,7 @@ impl Directory {
         lock(&self.other_jobs).secrets.get(&job).unwrap_or(&self.member.secret).clone()
     }
 
-    /// What `peer` published under `key`.
+    /// What `peer` published under `key`. Within the job it comes from a table on this node.
     pub fn address(&self, peer: PeerId, key: &str) -> Result<Vec<u8>> {
         let find = |address: &PeerAddress| {
             address.addresses.iter().find(|(name, _)| name == key).map(|(_, value)| value.clone())

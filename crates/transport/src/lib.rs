@@ -26,6 +26,7 @@ pub use directory::{Directory, Identity, Member, PeerAddress, PeerId};
 pub use frame::{Header, Payload, Urgency};
 use remote::RemoteMemory;
 use tutti_params::{Component, Framework, Spec};
+pub use tutti_placement::NodeMap;
 
 /// The transports that a job may use.
 pub static BTL: Framework = Framework::new(

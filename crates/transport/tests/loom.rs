@@ -61,7 +61,7 @@ impl Rank {
         let nodes = [0, 1].map(|rank| {
             let directory = Directory::new(Member {
                 identity: Identity { job: [0; 16], rank },
-                nodes: vec![0; 2],
+                nodes: tutti_mpi_transport::NodeMap::new(&[0; 2]),
                 secret: Secret::from_bytes([0; 32]),
                 lookup: Box::new(|_, _| unreachable!("shared memory looks nothing up")),
             });

@@ -3,7 +3,6 @@
 use std::cell::LazyCell;
 use std::ffi::CString;
 
-use rustix::thread::{CpuSet, sched_getaffinity};
 use tutti_engine::{Context, Group, Result};
 use tutti_os::sync::lock;
 use tutti_placement::{Level, Topology};
@@ -46,9 +45,7 @@ struct Binding {
 
 impl Binding {
     fn detect() -> Self {
-        let allowed = sched_getaffinity(None).unwrap_or_default();
-        let cpus: Vec<_> =
-            (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(|cpu| cpu as u32).collect();
+        let cpus = tutti_os::cpus::allowed_list();
         // SAFETY: `sysconf` has no preconditions.
         let configured = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) };
         let all: Vec<_> = (0..u32::try_from(configured).unwrap_or(0)).chain(cpus.iter().copied()).collect();

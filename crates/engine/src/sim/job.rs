@@ -26,7 +26,7 @@ impl Simulation {
     fn directory(&self, job: [u8; 16], rank: usize) -> Arc<Directory> {
         Arc::new(Directory::new(Member {
             identity: Identity { job, rank: rank as u32 },
-            nodes: self.nodes.clone(),
+            nodes: tutti_transport::NodeMap::new(&self.nodes),
             secret: Secret::from_bytes([0; 32]),
             lookup: Box::new(|_, key| Err(Error(format!("a simulated rank has no {key} address")))),
         }))

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tutti_codec::std_types;
-use tutti_pmi::Program;
-use tutti_pmi::native::protocol::{Call, Entry, RankId, Reply};
+use tutti_pmi::native::protocol::{Call, RankId, Reply};
+use tutti_pmi::{NodeMap, Program};
 
 use super::Tree;
 
@@ -129,6 +130,10 @@ pub struct Plan {
     pub layout: Layout,
     /// The number by which ranks know each node. Hosts without ranks leave no gaps in these.
     pub labels: Vec<u32>,
+    /// The [`NodeMap`] of those numbers, as text.
+    pub node_map: String,
+    /// Whether each node has ranks at or below it.
+    pub in_use: Vec<bool>,
     /// What the spawner passed on, if there is one.
     pub parent: Option<Vec<u8>>,
     /// Who reads standard input.
@@ -139,8 +144,9 @@ pub struct Plan {
 
 impl Plan {
     /// The ranks on `node`.
-    pub fn ranks_on(&self, node: u32) -> impl Iterator<Item = u32> {
-        (0..).zip(&self.layout.nodes).filter(move |&(_, &at)| at == node).map(|(rank, _)| rank)
+    pub fn ranks_on(&self, node: u32) -> Vec<u32> {
+        let map = NodeMap::parse(&self.node_map, self.layout.nodes.len() as u32);
+        map.zip(self.labels.get(node as usize)).map(|(map, &label)| map.ranks_on(label)).unwrap_or_default()
     }
 
     /// The index of the program that `rank` runs.
@@ -204,15 +210,6 @@ pub struct Failure {
     pub reason: String,
 }
 
-/// What the ranks below some node brought to a fence.
-#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
-pub struct Contribution {
-    /// Entries of Tutti's protocol. They stay with the head until a node asks for them.
-    pub entries: Vec<Entry>,
-    /// Keys and values of PMI, which names no owner when it asks. Every node gets them all.
-    pub shared: Vec<(String, String)>,
-}
-
 /// What limits the number of ranks on a host.
 #[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct HostLimits {
@@ -222,26 +219,40 @@ pub struct HostLimits {
     pub processes: u64,
 }
 
-/// A message for the head.
+/// Hosts that are alike.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct HostKind {
+    /// Their topology, as text.
+    pub topology: String,
+    /// What they allow.
+    pub limits: HostLimits,
+    /// Their nodes.
+    pub nodes: Vec<u32>,
+}
+
+/// A message for the head. Those of a job's start, fences and regular end are merged on the way.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Up {
     /// The link is alive.
     Ping,
-    /// A daemon runs, on a host with this topology.
-    Ready { node: u32, topology: String },
+    /// All the daemons at and below the sender run, on these hosts.
+    Ready { hosts: Vec<HostKind> },
     /// A node, and with it all below it, cannot be reached.
     Lost { node: u32, reason: String },
-    /// A node has tried to start its share of a job.
+    /// A job's ranks at and below the sender have been started, or one could not be.
     Started { job: u32, failure: Option<Failure> },
-    /// The first of a node's ranks in this job has begun to initialise MPI.
+    /// The first of this job's ranks there has begun to initialise MPI.
     Joined { job: u32 },
-    /// A rank has ended.
+    /// A rank has ended, other than with status 0 after `MPI_Finalize`.
     Exited { id: RankId, stage: Stage, end: End },
-    /// All the job's ranks at and below the sender are in a fence.
-    Fence { job: u32, contribution: Contribution },
-    /// A node wants the entries of the ranks on the owner.
-    Fetch { node: u32, job: u32, owner: u32 },
+    /// These ranks have ended in that way. After the last message, none of the job's run at or below the sender.
+    /// `busiest` is the most messages that any daemon there has taken.
+    Finished { job: u32, ranks: Vec<u32>, is_last: bool, busiest: u32 },
+    /// Entries of Tutti's protocol for the next fence, one after another.
+    Entries { job: u32, entries: Rc<[u8]> },
+    /// All the job's ranks at and below the sender are in a fence. Those that speak PMI bring keys and values.
+    Fence { job: u32, shared: Vec<(String, String)> },
     /// A rank's call, which its node cannot answer.
     Call { id: RankId, tag: u32, call: Call },
     /// Whole lines, or the start of one that has waited long enough.
@@ -252,8 +263,6 @@ pub enum Up {
     Answer { id: RankId, number: u64, answer: Option<Vec<u8>> },
     /// A daemon got a signal that asks it to end.
     Signalled { node: u32, signal: i32 },
-    /// What a daemon's host allows it. This comes before [`Up::Ready`].
-    Limits { node: u32, limits: HostLimits },
 }
 
 /// A message from the head: for one node if it names one, and otherwise for all.
@@ -265,11 +274,11 @@ pub enum Down {
     /// The first message that a daemon gets.
     Configure { config: Config },
     /// Starts a job.
-    Launch { plan: Plan },
+    Launch { plan: Rc<Plan> },
     /// Ends a fence.
     Release { job: u32, shared: Vec<(String, String)> },
-    /// Answers a fetch.
-    Values { node: u32, job: u32, owner: u32, entries: Vec<Entry> },
+    /// A part of the next fence's table.
+    Entries { job: u32, entries: Rc<[u8]> },
     /// Answers a call.
     Reply { node: u32, id: RankId, tag: u32, reply: Reply },
     /// Signals the ranks of one job, or of all.
@@ -292,7 +301,7 @@ impl Down {
     /// The one node that this is for, if there is one.
     pub fn addressee(&self) -> Option<u32> {
         match *self {
-            Self::Values { node, .. } | Self::Reply { node, .. } | Self::Input { node, .. } => Some(node),
+            Self::Reply { node, .. } | Self::Input { node, .. } => Some(node),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 //! Every host has a [`Node`], and the nodes form a [`Tree`]. Node 0 is in `mpirun` itself, under the one
 //! [`Head`], which knows the whole run and says when and how it ends. [`Monitor`]s watch it from there.
 
+mod gather;
 mod head;
 pub mod message;
 mod monitor;

@@ -9,8 +9,9 @@ use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, frame};
 use tutti_os::secret::Secret;
 use tutti_pmi::Program;
 use tutti_pmi::native::protocol::{Call, Entry, Hello, Notification, Reply, Welcome};
+use tutti_pmi::native::table::{self, Table};
 
-use super::message::{Agent, Config, Down, End, Failure, Input, Layout, Up};
+use super::message::{Agent, Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Up};
 use super::*;
 use crate::system::handshake::Bootstrap;
 
@@ -47,16 +48,35 @@ impl Monitor for Recorder {
     }
 }
 
+/// A message on a link. It is passed as a value, so that 10,000 nodes share one plan and one copy of the entries.
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "few exist at a time")]
+enum Sent {
+    Up(Up),
+    Down(Down),
+}
+
+impl Sent {
+    fn frame(&self) -> Vec<u8> {
+        match self {
+            Self::Up(message) => frame(message),
+            Self::Down(message) => frame(message),
+        }
+    }
+}
+
 struct World {
     head: Head,
     tree: Tree,
     nodes: Vec<Node>,
     per_node: u32,
     rng: Rng,
-    /// The frames on their way from one node to another.
-    in_flight: BTreeMap<(u32, u32), VecDeque<Vec<u8>>>,
-    /// Every frame that was sent, with its link.
-    traffic: Vec<((u32, u32), Vec<u8>)>,
+    /// The messages on their way from one node to another.
+    in_flight: BTreeMap<(u32, u32), VecDeque<Sent>>,
+    /// Every message that was sent, with its link.
+    traffic: Vec<((u32, u32), Sent)>,
+    /// The entries with which each rank has left its last fence.
+    tables: BTreeMap<RankId, Vec<Rc<[u8]>>>,
     replies: BTreeMap<RankId, Reply>,
     notifications: Vec<(RankId, Notification)>,
     said: Vec<String>,
@@ -104,8 +124,14 @@ impl World {
     fn new(nodes: u32, per_node: u32, radix: u32, survive: bool) -> Self {
         let config = config(nodes, radix);
         let programs = vec![Program { count: nodes * per_node, ..Program::default() }];
-        let policy =
-            Policy { programs, input: Input::Nobody, adopted: false, survive, grace: Duration::ZERO };
+        let policy = Policy {
+            programs,
+            input: Input::Nobody,
+            adopted: false,
+            survive,
+            statistics: false,
+            grace: Duration::ZERO,
+        };
         let surveys = Rc::default();
         let monitors: Vec<Box<dyn Monitor>> = vec![Box::new(Recorder(Rc::clone(&surveys)))];
         let secret = Secret::from_bytes([0; 32]);
@@ -117,6 +143,7 @@ impl World {
             rng: Rng(0x9e37_79b9 + u64::from(nodes)),
             in_flight: BTreeMap::new(),
             traffic: Vec::new(),
+            tables: BTreeMap::new(),
             replies: BTreeMap::new(),
             notifications: Vec::new(),
             said: Vec::new(),
@@ -124,8 +151,11 @@ impl World {
             shut_down: BTreeSet::new(),
             broken: None,
         };
-        (1..nodes)
-            .for_each(|node| world.nodes[node as usize].send(Up::Ready { node, topology: String::new() }));
+        for node in 1..nodes {
+            let limits = HostLimits { descriptors: 1024, processes: 1024 };
+            let own = HostKind { topology: format!("kind {}", node % 2), limits, nodes: vec![node] };
+            world.nodes[node as usize].send(Up::Ready { hosts: vec![own] });
+        }
         world.settle();
         world
     }
@@ -146,9 +176,7 @@ impl World {
         }
         self.settle();
         for id in self.everyone() {
-            assert!(
-                matches!(self.replies.remove(&id), Some(Reply::Entries { entries }) if entries.contains(&entry(id.rank)))
-            );
+            assert!(self.tables.contains_key(&id));
             self.node(id).call(id, 0, Call::Active { active: true });
         }
     }
@@ -158,9 +186,9 @@ impl World {
         self.node(id).exited(id, End::Exit { status: 0 });
     }
 
-    fn transmit(&mut self, link: (u32, u32), message: &impl Message) {
-        self.in_flight.entry(link).or_default().push_back(frame(message));
-        self.traffic.push((link, frame(message)));
+    fn transmit(&mut self, link: (u32, u32), message: Sent) {
+        self.in_flight.entry(link).or_default().push_back(message.clone());
+        self.traffic.push((link, message));
     }
 
     fn work(&mut self, index: u32) {
@@ -168,10 +196,10 @@ impl World {
             let node = &mut self.nodes[index as usize];
             match node.next_action() {
                 Some(Action::Up(message)) => match self.tree.path_to_root(index).nth(1) {
-                    Some(parent) => self.transmit((index, parent), &message),
+                    Some(parent) => self.transmit((index, parent), Sent::Up(message)),
                     None => self.head.handle(message),
                 },
-                Some(Action::Down(child, message)) => self.transmit((index, child), &message),
+                Some(Action::Down(child, message)) => self.transmit((index, child), Sent::Down(message)),
                 Some(Action::Launch(plan)) => {
                     let is_broken = plan.job > 0 && self.broken == Some(index);
                     let failure =
@@ -179,6 +207,9 @@ impl World {
                     node.send(Up::Started { job: plan.job, failure });
                 }
                 Some(Action::Reply(id, _, reply)) => drop(self.replies.insert(id, reply)),
+                Some(Action::Table(callers, entries)) => {
+                    self.tables.extend(callers.iter().map(|&(id, _)| (id, entries.clone())))
+                }
                 Some(Action::Notify(id, notification)) => self.notifications.push((id, notification)),
                 Some(Action::Signal(id, signal @ (libc::SIGTERM | libc::SIGKILL))) => {
                     node.exited(id, End::Signal { signal })
@@ -204,13 +235,13 @@ impl World {
             let (&link, _) =
                 self.in_flight.range((from, 0)..).next().or(self.in_flight.first_key_value()).unwrap();
             let queue = self.in_flight.get_mut(&link).unwrap();
-            let bytes = queue.pop_front().unwrap();
+            let message = queue.pop_front().unwrap();
             if queue.is_empty() {
                 self.in_flight.remove(&link);
             }
-            match &mut self.nodes[link.1 as usize] {
-                parent if link.1 < link.0 => parent.ascend(decode(&bytes, FRAME_LIMIT).unwrap()),
-                child => child.descend(decode(&bytes, FRAME_LIMIT).unwrap()),
+            match message {
+                Sent::Up(message) => self.nodes[link.1 as usize].ascend(message),
+                Sent::Down(message) => self.nodes[link.1 as usize].descend(message),
             }
             self.work(link.1);
         }
@@ -227,38 +258,53 @@ impl World {
 }
 
 #[test]
-fn start_up_at_4096_ranks_needs_no_all_to_all_and_no_connection_between_peers() {
-    let (nodes, per_node, radix) = (128, 32, 32);
-    let mut world = World::new(nodes, per_node, radix, false);
+fn no_node_takes_more_messages_among_10_000_hosts_than_among_100() {
+    let (per_node, radix) = (4, 8);
+    let most_messages = |nodes: u32| {
+        let mut world = World::new(nodes, per_node, radix, false);
+        world.initialise();
+        // Every rank has been given the same parts, and their table has every rank's entry.
+        let parts = world.tables[&rank(0)].clone();
+        let is_same =
+            |own: &Vec<_>| own.len() == parts.len() && own.iter().zip(&parts).all(|(a, b)| Rc::ptr_eq(a, b));
+        assert!(world.tables.values().all(is_same));
+        let table = Table(Box::new(table::build(parts.iter().map(|part| &**part))));
+        assert!(world.everyone().all(|id| table.get(id.rank, "address") == Some(entry(id.rank).value)));
+        world.everyone().for_each(|id| world.finish(id));
+        world.settle();
+        assert!(world.is_over_with(0) && world.said.is_empty());
+
+        // The only connections are the tree's.
+        let links: BTreeSet<_> = world.traffic.iter().map(|&((a, b), _)| (a.min(b), a.max(b))).collect();
+        assert!(links.into_iter().eq((1..nodes).map(|node| ((node - 1) / radix, node))));
+        world.nodes.iter().map(Node::messages_taken).max().unwrap()
+    };
+    // Six from each child, four from the parent, and three from each rank.
+    assert_eq!([100, 10_000].map(most_messages), [6 * radix + 4 + 3 * per_node; 2]);
+}
+
+#[test]
+fn entries_that_would_overfill_a_message_go_in_several() {
+    let mut world = World::new(7, 2, 2, false);
+    let large = |rank| Entry { value: vec![rank as u8; 1 << 20], ..entry(rank) };
+    world.everyone().for_each(|id| world.node(id).call(id, 0, Call::Fence { entries: vec![large(id.rank)] }));
+    world.settle();
+    let parts = &world.tables[&rank(13)];
+    assert!(parts.iter().all(|part| part.len() <= 4 << 20));
+    let table = Table(Box::new(table::build(parts.iter().map(|part| &**part))));
+    assert!(world.everyone().all(|id| table.get(id.rank, "address") == Some(large(id.rank).value)));
+}
+
+#[test]
+fn a_regular_exit_waits_for_the_others_on_its_node_but_not_for_ever() {
+    let mut world = World::new(2, 3, 2, false);
     world.initialise();
-
-    // The only connections are the tree's.
-    let links: BTreeSet<_> = world.traffic.iter().map(|&((a, b), _)| (a.min(b), a.max(b))).collect();
-    assert_eq!(links.len() as u32, nodes - 1);
-    assert!((0..nodes).all(|node| links.iter().filter(|link| link.0 == node).count() as u32 <= radix));
-    // Messages grow with the nodes and the depth, and not with the ranks.
-    assert!(world.traffic.len() < 10 * nodes as usize, "{}", world.traffic.len());
-    // No node has been sent anything that a rank published.
-    let downward = world.traffic.iter().filter(|((from, to), _)| from < to);
-    assert!(downward.map(|(_, bytes)| decode(bytes, FRAME_LIMIT).unwrap()).all(|message| match message {
-        Down::Release { shared, .. } => shared.is_empty(),
-        other => matches!(other, Down::Launch { .. }),
-    }));
-
-    // When each rank then looks up one far away, the ranks of a node share a single question.
-    world.traffic.clear();
-    let far = |id: RankId| (id.rank + 50 * per_node) % (nodes * per_node);
-    world.everyone().for_each(|id| world.node(id).call(id, 1, Call::Fetch { rank: far(id) }));
+    world.finish(rank(3));
     world.settle();
-    assert!(world.traffic.len() <= 4 * nodes as usize, "{}", world.traffic.len());
-    for id in world.everyone() {
-        assert!(
-            matches!(&world.replies[&id], Reply::Entries { entries } if entries.contains(&entry(far(id))))
-        );
-        world.finish(id);
-    }
+    assert!(world.head.running().count() == 6 && world.nodes[1].holds_exits());
+    world.nodes[1].report_exits();
     world.settle();
-    assert!(world.is_over_with(0) && world.said.is_empty());
+    assert!(world.head.running().count() == 5 && !world.nodes[1].holds_exits());
 }
 
 #[test]
@@ -381,10 +427,10 @@ fn damaged_frames_are_refused_or_read_exactly() {
     let programs =
         vec![Program { count: 1, wdir: Some("/w".into()), host: Some("n1".into()), ..Program::default() }];
     world.node(rank(5)).call(rank(5), 1, Call::Spawn { programs, parent: vec![1, 2] });
-    world.node(rank(5)).call(rank(5), 2, Call::Fetch { rank: 0 });
+    world.finish(rank(4));
     world.node(rank(5)).exited(rank(5), End::Exit { status: 3 });
     world.settle();
-    let mut samples: Vec<_> = world.traffic.into_iter().map(|(_, bytes)| bytes).collect();
+    let mut samples: Vec<_> = world.traffic.into_iter().map(|(_, message)| message.frame()).collect();
     let nodes = vec![(1, "a".into())];
     let bootstrap = Bootstrap {
         secret: [1; 32],

@@ -6,16 +6,18 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Message, decode, encode};
 use tutti_os::auth::{Challenge, Session};
+use tutti_os::memory::{SharedMemory, page_size};
 use tutti_os::secret::Secret;
 use tutti_os::socket::peer_credentials;
 use tutti_pmi::native::protocol::{
-    Call, Contact, FLUSH_QUERY, Hello, Notification, PROTOCOL, network_namespace, socket_name,
+    Call, Contact, FLUSH_QUERY, Hello, Notification, PROTOCOL, Reply, network_namespace, socket_name,
 };
-use tutti_pmi::native::with_short_path;
+use tutti_pmi::native::{table, with_short_path};
 
 use super::channel::Channel;
 use super::output::Output;
@@ -218,6 +220,27 @@ impl Calls {
     pub(super) fn ask_to_flush(&mut self, id: RankId, signal: i32) -> bool {
         self.send(id, true, &Notification::flush(signal));
         self.numbers.contains_key(&(id, true))
+    }
+
+    /// Ends the fence of `callers`. They share one copy of its table, unless that is tiny or limits forbid it.
+    pub(super) fn send_table(&mut self, callers: &[(RankId, u32)], entries: &[Rc<[u8]>]) {
+        if entries.is_empty() {
+            return callers.iter().for_each(|&(id, tag)| self.send(id, false, &(tag, Reply::Done)));
+        }
+        let bytes = table::build(entries.iter().map(|part| &**part));
+        let memory =
+            (bytes.len() > page_size()).then(|| SharedMemory::sealed("tutti-addresses", &bytes).ok());
+        let memory = memory.flatten();
+        for &(id, tag) in callers {
+            let member = self.numbers.get(&(id, false)).and_then(|number| self.members.get_mut(number));
+            let Some(Member { channel, .. }) = member else { continue };
+            if !memory
+                .as_ref()
+                .is_some_and(|it| channel.try_send_with(&(tag, Reply::SharedTable), it.as_fd()))
+            {
+                channel.send(&(tag, Reply::Table { bytes: bytes.clone() }));
+            }
+        }
     }
 
     /// Sends `message` on a rank's connection for calls or for `events`, if it still has it.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use super::poller::{Poller, Token};
 use tutti_codec::{Inbox, Message, frame};
@@ -42,6 +42,14 @@ impl Channel {
 
     pub(super) fn send(&mut self, message: &impl Message) {
         self.write(&frame(message));
+    }
+
+    /// Sends `message` with a copy of `descriptor`, if that can be done at once.
+    pub(super) fn try_send_with(&mut self, message: &impl Message, descriptor: BorrowedFd<'_>) -> bool {
+        let bytes = frame(message);
+        let send = || tutti_os::socket::send_with(&self.file, &bytes, Some(descriptor)).ok();
+        let sent = self.outbox.is_empty().then(send).flatten();
+        sent.map(|sent| self.write(&bytes[sent..])).is_some()
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) {

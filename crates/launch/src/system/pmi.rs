@@ -12,7 +12,7 @@ use tutti_pmi::server::{Event, Layout, Server};
 use super::channel::Channel;
 use super::output::Output;
 use super::poller::{Owner, Poller};
-use crate::logic::message::{Contribution, Plan, Stage, Up};
+use crate::logic::message::{Plan, Stage, Up};
 use crate::logic::{Node, RankId};
 
 /// The variables by which a rank finds its socket.
@@ -119,9 +119,7 @@ impl Pmi {
                     output.drain(RankId { job, rank }, node);
                     abort(RankId { job, rank }, code, message, node);
                 }
-                Event::Fence(shared) => {
-                    node.arrive(job, *ranks, Contribution { entries: Vec::new(), shared })
-                }
+                Event::Fence(shared) => node.arrive(job, *ranks, shared),
             }
         }
     }

@@ -12,7 +12,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 /// Which part of the supervisor a descriptor belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Owner {
-    Lifeline,
+    Watchdog,
     Signals,
     HeadDriver,
     Output,
@@ -30,7 +30,7 @@ pub(super) enum Owner {
 const OWNERS: [Owner; 13] = {
     use Owner::*;
     [
-        Lifeline,
+        Watchdog,
         Signals,
         HeadDriver,
         Output,

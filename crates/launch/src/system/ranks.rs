@@ -85,7 +85,8 @@ impl<'a> Ranks<'a> {
 
     /// Starts this node's ranks of a job, and tells the head how that went.
     pub(super) fn launch(&mut self, plan: &Plan, endpoints: &mut RankEndpoints) {
-        let ids: Vec<_> = plan.ranks_on(self.index).map(|rank| RankId { job: plan.job, rank }).collect();
+        let ids: Vec<_> =
+            plan.ranks_on(self.index).into_iter().map(|rank| RankId { job: plan.job, rank }).collect();
         if plan.adopted {
             self.adopted = Some((ids[0], 0));
             self.vanishing.insert(ids[0], Instant::now() + ADOPTION_GRACE);

@@ -18,7 +18,7 @@ use super::ranks::{RankEndpoints, Ranks};
 use super::watchdog::WatchdogHandle;
 use super::{context, plain, process};
 use crate::Setup;
-use crate::logic::message::{Config, End, HostLimits, Up};
+use crate::logic::message::{Config, End, HostKind, HostLimits, Up};
 use crate::logic::{Action, ENDING_SIGNALS, Node, RankId};
 use crate::place::local_topology;
 
@@ -26,6 +26,9 @@ use crate::place::local_topology;
 const LINK_BACKLOG_LIMIT: usize = 1 << 20;
 /// How long daemons and agents get to exit once the run is over.
 const CLOSING_GRACE: Duration = Duration::from_secs(2);
+
+/// How long the news of a regular exit may wait for that of others.
+const EXIT_DELAY: Duration = Duration::from_secs(1);
 
 /// What is above a node.
 pub(crate) enum Above {
@@ -49,6 +52,8 @@ pub(crate) struct Supervisor<'a> {
     input: Input,
     pmi: Pmi,
     throttled: bool,
+    /// When the exits that the node holds are to be reported.
+    exits_due: Option<Instant>,
     /// Whether the user has asked for the end, and so will not wait for a reader of the output.
     interrupted: bool,
     /// Once the run is over: whether to sweep, and how long to wait for those below.
@@ -66,7 +71,7 @@ impl<'a> Supervisor<'a> {
         above: Above,
     ) -> io::Result<Self> {
         let poller = Poller::new()?;
-        poller.watch(&watchdog.watchdog_pipe, (Owner::Lifeline, 0))?;
+        poller.watch(&watchdog.watchdog_pipe, (Owner::Watchdog, 0))?;
         poller.watch(&watchdog.signals, (Owner::Signals, 0))?;
         let (head_driver, parent, index) = match above {
             Above::Head(mut head_driver) => {
@@ -88,12 +93,17 @@ impl<'a> Supervisor<'a> {
             pmi: Pmi::new(&poller, secret, index),
             poller,
             throttled: false,
+            exits_due: None,
             interrupted: false,
             closing: None,
         };
         if index != 0 {
-            it.node.send(Up::Limits { node: index, limits: HostLimits::here() });
-            it.node.send(Up::Ready { node: index, topology: local_topology().to_string() });
+            let own = HostKind {
+                topology: local_topology().to_string(),
+                limits: HostLimits::here(),
+                nodes: vec![index],
+            };
+            it.node.send(Up::Ready { hosts: vec![own] });
         }
         it.links.start_children(index, folder, &mut it.node);
         Ok(it)
@@ -135,7 +145,9 @@ impl<'a> Supervisor<'a> {
             self.output
                 .pause(self.throttled || self.closing.is_some() || self.links.backlog() > LINK_BACKLOG_LIMIT);
             let head = self.head_driver.as_ref().and_then(|head_driver| head_driver.head.deadline());
+            self.exits_due = self.node.holds_exits().then(|| self.exits_due.unwrap_or(now + EXIT_DELAY));
             let deadlines = [
+                self.exits_due,
                 head,
                 self.links.deadline(),
                 self.ranks.deadline(),
@@ -151,7 +163,7 @@ impl<'a> Supervisor<'a> {
                 head_driver.head.tick(now);
             }
             for token in ready {
-                if token.0 == Owner::Lifeline {
+                if token.0 == Owner::Watchdog {
                     // The watchdog was killed. Whoever did that is told by their shell.
                     self.closing = None;
                     return Ok(());
@@ -160,6 +172,9 @@ impl<'a> Supervisor<'a> {
             }
             self.output.tick(now, &mut self.node);
             self.ranks.deliver_overdue(now);
+            if self.exits_due.take_if(|due| *due <= now).is_some() {
+                self.node.report_exits();
+            }
             for id in self.ranks.vanished(now) {
                 // Its exit may be there to be seen, if this process has not run for a while.
                 self.reap();
@@ -174,7 +189,7 @@ impl<'a> Supervisor<'a> {
         let Self { node, ranks, output, pmi, .. } = self;
         let call_context = &mut CallContext { node, ranks, output, pmi };
         match owner {
-            Owner::Lifeline => {}
+            Owner::Watchdog => {}
             Owner::Pmi => self.pmi.ready(number, &mut self.node, &mut self.output),
             Owner::Signals => self.take_signals(),
             Owner::HeadDriver => self.head_driver.iter_mut().for_each(|head_driver| head_driver.ready()),
@@ -267,6 +282,7 @@ impl<'a> Supervisor<'a> {
                 self.ranks.launch(&plan, &mut RankEndpoints { node, calls, output, input, pmi });
             }
             Action::Reply(id, tag, reply) => self.calls.send(id, false, &(tag, reply)),
+            Action::Table(callers, entries) => self.calls.send_table(&callers, &entries),
             Action::Notify(id, notification) => self.calls.send(id, true, &notification),
             Action::Release(job, shared) => self.pmi.release(job, shared, &mut self.node, &mut self.output),
             Action::Signal(id, signal) => {
@@ -282,6 +298,9 @@ impl<'a> Supervisor<'a> {
                 }
                 self.output.drain_all(&mut self.node);
                 self.links.close();
+                if let Some(head_driver) = &mut self.head_driver {
+                    head_driver.head.show_statistics(self.node.messages_taken());
+                }
                 self.closing = Some((sweep, Instant::now() + CLOSING_GRACE));
             }
         }

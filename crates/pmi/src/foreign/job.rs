@@ -17,10 +17,12 @@ use super::claim::{Claim, claim, digest};
 use super::detect::is_under_srun;
 use super::{Identity, Launcher, slurm};
 use crate::local::{self, Notices};
-use crate::{Error, Job, JobInfo, Result};
+use crate::{Error, Job, JobInfo, NodeMap, Result};
 
 const SECRET_KEY: &str = "job.secret";
 const HOST_KEY: &str = "job.host";
+const NODES_KEY: &str = "job.nodes";
+const NODES_BY_HOST_KEY: &str = "job.hosts";
 const AFFINITY_KEY: &str = "job.affinity";
 const NODE_CPUS_KEY: &str = "job.cpus";
 const NOTICES_KEY: &str = "job.notices";
@@ -59,6 +61,12 @@ impl Foreign {
         }
         if nodes.is_none() {
             launcher.put(HOST_KEY, host.as_bytes())?;
+            if rank == 0 {
+                launcher.put(
+                    NODES_KEY,
+                    launcher.find_nodes(size).map_or("?".into(), |map| map.to_string()).as_bytes(),
+                )?;
+            }
         }
         launcher.put(AFFINITY_KEY, &tutti_os::cpus::allowed_mask())?;
         let is_under_srun = is_under_srun();
@@ -68,15 +76,10 @@ impl Foreign {
         launcher.fence()?;
         let secret = require(&*launcher, 0, SECRET_KEY)?.try_into().map(Secret::from_bytes);
         let secret = secret.map_err(|_| Error("the launcher damaged the job's secret".to_owned()))?;
-        let nodes = match nodes {
-            Some(nodes) => number_from_zero(nodes),
-            None => number_from_zero(
-                (0..size).map(|it| require(&*launcher, it, HOST_KEY)).collect::<Result<_>>()?,
-            ),
-        };
-        if ranks_beside(&nodes, rank).next() == Some(rank) {
-            launcher
-                .put(NODE_CPUS_KEY, &count_cpus(&*launcher, ranks_beside(&nodes, rank))?.to_le_bytes())?;
+        let nodes = nodes.map_or_else(|| nodes_from_rank_0(&*launcher, rank, size), Ok)?;
+        let beside = nodes.ranks_beside(rank);
+        if beside[0] == rank {
+            launcher.put(NODE_CPUS_KEY, &count_cpus(&*launcher, beside.into_iter())?.to_le_bytes())?;
         }
         let slots = if is_under_srun { slurm::slots() } else { 0 };
         let (id, universe_size) = (secret.derive("job id"), universe_size.max(size).max(slots));
@@ -159,7 +162,7 @@ impl Job for Foreign {
     fn appnum(&self) -> u32 {
         let JobInfo { rank, nodes, .. } = &self.info;
         *self.appnum.get_or_init(|| {
-            slurm::appnum(&*self.launcher, *rank, nodes.len() as u32).unwrap_or_else(|error| {
+            slurm::appnum(&*self.launcher, *rank, nodes.size()).unwrap_or_else(|error| {
                 self.notice(&format!("MPI_APPNUM is not known, and reads as 0: {error}"));
                 0
             })
@@ -167,7 +170,7 @@ impl Job for Foreign {
     }
 
     fn node_cpus(&self) -> Option<u32> {
-        let first = ranks_beside(&self.info.nodes, self.info.rank).next()?;
+        let first = self.info.first_on_node();
         let count = u32::from_le_bytes(self.get(first, NODE_CPUS_KEY).ok()?.try_into().ok()?);
         Some(count).filter(|&count| count > 0)
     }
@@ -222,9 +225,19 @@ fn require(launcher: &dyn Launcher, rank: u32, key: &str) -> Result<Vec<u8>> {
     launcher.get(rank, key)?.ok_or_else(|| local::not_published(rank, key))
 }
 
-/// The ranks on the node of `rank`.
-fn ranks_beside(nodes: &[u32], rank: u32) -> impl Iterator<Item = u32> {
-    (0..nodes.len() as u32).filter(move |&other| nodes[other as usize] == nodes[rank as usize])
+/// The nodes as rank 0 found them. If the launcher did not tell it, it compares host names, which takes a fence.
+fn nodes_from_rank_0(launcher: &dyn Launcher, rank: u32, size: u32) -> Result<NodeMap> {
+    let read = |key| Ok(NodeMap::parse(&String::from_utf8_lossy(&require(launcher, 0, key)?), size));
+    if let Some(map) = read(NODES_KEY)? {
+        return Ok(map);
+    }
+    if rank == 0 {
+        let hosts = (0..size).map(|it| require(launcher, it, HOST_KEY)).collect::<Result<_>>()?;
+        launcher.put(NODES_BY_HOST_KEY, number_from_zero(hosts).to_string().as_bytes())?;
+    }
+    launcher.fence()?;
+    read(NODES_BY_HOST_KEY)?
+        .ok_or_else(|| Error("the launcher damaged the map of the job's nodes".to_owned()))
 }
 
 /// How many CPUs `ranks` have between them.
@@ -238,12 +251,12 @@ fn count_cpus(launcher: &dyn Launcher, ranks: impl Iterator<Item = u32>) -> Resu
     Ok(all.iter().map(|byte| byte.count_ones()).sum())
 }
 
-/// Numbers the distinct `labels` in the order in which they first appear.
-fn number_from_zero<T: Eq + Hash>(labels: Vec<T>) -> Vec<u32> {
+/// Numbers the ranks' nodes, which have these `labels`, in the order in which they first appear.
+pub(super) fn number_from_zero<T: Eq + Hash>(labels: Vec<T>) -> NodeMap {
     let mut numbers = HashMap::new();
     let number = |label| {
         let next = numbers.len() as u32;
         *numbers.entry(label).or_insert(next)
     };
-    labels.into_iter().map(number).collect()
+    NodeMap::new(&labels.into_iter().map(number).collect::<Vec<_>>())
 }

@@ -16,7 +16,7 @@ use tutti_params::{Component, Framework, Setting};
 pub use detect::foresee;
 pub(crate) use detect::join;
 
-use crate::Result;
+use crate::{NodeMap, Result};
 
 /// The protocols by which a rank may join.
 pub(crate) static PMI: Framework = Framework::new(
@@ -44,8 +44,8 @@ struct Identity {
     size: u32,
     appnum: u32,
     universe_size: u32,
-    /// A number for the node of each rank. Either every rank of a job is told these, or none is.
-    nodes: Option<Vec<u32>>,
+    /// Either every rank of a job is told this, or none is.
+    nodes: Option<NodeMap>,
 }
 
 /// A protocol's operations. Any thread may call them, also while another is in a fence.
@@ -57,6 +57,11 @@ trait Launcher: Send + Sync {
     fn fence(&self) -> Result<()>;
 
     fn get(&self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
+
+    /// The nodes of all `size` ranks, if the launcher can be asked for them. That may be slow, so only rank 0 does.
+    fn find_nodes(&self, _size: u32) -> Option<NodeMap> {
+        None
+    }
 
     /// Asks for the end of the job. It may return.
     fn abort(&self, status: i32);

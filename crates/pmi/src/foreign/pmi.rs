@@ -7,8 +7,8 @@ use tutti_os::sync::lock;
 
 use super::link::Link;
 use super::{Identity, Launcher, claim, number, variable};
-use crate::wire::{Message, Version};
-use crate::{Error, Result, mapping};
+use crate::wire::{MAPPING_KEY, Message, Version};
+use crate::{Error, NodeMap, Result};
 
 /// Bytes in one piece of a value. Slurm allows 1,024 characters, and for PMI-1 that counts the whole line.
 const PIECE: usize = 400;
@@ -61,7 +61,7 @@ impl Pmi {
                 pmi.store = pmi.call(Message::new("get_my_kvsname"))?.required("kvsname")?;
                 appnum = pmi.call(Message::new("get_appnum"))?.required("appnum").ok();
                 universe_size = pmi.call(Message::new("get_universe_size"))?.required("size").ok();
-                nodes = pmi.get_text(mapping::KEY)?;
+                nodes = pmi.get_text(MAPPING_KEY)?;
             }
             Version::Two => {
                 let hello = Message::new("fullinit").with("pmirank", rank).with("threaded", "FALSE");
@@ -71,10 +71,10 @@ impl Pmi {
                 pmi.store = pmi.call(Message::new("job-getid"))?.required("jobid")?;
                 let attribute = |key| pmi.look_up(Message::new("info-getjobattr").with("key", key));
                 universe_size = attribute("universeSize")?.and_then(|size| size.parse().ok());
-                nodes = attribute(mapping::KEY)?;
+                nodes = attribute(MAPPING_KEY)?;
             }
         }
-        let nodes = nodes.and_then(|text| mapping::decode(&text, size));
+        let nodes = nodes.and_then(|text| NodeMap::parse(&text, size));
         let (appnum, universe_size) = (appnum.unwrap_or(0), universe_size.unwrap_or(size));
         Ok((pmi, Identity { rank, size, appnum, universe_size, nodes }))
     }
@@ -231,7 +231,10 @@ mod tests {
             let ((ours, theirs), (entered, in_fence)) = (UnixStream::pair().unwrap(), mpsc::channel());
             let server = thread::spawn(|| serve(theirs, entered));
             let (pmi, identity) = Pmi::open(Link::new(ours.into()), version, 0, 1).unwrap();
-            assert_eq!((identity.appnum, identity.universe_size, identity.nodes), (2, 4, Some(vec![0])));
+            assert_eq!(
+                (identity.appnum, identity.universe_size, identity.nodes),
+                (2, 4, Some(NodeMap::new(&[0])))
+            );
             values.iter().for_each(|(key, value)| pmi.put(key, value).unwrap());
             let read = thread::scope(|scope| {
                 scope.spawn(|| pmi.fence().unwrap());

@@ -6,8 +6,9 @@ use std::ptr;
 
 use libloading::Library;
 
+use super::job::number_from_zero;
 use super::{Identity, Launcher};
-use crate::{Error, Result};
+use crate::{Error, NodeMap, Result};
 
 const JOINED_KEY: &str = "job.joined";
 
@@ -17,6 +18,7 @@ const ERR_NOT_FOUND: c_int = -46;
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
+const TYPE_STRING: u16 = 3;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTE_OBJECT: u16 = 27;
 
@@ -32,6 +34,7 @@ struct Proc {
 #[repr(C)]
 union Data {
     flag: bool,
+    string: *mut c_char,
     uint32: u32,
     bytes: ByteObject,
     largest: [usize; 3],
@@ -155,7 +158,7 @@ impl Pmix {
             size,
             appnum: pmix.number(me.rank, c"pmix.appnum").unwrap_or(0),
             universe_size: pmix.number(RANK_WILDCARD, c"pmix.univ.size").unwrap_or(size),
-            nodes: (0..size).map(|rank| pmix.number(rank, c"pmix.nodeid")).collect(),
+            nodes: None,
         };
         Ok(Some((pmix, identity)))
     }
@@ -181,6 +184,11 @@ impl Pmix {
         unsafe {
             let found = value.as_ref().and_then(|value| match value.kind {
                 TYPE_UINT32 => Some(Found::Number(value.data.uint32)),
+                TYPE_STRING if !value.data.string.is_null() => {
+                    let text = CStr::from_ptr(value.data.string).to_bytes().to_vec();
+                    libc::free(value.data.string.cast());
+                    Some(Found::Bytes(text))
+                }
                 TYPE_BYTE_OBJECT => {
                     let ByteObject { start, length } = value.data.bytes;
                     let bytes =
@@ -223,6 +231,16 @@ impl Launcher for Pmix {
             Some(Found::Bytes(bytes)) => Some(bytes),
             _ => None,
         })
+    }
+
+    fn find_nodes(&self, size: u32) -> Option<NodeMap> {
+        // Slurm gives the whole map as one value.
+        if let Ok(Some(Found::Bytes(text))) = self.fetch(RANK_WILDCARD, c"pmix.anlmap", "pmix.optional")
+            && let Some(map) = NodeMap::parse(&String::from_utf8_lossy(&text), size)
+        {
+            return Some(map);
+        }
+        (0..size).map(|rank| self.number(rank, c"pmix.nodeid")).collect::<Option<_>>().map(number_from_zero)
     }
 
     fn abort(&self, status: i32) {

@@ -1,6 +1,5 @@
 //! A rank's side of Tutti's own launch protocol.
 
-use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Mutex;
@@ -10,7 +9,9 @@ use tutti_os::sync::lock;
 
 use super::connection::{Connection, authenticate, dial};
 use super::protocol::{Call, Contact, Entry, Reply, Welcome, job_id, network_namespace};
+use super::table::Table;
 use super::{Events, names};
+use crate::NodeMap;
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
 
 /// A rank that has claimed its place.
@@ -21,21 +22,8 @@ pub(super) struct Client {
     parent: Option<Vec<u8>>,
     /// What was put since the last fence.
     unsent: Mutex<Vec<Entry>>,
-    cache: Mutex<Cache>,
-}
-
-/// The entries of whole nodes, as of the last fence.
-#[derive(Default)]
-struct Cache {
-    nodes: HashSet<u32>,
-    values: HashMap<(u32, String), Vec<u8>>,
-}
-
-impl Cache {
-    fn add(&mut self, node: u32, entries: Vec<Entry>) {
-        self.nodes.insert(node);
-        self.values.extend(entries.into_iter().map(|entry| ((entry.rank, entry.key), entry.value)));
-    }
+    /// One for each fence in which anything was published.
+    tables: Mutex<Vec<Table>>,
 }
 
 fn lost(error: io::Error) -> Error {
@@ -99,7 +87,9 @@ impl Client {
         hide_pmi_socket();
         let info = JobInfo {
             rank: contact.id.rank,
-            nodes: welcome.nodes,
+            nodes: NodeMap::parse(&welcome.nodes, welcome.size)
+                .filter(|map| contact.id.rank < map.size())
+                .ok_or_else(|| Error("mpirun sent a malformed map of the job's nodes".into()))?,
             appnum: welcome.appnum,
             universe_size: welcome.universe_size,
             host: welcome.host,
@@ -113,7 +103,7 @@ impl Client {
             info,
             parent: welcome.parent,
             unsent: Mutex::default(),
-            cache: Mutex::default(),
+            tables: Mutex::default(),
         }))
     }
 
@@ -125,13 +115,6 @@ impl Client {
     /// Makes a name known to the launcher's ranks, and says whether it was free there.
     pub(super) fn tell_name(&self, service: &str, port: &str) -> Result<bool> {
         Ok(self.port(Call::Publish { service: service.into(), port: port.into() })?.is_none())
-    }
-
-    fn entries(&self, call: Call) -> Result<Vec<Entry>> {
-        match self.connection.ask(call).map_err(lost)? {
-            Reply::Entries { entries } => Ok(entries),
-            other => Err(unexpected(other)),
-        }
     }
 
     fn port(&self, call: Call) -> Result<Option<String>> {
@@ -158,22 +141,25 @@ impl Job for Client {
 
     fn fence(&self) -> Result<()> {
         let entries = std::mem::take(&mut *lock(&self.unsent));
-        let entries = self.entries(Call::Fence { entries })?;
-        let mut cache = lock(&self.cache);
-        *cache = Cache::default();
-        cache.add(self.info.nodes[self.info.rank as usize], entries);
+        // The kernel would drop a descriptor for which there is no room, so room is made first.
+        drop(tutti_os::descriptors::reserve());
+        let table = match self.connection.ask(Call::Fence { entries }).map_err(lost)? {
+            Reply::Done => return Ok(()),
+            Reply::Table { bytes } => Table(Box::new(bytes)),
+            Reply::SharedTable => {
+                let sealed = self.connection.take_memory().and_then(|memory| memory.map_sealed());
+                Table(Box::new(
+                    sealed.map_err(|error| Error(format!("cannot map the job's addresses: {error}")))?,
+                ))
+            }
+            other => return Err(unexpected(other)),
+        };
+        lock(&self.tables).push(table);
         Ok(())
     }
 
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
-        let Some(&node) = self.info.nodes.get(rank as usize) else {
-            return Err(Error(format!("the job has no rank {rank}")));
-        };
-        if !lock(&self.cache).nodes.contains(&node) {
-            let entries = self.entries(Call::Fetch { rank })?;
-            lock(&self.cache).add(node, entries);
-        }
-        let value = lock(&self.cache).values.get(&(rank, key.to_owned())).cloned();
+        let value = lock(&self.tables).iter().rev().find_map(|table| table.get(rank, key));
         value.ok_or_else(|| Error(format!("rank {rank} has not published `{key}`")))
     }
 

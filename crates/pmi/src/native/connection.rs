@@ -1,9 +1,9 @@
 //! Reaching the launcher's socket, and calls from many threads over one connection.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
@@ -13,6 +13,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use rustix::net::SendFlags;
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, encode, frame, receive_one};
 use tutti_os::auth::Challenge;
+use tutti_os::memory::SharedMemory;
 use tutti_os::sync::lock;
 
 use super::protocol::{Call, Contact, Hello, PROTOCOL, Reply, socket_name};
@@ -68,6 +69,8 @@ pub(super) struct Connection {
     next_tag: AtomicU32,
     received: Mutex<Received>,
     arrival: Condvar,
+    /// The descriptors that have come with replies.
+    descriptors: Mutex<VecDeque<OwnedFd>>,
 }
 
 struct Received {
@@ -84,6 +87,7 @@ impl Connection {
             next_tag: AtomicU32::new(0),
             received: Mutex::new(Received { inbox: Some(Inbox::default()), replies: HashMap::new() }),
             arrival: Condvar::new(),
+            descriptors: Mutex::default(),
         }
     }
 
@@ -107,7 +111,7 @@ impl Connection {
                 continue;
             };
             drop(received);
-            let message = inbox.receive(&self.stream, FRAME_LIMIT);
+            let message = inbox.receive(self, FRAME_LIMIT);
             received = lock(&self.received);
             received.inbox = Some(inbox);
             self.arrival.notify_all();
@@ -116,9 +120,23 @@ impl Connection {
         }
     }
 
+    /// The memory that came with the oldest [`Reply::SharedTable`].
+    pub(super) fn take_memory(&self) -> io::Result<SharedMemory> {
+        let descriptor = lock(&self.descriptors).pop_front();
+        descriptor.map(SharedMemory::from).ok_or_else(|| io::Error::other("its descriptor is missing"))
+    }
+
     /// Tells the launcher that no more calls will come.
     pub(super) fn finish(&self) {
         // It can only fail if the launcher is gone already.
         let _ = self.stream.shutdown(std::net::Shutdown::Write);
+    }
+}
+
+impl Read for &Connection {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (len, descriptor) = tutti_os::socket::receive_with(&self.stream, buffer)?;
+        lock(&self.descriptors).extend(descriptor);
+        Ok(len)
     }
 }

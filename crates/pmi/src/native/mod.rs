@@ -9,6 +9,7 @@ mod events;
 pub(crate) mod names;
 mod own_launcher;
 pub mod protocol;
+pub mod table;
 
 use tutti_params::{Registry, Setting};
 

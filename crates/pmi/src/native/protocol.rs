@@ -136,8 +136,10 @@ pub struct Hello {
 /// What a rank is told of its job.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Welcome {
-    /// The node of each rank.
-    pub nodes: Vec<u32>,
+    /// How many ranks it has.
+    pub size: u32,
+    /// Their [`NodeMap`](crate::NodeMap), as text.
+    pub nodes: String,
     /// Which program the rank runs.
     pub appnum: u32,
     /// How many slots the launcher has.
@@ -165,10 +167,8 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Call {
-    /// Publishes entries and waits for all ranks. The reply has the entries of the caller's node.
+    /// Publishes entries and waits for all ranks. The reply has the [table](super::table) of all their entries.
     Fence { entries: Vec<Entry> },
-    /// Asks for the entries of the node on which a rank runs.
-    Fetch { rank: u32 },
     /// Says whether MPI is in use. It has no reply.
     Active { active: bool },
     /// Shows a message once per job. It has no reply.
@@ -195,8 +195,10 @@ pub enum Reply {
     Done,
     /// It was not done, and why.
     Failed { reason: String },
-    /// What the ranks of one node have published.
-    Entries { entries: Vec<Entry> },
+    /// A fence is over, and this is its table.
+    Table { bytes: Vec<u8> },
+    /// The same, with the table in sealed memory, whose descriptor comes with the message.
+    SharedTable,
     /// The new job runs.
     Spawned { job: Spawned },
     /// A name's port, if it had one.

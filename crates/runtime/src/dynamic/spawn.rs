@@ -36,11 +36,6 @@ fn failed(cause: tutti_pmi::Error) -> Error {
 }
 
 impl Instance {
-    fn node(&self) -> u32 {
-        let info = self.job().info();
-        info.nodes[info.rank as usize]
-    }
-
     /// `MPI_Comm_spawn_multiple`. Only `root` calls `programs`. Either all of the processes start, or none does.
     pub fn spawn(
         &self,
@@ -88,7 +83,7 @@ impl Instance {
         let malformed = || error!(Spawn, "the parent job runs a version of Tutti with another protocol");
         let Invitation { node, port } = decode(invitation).ok_or_else(malformed)?;
         let mut name = PortName::parse(&port).ok_or_else(malformed)?;
-        if node != self.node() {
+        if node != self.job().info().node() {
             let (service, start) = (service(&name), std::time::Instant::now());
             name = loop {
                 if let Some(port) = self.job().lookup(&service).map_err(failed)? {

@@ -1,7 +1,7 @@
 //! Agreeing on a fabric's library: either every rank of the job uses it, or none does.
 //!
 //! The first rank of each node probes in a child process, before the job's first fence. If rank 0 found a
-//! provider, every rank opens it, and two more fences bring their outcomes to rank 0 and its verdict to them.
+//! provider, every rank opens it, and all then learn whether any has failed to.
 
 pub mod foresee;
 
@@ -22,7 +22,6 @@ use super::Ends;
 const CPUS: &str = "cpus";
 const PROBED: &str = "probed";
 const OPENED: &str = "opened";
-const VERDICT: &str = "verdict";
 
 /// The name of a provider, or none if there is no fabric, or why the library cannot be used.
 type Outcome = Result<Option<String>>;
@@ -62,16 +61,8 @@ impl Attempt {
         decode(&self.directory.address(PeerId(rank), &self.key(step))?)
     }
 
-    fn fence(&self) -> Result<()> {
-        self.job.fence().map_err(|cause| Error(cause.0))
-    }
-
-    fn ranks_on_node(&self) -> impl Iterator<Item = PeerId> {
-        (0..self.directory.job_size() as u32).map(PeerId).filter(|&rank| self.directory.is_nearby(rank))
-    }
-
     fn first_on_node(&self) -> u32 {
-        self.ranks_on_node().next().expect("this rank is on its node").0
+        self.directory.on_node()[0].0
     }
 
     fn on_host(&self, why: Error) -> Error {
@@ -80,8 +71,13 @@ impl Attempt {
 
     fn open(&self, shards: usize, purpose: Purpose) -> Result<Option<Opened>> {
         let (me, job) = (self.directory.me(), Arc::clone(&self.job));
-        let ranks: Vec<_> =
-            self.ranks_on_node().filter(|&rank| purpose == Purpose::Job || rank == me).collect();
+        let ranks: Vec<_> = self
+            .directory
+            .on_node()
+            .iter()
+            .copied()
+            .filter(|&rank| purpose == Purpose::Job || rank == me)
+            .collect();
         let cpus_of = |&rank: &PeerId| {
             if rank == me {
                 tutti_os::cpus::allowed_mask()
@@ -159,15 +155,13 @@ impl Attempt {
             let liveness = liveness.as_ref().expect("it has been started");
             ends.iter_mut().try_for_each(|end| end.watch(bell.clone(), reactor, liveness)).map(|()| ends)
         });
-        self.put(&self.key(OPENED), &encode(&ends.as_ref().map(|_| None).map_err(Clone::clone)))?;
-        self.fence()?;
-        if self.directory.me().0 == 0 {
-            let verdict =
-                (0..self.directory.job_size() as u32).try_fold(None, |_, rank| self.get(rank, OPENED));
-            self.put(&self.key(VERDICT), &encode(&verdict))?;
+        let own = ends.as_ref().err().map(|why| why.0.as_str());
+        match tutti_pmi::first_objection(&*self.job, &self.key(OPENED), own)
+            .map_err(|cause| Error(cause.0))?
+        {
+            Some(why) => Err(Error(why)),
+            None => Ok(Some(ends?.into_iter().map(|end| end as _).collect())),
         }
-        self.fence()?;
-        Ok(Some(self.get(0, VERDICT).and(ends)?.into_iter().map(|end| end as _).collect()))
     }
 }
 

@@ -47,7 +47,7 @@ fn job(settings: &[(&str, &str)], open: impl Fn(&Rank) -> (Box<dyn Transport>, B
         settings.iter().for_each(|(name, value)| registry.set(name, value, Source::CommandLine).unwrap());
         let directory = Arc::new(Directory::new(Member {
             identity: Identity { job: id, rank },
-            nodes: vec![0; RANKS as usize],
+            nodes: tutti_mpi_transport::NodeMap::new(&[0; RANKS as usize]),
             secret: Secret::from_bytes([7; 32]),
             lookup: Box::new(move |rank, key| {
                 let value = lock(&published).get(&(rank, key.into())).cloned();

@@ -1,17 +1,20 @@
-//! The one place that knows the whole run: its jobs, their published data, and its fate.
+//! The one place that knows the whole run: its jobs, their published names, and its fate.
 
 mod ending;
 mod surveys;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::mem;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tutti_os::secret::Secret;
-use tutti_pmi::native::protocol::{Call, Entry, RankId, Reply, job_id};
-use tutti_pmi::{Program, Spawned};
+use tutti_pmi::native::protocol::{Call, RankId, Reply, job_id};
+use tutti_pmi::{NodeMap, Program, Spawned};
 
-use super::message::{Config, Contribution, Down, Failure, HostLimits, Input, Layout, Plan, Stream, Up};
+use super::message::{
+    Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Plan, Stage, Stream, Up,
+};
 use super::{Monitor, Tree, verdict};
 use ending::Phase;
 
@@ -42,6 +45,8 @@ pub struct Policy {
     pub adopted: bool,
     /// Whether ranks go on when another dies.
     pub survive: bool,
+    /// Whether to say at the end how many messages the run took.
+    pub statistics: bool,
     /// How long ranks get to act on a signal that asks them to end.
     pub grace: Duration,
 }
@@ -73,8 +78,8 @@ pub struct Head {
     status: Option<u8>,
     /// Whether something went wrong, so that processes may have been left behind.
     troubled: bool,
-    /// How many daemons have yet to report.
-    unready: u32,
+    /// The most messages that any daemon has taken.
+    busiest: u32,
     lost: Vec<bool>,
     labels: HashMap<u32, u32>,
     jobs: Vec<Job>,
@@ -87,11 +92,9 @@ pub struct Head {
 }
 
 struct Job {
-    plan: Plan,
+    plan: Rc<Plan>,
     running: BTreeSet<u32>,
-    /// How many nodes have yet to start their ranks.
-    starting: usize,
-    /// The call that waits for that.
+    /// The call that waits for its ranks to start.
     spawner: Option<(RankId, u32)>,
     /// Whether it failed to start, and was called off without harm to the others.
     cancelled: bool,
@@ -103,9 +106,7 @@ struct Job {
     /// Whether its ranks have been told that one of them has finalized and ended.
     has_one_left: bool,
     /// The first rank to exit outside MPI, which becomes a failure if another initialises it.
-    early_exit: Option<(u32, super::message::End)>,
-    /// What has been published on each node.
-    entries: HashMap<u32, Vec<Entry>>,
+    early_exit: Option<(u32, End)>,
 }
 
 impl Head {
@@ -129,7 +130,7 @@ impl Head {
             phase: Phase::Running,
             status: None,
             troubled: false,
-            unready: config.tree().size,
+            busiest: 0,
             lost: vec![false; config.hosts.len()],
             labels: HashMap::new(),
             jobs: Vec::new(),
@@ -139,7 +140,9 @@ impl Head {
             input: Default::default(),
             effects: VecDeque::new(),
         };
-        head.ready();
+        if head.tree.size == 1 {
+            head.ready();
+        }
         head
     }
 
@@ -155,7 +158,7 @@ impl Head {
 
     /// The plan of a job that has been launched.
     pub fn plan(&self, job: u32) -> Option<&Plan> {
-        self.jobs.get(job as usize).map(|job| &job.plan)
+        self.jobs.get(job as usize).map(|job| &*job.plan)
     }
 
     /// The id of each job that has been launched, by number.
@@ -223,11 +226,15 @@ impl Head {
     pub fn handle(&mut self, message: Up) {
         match message {
             Up::Ping => {}
-            Up::Ready { node, topology } => {
-                self.planner.learn(node, &topology);
+            Up::Ready { hosts } => {
+                for HostKind { topology, limits, nodes } in hosts {
+                    for node in nodes {
+                        self.planner.learn_limits(node, limits);
+                        self.planner.learn(node, &topology);
+                    }
+                }
                 self.ready();
             }
-            Up::Limits { node, limits } => self.planner.learn_limits(node, limits),
             Up::Lost { node, reason } => self.lose(node, &reason),
             Up::Signalled { node, signal } => {
                 let host = self.hosts.get(node as usize).cloned().unwrap_or_default();
@@ -236,11 +243,14 @@ impl Head {
             Up::Started { job, failure } => self.started(job, failure),
             Up::Joined { job } => self.joined(job),
             Up::Exited { id, stage, end } => self.exited(id, stage, end),
-            Up::Fence { job, contribution } => self.release(job, contribution),
-            Up::Fetch { node, job, owner } => {
-                let entries = self.jobs.get(job as usize).and_then(|job| job.entries.get(&owner)).cloned();
-                self.send(Down::Values { node, job, owner, entries: entries.unwrap_or_default() });
+            Up::Finished { job, ranks, busiest, .. } => {
+                self.busiest = self.busiest.max(busiest);
+                for rank in ranks {
+                    self.exited(RankId { job, rank }, Stage::Finalized, End::Exit { status: 0 });
+                }
             }
+            Up::Entries { job, entries } => self.send(Down::Entries { job, entries }),
+            Up::Fence { job, shared } => self.release(job, shared),
             Up::Call { id, tag, call } => self.call(id, tag, call),
             Up::Output { id, stream, bytes } => self.effects.push_back(Effect::Output(id, stream, bytes)),
             Up::InputTaken { wanted } => {
@@ -264,14 +274,23 @@ impl Head {
             .extend(nodes.iter().map(|&node| Effect::Down(Down::Input { node, bytes: bytes.into() })));
     }
 
+    /// Says how many messages the run took, if that was asked for. Node 0 has taken `own`.
+    pub fn show_statistics(&mut self, own: u32) {
+        if self.policy.statistics {
+            self.say(format!(
+                "mpirun: statistics: mpirun took {own} messages, and any daemon at most {}",
+                self.busiest
+            ));
+        }
+    }
+
     /// Makes ranks wait with their output, or lets them go on.
     pub fn throttle(&mut self, on: bool) {
         self.send(Down::Throttle { on });
     }
 
     fn ready(&mut self) {
-        self.unready = self.unready.saturating_sub(1);
-        if self.unready == 0 && self.jobs.is_empty() && self.phase == Phase::Running {
+        if self.jobs.is_empty() && self.phase == Phase::Running {
             let programs = self.policy.programs.clone();
             if let Err(reason) = self.launch(programs, None, None) {
                 self.refuse(1, &reason);
@@ -313,9 +332,15 @@ impl Head {
         }
         let labels =
             (0..self.tree.size).map(|node| self.labels.get(&node).copied().unwrap_or(u32::MAX)).collect();
-        let starting = layout.nodes.iter().collect::<HashSet<_>>().len();
-        let plan = Plan { job, layout, labels, parent, input, adopted: job == 0 && self.policy.adopted };
-        self.send(Down::Launch { plan: plan.clone() });
+        let node_map =
+            NodeMap::new(&layout.nodes.iter().map(|node| self.labels[node]).collect::<Vec<_>>()).to_string();
+        let mut in_use = vec![false; self.hosts.len()];
+        for node in layout.nodes.iter().flat_map(|&node| self.tree.path_to_root(node)) {
+            in_use[node as usize] = true;
+        }
+        let adopted = job == 0 && self.policy.adopted;
+        let plan = Rc::new(Plan { job, layout, labels, node_map, in_use, parent, input, adopted });
+        self.send(Down::Launch { plan: Rc::clone(&plan) });
         if job == 0 {
             let readers = (0..).zip(&plan.layout.nodes).filter(|&(rank, _)| input.reaches(rank));
             // A lone reader on node 0 is handed the descriptor itself.
@@ -326,7 +351,6 @@ impl Head {
         self.jobs.push(Job {
             plan,
             running: (0..size).collect(),
-            starting,
             spawner,
             cancelled: false,
             // The spawner waits for these ranks to initialise.
@@ -335,14 +359,12 @@ impl Head {
             has_survivor: false,
             has_one_left: false,
             established: false,
-            entries: HashMap::new(),
         });
         Ok(())
     }
 
     fn started(&mut self, number: u32, failure: Option<Failure>) {
         let Some(job) = self.jobs.get_mut(number as usize) else { return };
-        job.starting = job.starting.saturating_sub(1);
         let reply = match failure {
             Some(Failure { status, reason }) if number == 0 => return self.refuse(status, &reason),
             Some(Failure { reason, .. }) => {
@@ -351,7 +373,6 @@ impl Head {
                     .push_back(Effect::Down(Down::Signal { job: Some(number), signal: libc::SIGKILL }));
                 Reply::Failed { reason }
             }
-            None if job.starting > 0 => return,
             None => Reply::Spawned {
                 job: Spawned { id: job_id(&self.secret, number), nodes: job.plan.labelled_nodes() },
             },
@@ -361,14 +382,9 @@ impl Head {
         }
     }
 
-    fn release(&mut self, number: u32, Contribution { entries, shared }: Contribution) {
+    fn release(&mut self, number: u32, shared: Vec<(String, String)>) {
         let Some(job) = self.jobs.get_mut(number as usize) else { return };
         job.established = true;
-        for entry in entries {
-            if let Some(&node) = job.plan.layout.nodes.get(entry.rank as usize) {
-                job.entries.entry(node).or_default().push(entry);
-            }
-        }
         self.send(Down::Release { job: number, shared });
     }
 
@@ -378,7 +394,7 @@ impl Head {
 
     fn call(&mut self, id: RankId, tag: u32, call: Call) {
         let reply = match call {
-            Call::Fence { .. } | Call::Fetch { .. } | Call::Active { .. } => return,
+            Call::Fence { .. } | Call::Active { .. } => return,
             Call::Notice { message } => {
                 if self.shown.insert(message.clone()) {
                     self.say(message);

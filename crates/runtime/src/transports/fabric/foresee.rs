@@ -14,7 +14,7 @@ pub fn foresee_fabric(registry: &Arc<Registry>, is_required: bool) -> Outcome {
     let store = Arc::clone(&job);
     let directory = Arc::new(Directory::new(Member {
         identity: Identity { job: job.info().id, rank: 0 },
-        nodes: vec![0, 1],
+        nodes: tutti_transport::NodeMap::new(&[0, 1]),
         secret: job.info().secret.clone(),
         lookup: Box::new(move |rank, key| store.get(rank, key).map_err(|cause| Error(cause.0))),
     }));
@@ -25,5 +25,8 @@ pub fn foresee_fabric(registry: &Arc<Registry>, is_required: bool) -> Outcome {
         job,
         is_required,
     };
-    attempt.probe().and_then(|()| attempt.fence()).and_then(|()| attempt.get(0, PROBED))
+    attempt
+        .probe()
+        .and_then(|()| attempt.job.fence().map_err(|cause| Error(cause.0)))
+        .and_then(|()| attempt.get(0, PROBED))
 }
