@@ -48,8 +48,8 @@ pub struct Epoch<'a, 'env, T: Data> {
 }
 
 /// Accesses that could not be completed may still use their buffers, so the program must not go on.
-fn complete(accesses: impl Future<Output = Result<()>>) {
-    if let Err(error) = engine().block_on(accesses) {
+fn complete(accesses: Result<()>) {
+    if let Err(error) = accesses {
         crate::abort(1, &format!("accesses to a window could not be completed: {error}"));
     }
 }
@@ -81,21 +81,21 @@ impl<T: Data> Window<T> {
         &self,
         is_locked: bool,
         work: impl FnOnce(&Epoch<'_, 'env, T>) -> R,
-        end: impl Future<Output = Result<()>>,
+        end: impl FnOnce() -> Result<()>,
     ) -> R {
         let result =
             catch_unwind(AssertUnwindSafe(|| work(&Epoch { window: self, is_locked, buffers: PhantomData })));
         if result.is_err() && !is_locked {
             crate::abort(1, "a panic between a window's fences, which the other ranks cannot leave");
         }
-        complete(end);
+        complete(end());
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Runs `work` between two fences, with access to every rank. Collective.
     pub fn fence<'env, R>(&mut self, work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>) -> Result<R> {
         complete(self.inner.fence(false));
-        self.epoch(false, work, self.inner.fence(true))
+        self.epoch(false, work, || self.inner.fence(true))
     }
 
     /// Runs `work` with a lock on the array of `rank`.
@@ -106,14 +106,14 @@ impl<T: Data> Window<T> {
         work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>,
     ) -> Result<R> {
         let rank = rank_of(rank)?;
-        engine().block_on(self.inner.lock(kind, rank, false))?;
-        self.epoch(true, work, self.inner.unlock(rank))
+        self.inner.lock(kind, rank, false)?;
+        self.epoch(true, work, || self.inner.unlock(rank))
     }
 
     /// Runs `work` with a shared lock on every rank's array.
     pub fn lock_all<'env, R>(&mut self, work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>) -> Result<R> {
-        engine().block_on(self.inner.lock_all(false))?;
-        self.epoch(true, work, self.inner.unlock_all())
+        self.inner.lock_all(false)?;
+        self.epoch(true, work, || self.inner.unlock_all())
     }
 
     /// Runs `work` on this rank's own array, with an exclusive lock on it.

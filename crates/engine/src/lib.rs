@@ -22,6 +22,7 @@ mod ids;
 mod intercomm;
 mod long_waits;
 mod matching;
+pub mod one_sided;
 mod partitioned;
 mod pending;
 mod persistent;

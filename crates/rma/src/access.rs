@@ -4,11 +4,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tutti_datatype::{Builtin, Datatype, Format};
+use tutti_engine::one_sided::{Action, Completion, Manner, Operation, Place, copy};
 use tutti_engine::{Buf, Rank, RequestId, Result, error};
 
-use crate::atomics::{WIDEST, copy, perform};
+use crate::atomics::{WIDEST, perform, update_contiguous};
 use crate::window::Peer;
-use crate::{Action, Flavor, Operation, Place, Window};
+use crate::{Flavor, Window};
 
 /// Items in a rank's part of a window.
 #[derive(Clone, Copy)]
@@ -41,6 +42,13 @@ impl Window {
         let (first, size) = target.datatype.direct_span(target.count)?;
         let offset = target.disp.checked_mul(peer.unit)?.checked_add(first)? as usize;
         (size == len && offset <= peer.len.checked_sub(len)?).then(|| (peer, (peer.base + offset) as *mut u8))
+    }
+
+    /// The same for one aligned `T` that this rank may update with CPU atomics.
+    #[inline(always)]
+    fn word_within_reach<T>(&self, target: &Target) -> Option<(&Peer, *mut T)> {
+        let (peer, address) = self.within_reach(target, size_of::<T>())?;
+        (address.cast::<T>().is_aligned() && peer.uses_cpu_atomics()).then_some((peer, address.cast()))
     }
 
     #[inline(never)]
@@ -76,12 +84,25 @@ impl Window {
             ));
         }
         let place = Place { address: peer.base.wrapping_add_signed(offset as isize), count, datatype };
-        match &self.remote {
-            Some(remote) if !peer.direct => remote.access((rank, &place), action, bufs, requested),
+        if bufs.1.size() == 0 {
+            self.note_write();
+        }
+        if !peer.direct {
+            self.lock_on_first_access(rank, peer)?;
+        }
+        if !peer.uses_cpu_atomics() && self.update_over_network(rank, &place, action, bufs)? {
+            let endpoint = self.endpoint.as_ref().filter(|_| requested);
+            return endpoint.map_or(Ok(None), |endpoint| endpoint.start_flush(Some(rank), Completion::Local));
+        }
+        match &self.endpoint {
+            Some(endpoint) if !peer.direct => {
+                let manner = Manner { is_passive: self.is_locked(peer), is_requested: requested };
+                endpoint.access((rank, &place), action, bufs, manner)
+            }
             _ => {
                 // SAFETY: the place lies within a part that is mapped here.
                 perform(
-                    &peer.gate,
+                    &peer.accumulate_lock,
                     action,
                     &unsafe { place.buf(bufs.0.size(), bufs.1.size()) },
                     bufs.0,
@@ -98,6 +119,7 @@ impl Window {
         let Some((from, (_, to))) = origin.address().zip(self.within_reach(target, origin.size())) else {
             return self.put_in_full(origin, target, requested);
         };
+        self.note_write();
         // SAFETY: both have that many bytes.
         unsafe { copy(from, to, origin.size()) };
         Ok(None)
@@ -134,7 +156,41 @@ impl Window {
     }
 
     /// `MPI_Accumulate`, or with a `result`, `MPI_Get_accumulate`, and their forms with requests.
+    #[inline]
     pub fn accumulate(
+        &self,
+        op: Builtin,
+        (origin, result): (&Buf, Option<&Buf>),
+        target: &Target,
+        requested: bool,
+    ) -> Result<Option<RequestId>> {
+        let (len, fetched) = (origin.size(), result.unwrap_or(&Buf::EMPTY));
+        if let Some(((peer, address), named)) =
+            self.within_reach(target, len).zip(target.datatype.as_predefined())
+            && let Some((operands, before)) = origin.address().zip(fetched.address())
+            && (result.is_none() || fetched.size() == len)
+            && peer.uses_cpu_atomics()
+            && let Some(kernel) = op.kernel(target.datatype)
+        {
+            self.note_write();
+            let (sent, fetched) = ((operands.cast_const(), len), (before, fetched.size()));
+            // SAFETY: the target is within the window, and the makers of the buffers vouch for the others.
+            unsafe {
+                update_contiguous(
+                    &peer.accumulate_lock,
+                    (&kernel, named.size().max(1)),
+                    address,
+                    sent,
+                    fetched,
+                )
+            };
+            return Ok(None);
+        }
+        self.accumulate_in_full(op, (origin, result), target, requested)
+    }
+
+    #[inline(never)]
+    fn accumulate_in_full(
         &self,
         op: Builtin,
         (origin, result): (&Buf, Option<&Buf>),
@@ -176,13 +232,11 @@ impl Window {
     ) -> Result<()> {
         macro_rules! at_once {
             ($atomic:ty, $integer:ty) => {
-                if let Some((peer, address)) = self.within_reach(target, size_of::<$integer>())
-                    && address.cast::<$integer>().is_aligned()
-                {
-                    let _pass = peer.gate.enter();
+                if let Some((peer, address)) = self.word_within_reach::<$integer>(target) {
+                    let _guard = peer.accumulate_lock.shared();
                     // SAFETY: the target is aligned and within the window, and the caller vouches for the others.
                     unsafe {
-                        let (cell, operand) = (<$atomic>::from_ptr(address.cast()), origin.cast::<$integer>());
+                        let (cell, operand) = (<$atomic>::from_ptr(address), origin.cast::<$integer>());
                         result.cast::<$integer>().write_unaligned(match op {
                             Builtin::Sum => cell.fetch_add(operand.read_unaligned(), SeqCst),
                             Builtin::Replace => cell.swap(operand.read_unaligned(), SeqCst),
@@ -223,6 +277,30 @@ impl Window {
     /// `MPI_Compare_and_swap`. The target and each of the buffers hold one item.
     pub fn compare_and_swap(&self, origin: &Buf, compare: &Buf, result: &Buf, target: &Target) -> Result<()> {
         let format = target.datatype.as_predefined().map(|named| named.format());
+        macro_rules! at_once {
+            ($atomic:ty, $integer:ty) => {
+                if let Some((peer, address)) = self.word_within_reach::<$integer>(target)
+                    && let (Some(new), Some(expected), Some(before)) =
+                        (origin.address(), compare.address(), result.address())
+                {
+                    let _guard = peer.accumulate_lock.shared();
+                    // SAFETY: the target is aligned and within the window, and each buffer holds an item.
+                    unsafe {
+                        let [new, expected] =
+                            [new, expected].map(|item| item.cast::<$integer>().read_unaligned());
+                        let swapped =
+                            <$atomic>::from_ptr(address).compare_exchange(expected, new, SeqCst, SeqCst);
+                        before.cast::<$integer>().write_unaligned(swapped.unwrap_or_else(|found| found));
+                    }
+                    return Ok(());
+                }
+            };
+        }
+        match format {
+            Some(Format::Signed(8) | Format::Unsigned(8)) => at_once!(AtomicU64, u64),
+            Some(Format::Signed(4) | Format::Unsigned(4)) => at_once!(AtomicU32, u32),
+            _ => {}
+        }
         if !matches!(
             format,
             Some(Format::Signed(_) | Format::Unsigned(_) | Format::Logical(_) | Format::Byte | Format::Wide)

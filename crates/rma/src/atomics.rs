@@ -6,72 +6,39 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use tutti_datatype::Kernel;
 use tutti_engine::Buf;
+use tutti_engine::one_sided::{Action, Operation, copy, copy_packed};
 
-use crate::control::Gate;
-use crate::operation::piece_of;
-use crate::{Action, Operation};
+use crate::control::AccumulateLock;
 
-/// Updates of up to this many operands use a CPU atomic for each. Longer ones are quicker behind a closed gate.
+/// Updates of up to this many operands use a CPU atomic for each. Longer ones are quicker under the exclusive lock.
 const FEW: usize = 4;
 /// Scattered data is updated in packed pieces of this many bytes.
 const PIECE: usize = 4096;
 /// No predefined type is longer.
 pub(crate) const WIDEST: usize = 32;
 
-/// Copies `len` bytes. A word is stored once and whole, so that a rank which waits for it may then overwrite it.
-///
-/// # Safety
-/// `from` must be readable and `to` writable for that length.
-#[inline(always)]
-pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    #[inline(always)]
-    unsafe fn word<T>(from: *const u8, to: *mut u8) {
-        // SAFETY: the caller's length is the size of `T`.
-        unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
-    }
-    // SAFETY: each arm copies `len` bytes.
-    unsafe {
-        match len {
-            8 => word::<u64>(from, to),
-            4 => word::<u32>(from, to),
-            2 => word::<u16>(from, to),
-            1 => word::<u8>(from, to),
-            0 => {}
-            _ => from.copy_to(to, len),
-        }
-    }
-}
-
-/// Copies as much of `from` as fits in `to`.
-#[inline]
-pub(crate) fn transfer(from: &Buf, to: &Buf) {
-    match (from.address(), to.address()) {
-        // SAFETY: the makers of both buffers vouch for their bytes.
-        (Some(source), Some(dest)) => unsafe { copy(source, dest, from.size().min(to.size())) },
-        _ => to.copy_from(from),
-    }
-}
-
-/// Carries out `action` on `target`, which lies behind `gate`, and is no shorter than the data of either buffer.
-pub(crate) fn perform(gate: &Gate, action: Action, target: &Buf, sent: &Buf, fetched: &Buf) {
+/// Carries out `action` on `target`, which `lock` guards, and is no shorter than the data of either buffer.
+pub(crate) fn perform(lock: &AccumulateLock, action: Action, target: &Buf, sent: &Buf, fetched: &Buf) {
     match action {
-        Action::Copy if fetched.size() > 0 => transfer(target, fetched),
-        Action::Copy => transfer(sent, target),
-        Action::Update(operation) => update(gate, operation, target, sent, fetched),
-        Action::CompareSwap => compare_and_swap(gate, target, sent, fetched),
+        Action::Copy if fetched.size() > 0 => copy_packed(target, fetched),
+        Action::Copy => copy_packed(sent, target),
+        Action::Update(operation) => update(lock, operation, target, sent, fetched),
+        Action::CompareSwap => compare_and_swap(lock, target, sent, fetched),
     }
 }
 
-/// Where `target` is, if CPU atomics can work on operands of `unit` bytes there.
-fn atomic_address(target: &Buf, unit: usize) -> Option<*mut u8> {
-    target.address().filter(|address| matches!(unit, 1 | 2 | 4 | 8) && address.addr().is_multiple_of(unit))
+/// Whether CPU atomics can work on operands of `unit` bytes at `address`.
+#[inline(always)]
+fn suits_cpu_atomics(address: *mut u8, unit: usize) -> bool {
+    matches!(unit, 1 | 2 | 4 | 8) && address.addr() & (unit - 1) == 0
 }
 
 /// Atomically replaces the `unit` bytes at `address` with what `change` makes of them, if it returns true.
 /// Gives what they were.
 ///
 /// # Safety
-/// They must be valid, and accepted by [`atomic_address`].
+/// They must be valid, and [suit CPU atomics](suits_cpu_atomics).
+#[inline(always)]
 unsafe fn modify(address: *mut u8, unit: usize, change: impl Fn(&mut [u8]) -> bool) -> [u8; 8] {
     let mut before = [0; 8];
     macro_rules! as_integer {
@@ -95,26 +62,72 @@ unsafe fn modify(address: *mut u8, unit: usize, change: impl Fn(&mut [u8]) -> bo
     before
 }
 
-fn update(gate: &Gate, operation: Operation, target: &Buf, sent: &Buf, fetched: &Buf) {
+fn update(lock: &AccumulateLock, operation: Operation, target: &Buf, sent: &Buf, fetched: &Buf) {
     let (unit, len, kernel) = (operation.unit(), sent.size().max(fetched.size()), operation.kernel());
-    let Some(address) = atomic_address(target, unit).filter(|_| len <= FEW * unit) else {
-        let _pass = gate.close();
-        transfer(target, fetched);
-        return combine(&kernel, operation.whole(PIECE), sent, target);
-    };
-    let mut operands = [0; FEW * 8];
-    // SAFETY: `sent` has at most `FEW` operands of 8 bytes.
-    unsafe { sent.read(0, operands.as_mut_ptr(), sent.size()) };
-    let _pass = gate.enter();
-    for offset in (0..len).step_by(unit) {
-        let change = |value: &mut [u8]| {
-            let value = value.as_mut_ptr();
-            // SAFETY: both hold an operand.
-            unsafe { kernel.combine_packed(&raw const operands[offset], value, value, unit) };
-            offset < sent.size()
+    if let (Some(target), Some(operands), Some(before)) =
+        (target.address(), sent.address(), fetched.address())
+    {
+        // SAFETY: the makers of the buffers vouch for their bytes, and the target is no shorter than the others.
+        return unsafe {
+            update_contiguous(
+                lock,
+                (&kernel, unit),
+                target,
+                (operands, sent.size()),
+                (before, fetched.size()),
+            )
         };
-        // SAFETY: the operand lies within the target.
-        fetched.write(offset, &unsafe { modify(address.add(offset), unit, change) }[..unit]);
+    }
+    if let Some(target) = target.address().filter(|_| len <= FEW * size_of::<u64>()) {
+        let (mut operands, mut before) = ([0; FEW * size_of::<u64>()], [0; FEW * size_of::<u64>()]);
+        // SAFETY: as above, and both arrays hold `len` bytes.
+        unsafe {
+            sent.read(0, operands.as_mut_ptr(), sent.size());
+            let (sent, fetched) = ((operands.as_ptr(), sent.size()), (before.as_mut_ptr(), fetched.size()));
+            update_contiguous(lock, (&kernel, unit), target, sent, fetched);
+        }
+        return fetched.write(0, &before);
+    }
+    let _guard = lock.exclusive();
+    copy_packed(target, fetched);
+    combine(&kernel, operation.whole(PIECE), sent, target);
+}
+
+/// Updates the operands of `unit` bytes at `target` with those that are `sent`, after copying them to `fetched`. Each of
+/// the two is an address and a length.
+///
+/// # Safety
+/// They must be valid, and `target` for the greater length.
+#[inline]
+pub(crate) unsafe fn update_contiguous(
+    lock: &AccumulateLock,
+    (kernel, unit): (&Kernel, usize),
+    target: *mut u8,
+    (operands, sent): (*const u8, usize),
+    (before, fetched): (*mut u8, usize),
+) {
+    let len = sent.max(fetched);
+    // SAFETY: every range lies within the caller's lengths.
+    unsafe {
+        if len > FEW * unit || !suits_cpu_atomics(target, unit) {
+            let _guard = lock.exclusive();
+            copy(target, before, fetched);
+            return kernel.combine_packed(operands, target, target, sent);
+        }
+        let (_guard, mut offset) = (lock.shared(), 0);
+        while offset < len {
+            let change = |value: &mut [u8]| {
+                let value = value.as_mut_ptr();
+                (offset < sent)
+                    .then(|| kernel.combine_packed(operands.add(offset), value, value, unit))
+                    .is_some()
+            };
+            let old = modify(target.add(offset), unit, change);
+            if offset < fetched {
+                copy(old.as_ptr(), before.add(offset), unit);
+            }
+            offset += unit;
+        }
     }
 }
 
@@ -124,7 +137,7 @@ fn combine(kernel: &Kernel, step: usize, sent: &Buf, target: &Buf) {
     let mut staging = [MaybeUninit::<[u8; PIECE]>::uninit(); 2];
     let [left, right] = staging.each_mut().map(|piece| piece.as_mut_ptr().cast::<u8>());
     for offset in (0..sent.size()).step_by(step) {
-        let operands = piece_of(sent, offset, step);
+        let operands = sent.part(offset, step.min(sent.size() - offset));
         let (len, values) = (operands.size(), target.part(offset, operands.size()));
         // SAFETY: a scattered piece fits its staging buffer, which is filled before it is read.
         unsafe {
@@ -141,19 +154,19 @@ fn combine(kernel: &Kernel, step: usize, sent: &Buf, target: &Buf) {
     }
 }
 
-fn compare_and_swap(gate: &Gate, target: &Buf, sent: &Buf, fetched: &Buf) {
+fn compare_and_swap(lock: &AccumulateLock, target: &Buf, sent: &Buf, fetched: &Buf) {
     let (unit, mut both) = (fetched.size(), [0; 2 * WIDEST]);
     let both = &mut both[..2 * unit];
     // SAFETY: the slice has that length.
     unsafe { sent.read(0, both.as_mut_ptr(), both.len()) };
     let (expected, new) = both.split_at(unit);
-    if let Some(address) = atomic_address(target, unit) {
+    if let Some(address) = target.address().filter(|&address| suits_cpu_atomics(address, unit)) {
         let change = |value: &mut [u8]| (value == expected).then(|| value.copy_from_slice(new)).is_some();
-        let _pass = gate.enter();
+        let _guard = lock.shared();
         // SAFETY: the target holds one operand.
         return fetched.write(0, &unsafe { modify(address, unit, change) }[..unit]);
     }
-    let (_pass, mut before) = (gate.close(), [0; WIDEST]);
+    let (_guard, mut before) = (lock.exclusive(), [0; WIDEST]);
     // SAFETY: half of `both` fits.
     unsafe { target.read(0, before.as_mut_ptr(), unit) };
     if before[..unit] == *expected {

@@ -1,7 +1,5 @@
 //! Waiting for a change in shared memory, which rings no doorbell.
 
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use tutti_engine::Engine;
@@ -45,23 +43,15 @@ impl Backoff {
     }
 }
 
-/// Waits until `ready`, for which it keeps looking.
-pub(crate) async fn watch(engine: &Engine, ready: impl Fn() -> bool) {
+/// Makes progress until `ready` gives something. At first it does nothing but look, so that it sees a store soonest.
+#[inline]
+pub(crate) fn watch<T>(engine: &Engine, mut ready: impl FnMut() -> Option<T>) -> T {
     let mut backoff = Backoff::new(engine.is_crowded());
-    poll_fn(|context| {
-        while !ready() {
-            backoff.pause();
-            if !backoff.is_spinning() {
-                // Whoever polls this must come back, and not sleep on the doorbell.
-                context.waker().wake_by_ref();
-                engine.bell().ring();
-                return Poll::Pending;
-            }
+    loop {
+        match ready() {
+            Some(value) => return value,
+            None if backoff.is_spinning() => backoff.pause(),
+            None => return engine.watch(ready),
         }
-        if !backoff.is_spinning() {
-            engine.long_waits().note_progress();
-        }
-        Poll::Ready(())
-    })
-    .await;
+    }
 }

@@ -1,18 +1,20 @@
 //! Synchronisation: fences, post and start, locks and flushes, and the epochs that they open.
 //!
-//! An epoch is only opened once its targets are ready, so an access never has to wait for one. An epoch is closed by
-//! a flush, so the target need not count what arrives.
+//! An epoch is only opened once its targets are ready, so an access never has to wait for one, except for the
+//! [locks](crate::locks) that `MPI_Win_lock_all` puts off.
 
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 
-use tutti_engine::{Buf, Error, Group, Mode, Pending, Rank, RequestId, Result, Tag, error};
+use tutti_engine::coll::Barrier;
+use tutti_engine::one_sided::Completion;
+use tutti_engine::{Buf, Error, Group, Mode, Rank, RequestId, Result, Tag, error};
 use tutti_os::sync::lock;
 
 use crate::backoff::watch;
 use crate::window::Peer;
-use crate::{Lock, Window};
+use crate::{Flavor, Lock, Window};
 
 /// The bits of an epoch. One of these two says that it is passive.
 const SHARED: u8 = 1;
@@ -21,6 +23,11 @@ const EXCLUSIVE: u8 = 2;
 const UNCHECKED: u8 = 4;
 const FENCE: u8 = 8;
 const STARTED: u8 = 16;
+
+/// How far `MPI_Win_lock_all` has come with the lock of one rank.
+const FREE: u8 = 0;
+const ASKED: u8 = 1;
+const HELD: u8 = 2;
 
 const POSTED: Tag = Tag(0);
 const COMPLETED: Tag = Tag(1);
@@ -33,12 +40,17 @@ pub(crate) struct Epochs {
     /// The access epoch that is open to every target.
     all: AtomicU8,
     polls: AtomicU32,
+    /// Whether there has been a put or an update since the last of those that made progress.
+    has_written: AtomicBool,
     /// How many targets are locked one by one.
     locks: AtomicU32,
-    /// The targets of `MPI_Win_start`.
-    started: Mutex<Option<Vec<Rank>>>,
-    /// After `MPI_Win_post`, a receive for each origin that has not been seen to complete.
-    posted: Mutex<Option<Vec<RequestId>>>,
+    /// Whether the epochs of `MPI_Win_start` and `MPI_Win_post` are open.
+    is_started: AtomicBool,
+    is_posted: AtomicBool,
+    /// The targets of the first.
+    targets: Mutex<Vec<Rank>>,
+    /// The origins of the second that have not been seen to complete, and a receive from one more.
+    origins: Mutex<(Vec<Rank>, Option<RequestId>)>,
 }
 
 fn passive(kind: Lock, unchecked: bool) -> u8 {
@@ -61,6 +73,12 @@ impl Window {
         self.epochs.all.load(Relaxed) | peer.epoch.load(Relaxed) != 0
     }
 
+    /// Whether that is a passive one.
+    #[inline(always)]
+    pub(crate) fn is_locked(&self, peer: &Peer) -> bool {
+        (self.epochs.all.load(Relaxed) | peer.epoch.load(Relaxed)) & (SHARED | EXCLUSIVE) != 0
+    }
+
     fn is_all_locked(&self) -> bool {
         self.epochs.all.load(Relaxed) & SHARED != 0
     }
@@ -70,19 +88,17 @@ impl Window {
         let (opener, closer) = match () {
             () if self.is_all_locked() => ("lock_all", "unlock_all"),
             () if singly && self.epochs.locks.load(Relaxed) > 0 => ("lock", "unlock"),
-            () if lock(&self.epochs.started).is_some() => ("start", "complete"),
+            () if self.epochs.is_started.load(Relaxed) => ("start", "complete"),
             () => return Ok(()),
         };
         Err(error!(RmaSync, "the epoch of MPI_Win_{opener} is still open: call MPI_Win_{closer} first"))
     }
 
     fn require_no_exposure(&self) -> Result<()> {
-        match *lock(&self.epochs.posted) {
-            Some(_) => {
-                Err(error!(RmaSync, "the epoch of MPI_Win_post is still open: call MPI_Win_wait first"))
-            }
-            None => Ok(()),
+        if self.epochs.is_posted.load(Relaxed) {
+            return Err(error!(RmaSync, "the epoch of MPI_Win_post is still open: call MPI_Win_wait first"));
         }
+        Ok(())
     }
 
     /// Fails if an epoch is open, but for that of a fence, which may be empty.
@@ -90,134 +106,154 @@ impl Window {
         self.require_no_access(true).and_then(|()| self.require_no_exposure())
     }
 
-    /// Waits until the accesses so far, to `target` or to all, have taken effect.
-    pub(crate) async fn complete_accesses(&self, target: Option<Rank>) -> Result<()> {
-        fence(SeqCst);
-        match &self.remote {
-            Some(remote) => remote.flush(target).await,
-            None => Ok(()),
-        }
+    /// Waits until the accesses so far, to `target` or to all, have come as far as `completion` says.
+    #[inline]
+    pub(crate) fn await_accesses(&self, target: Option<Rank>, completion: Completion) -> Result<()> {
+        self.endpoint.as_ref().map_or(Ok(()), |endpoint| endpoint.flush(target, completion))
+    }
+
+    /// How far accesses must have come when an active epoch ends, if their targets are told in order. Only the target of
+    /// a dynamic window knows whether one is out of range.
+    fn completion_at_origin(&self) -> Completion {
+        if self.flavor == Flavor::Dynamic { Completion::Remote } else { Completion::Local }
     }
 
     /// `MPI_Win_fence`. It opens an epoch unless it is the `last`.
-    pub async fn fence(&self, last: bool) -> Result<()> {
+    pub fn fence(&self, last: bool) -> Result<()> {
         self.require_no_epoch()?;
-        let flushed = self.complete_accesses(None).await;
-        self.comm.barrier().await?;
-        self.epochs.all.store(if last { 0 } else { FENCE }, Relaxed);
-        flushed
-    }
-
-    fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
-        let rank_of = |(index, &peer)| {
-            let rank = self.comm.group().rank_of(peer);
-            rank.ok_or_else(|| error!(Group, "rank {index} of group is not in the window's group"))
+        let fenced = match &self.endpoint {
+            Some(endpoint) if endpoint.can_fence() => endpoint.fence(self.completion_at_origin()),
+            _ => {
+                let flushed = self.await_accesses(None, Completion::Remote);
+                self.comm.perform(&Barrier).and(flushed)
+            }
         };
-        group.members().iter().enumerate().map(rank_of).collect()
+        self.epochs.all.store(if last { 0 } else { FENCE }, Relaxed);
+        fenced
     }
 
-    fn notify(&self, ranks: &[Rank], tag: Tag) -> Result<()> {
-        fence(SeqCst);
-        // Nothing waits for these, so that a call here stays local even where sends are being held back.
-        let notify =
-            |&rank| self.comm.engine().free(self.comm.isend(&Buf::EMPTY, rank, tag, Mode::Standard)?);
-        ranks.iter().try_for_each(notify)
+    /// Replaces `ranks` with those that the members of `group` have in the window.
+    fn translate(&self, group: &Group, ranks: &mut Vec<Rank>) -> Result<()> {
+        ranks.clear();
+        for (index, &peer) in group.members().iter().enumerate() {
+            let rank = self.comm.group().rank_of(peer);
+            ranks.push(
+                rank.ok_or_else(|| error!(Group, "rank {index} of group is not in the window's group"))?,
+            );
+        }
+        Ok(())
+    }
+
+    /// Nothing waits for this message, so that the call stays local even where sends are being held back.
+    fn notify(&self, rank: Rank, tag: Tag) -> Result<()> {
+        if self.comm.send_at_once(&Buf::EMPTY, rank, tag) {
+            return Ok(());
+        }
+        self.comm.engine().free(self.comm.isend(&Buf::EMPTY, rank, tag, Mode::Standard)?)
+    }
+
+    fn await_notice(&self, rank: Rank, tag: Tag) -> Result<()> {
+        self.comm.recv(&Buf::EMPTY, rank, tag).into_result().map(drop)
     }
 
     /// `MPI_Win_post`. If `unchecked`, the origins know already.
     pub fn post(&self, origins: &Group, unchecked: bool) -> Result<()> {
         self.require_no_exposure()?;
-        let origins = self.ranks_of(origins)?;
-        let receives = origins.iter().map(|&origin| self.comm.irecv(&Buf::EMPTY, origin, COMPLETED));
-        *lock(&self.epochs.posted) = Some(receives.collect::<Result<_>>()?);
-        if unchecked { Ok(()) } else { self.notify(&origins, POSTED) }
+        let (ranks, _) = &mut *lock(&self.epochs.origins);
+        self.translate(origins, ranks)?;
+        self.epochs.is_posted.store(true, Relaxed);
+        ranks.iter().filter(|_| !unchecked).try_for_each(|&origin| self.notify(origin, POSTED))
     }
 
     /// `MPI_Win_start`. Unless `unchecked`, it waits for the targets to post.
-    pub async fn start(&self, targets: &Group, unchecked: bool) -> Result<()> {
+    pub fn start(&self, targets: &Group, unchecked: bool) -> Result<()> {
         self.require_no_access(true)?;
-        let targets = self.ranks_of(targets)?;
-        for &target in &targets {
-            if !unchecked {
-                self.comm.recv_async(&Buf::EMPTY, target, POSTED).await?;
-            }
-            self.peers[target.index()].epoch.store(STARTED, Relaxed);
-        }
+        let ranks = &mut *lock(&self.epochs.targets);
+        self.translate(targets, ranks)?;
+        ranks.iter().filter(|_| !unchecked).try_for_each(|&target| self.await_notice(target, POSTED))?;
+        ranks.iter().for_each(|target| self.peers[target.index()].epoch.store(STARTED, Relaxed));
         self.epochs.all.store(0, Relaxed);
-        *lock(&self.epochs.started) = Some(targets);
+        self.epochs.is_started.store(true, Relaxed);
         Ok(())
     }
 
     /// `MPI_Win_complete`.
-    pub async fn complete(&self) -> Result<()> {
-        let targets = lock(&self.epochs.started).take();
-        let targets =
-            targets.ok_or_else(|| error!(RmaSync, "no epoch to complete: call MPI_Win_start first"))?;
-        targets.iter().for_each(|target| self.peers[target.index()].epoch.store(0, Relaxed));
-        let flushed = self.complete_accesses(None).await;
-        self.notify(&targets, COMPLETED).and(flushed)
+    pub fn complete(&self) -> Result<()> {
+        if !self.epochs.is_started.load(Relaxed) {
+            return Err(error!(RmaSync, "no epoch to complete: call MPI_Win_start first"));
+        }
+        self.epochs.is_started.store(false, Relaxed);
+        let mut result = self.await_accesses(None, Completion::Ordered);
+        for &target in &*lock(&self.epochs.targets) {
+            let peer = &self.peers[target.index()];
+            peer.epoch.store(0, Relaxed);
+            match &self.endpoint {
+                Some(endpoint) if !peer.direct => endpoint.notify(target, COMPLETED),
+                _ => result = result.and(self.notify(target, COMPLETED)),
+            }
+        }
+        result.and(self.await_accesses(None, self.completion_at_origin()))
     }
 
     /// `MPI_Win_wait`.
-    pub async fn wait(&self) -> Result<()> {
-        let receives = lock(&self.epochs.posted).take().ok_or_else(not_posted)?;
-        for receive in receives {
-            Pending::new(self.comm.engine(), Ok(receive)).await?;
+    pub fn wait(&self) -> Result<()> {
+        self.epochs.is_posted.load(Relaxed).then_some(()).ok_or_else(not_posted)?;
+        let (origins, receive) = &mut *lock(&self.epochs.origins);
+        self.epochs.is_posted.store(false, Relaxed);
+        if let Some(receive) = receive.take() {
+            self.comm.engine().wait(receive)?.outcome.into_result()?;
         }
-        Ok(())
+        origins.iter().try_for_each(|&origin| self.await_notice(origin, COMPLETED))
     }
 
     /// `MPI_Win_test`.
     pub fn test(&self) -> Result<bool> {
+        self.epochs.is_posted.load(Relaxed).then_some(()).ok_or_else(not_posted)?;
         self.comm.engine().poll();
-        let mut posted = lock(&self.epochs.posted);
-        let receives = posted.as_mut().ok_or_else(not_posted)?;
-        while let Some(&receive) = receives.last() {
-            if self.comm.engine().collect(receive)?.is_none() {
+        let (origins, receive) = &mut *lock(&self.epochs.origins);
+        loop {
+            if let Some(request) = *receive
+                && self.comm.engine().collect(request)?.is_none()
+            {
                 return Ok(false);
             }
-            receives.pop();
+            *receive = None;
+            let Some(origin) = origins.pop() else { break };
+            *receive = Some(self.comm.irecv(&Buf::EMPTY, origin, COMPLETED)?);
         }
-        *posted = None;
+        self.epochs.is_posted.store(false, Relaxed);
         Ok(true)
     }
 
-    async fn acquire(&self, rank: Rank, kind: Lock) -> Result<()> {
-        if let Some(remote) = &self.remote {
-            return remote.lock(rank, kind).await;
-        }
-        let lock = self.peers[rank.index()].gate.lock();
-        let ticket = lock.ask(kind);
-        watch(self.comm.engine(), || lock.admits(ticket)).await;
-        Ok(())
-    }
-
-    /// Gives up the lock that `epoch` stands for, once the accesses so far have taken effect.
-    fn release(&self, rank: Rank, epoch: u8) {
-        let kind = if epoch & SHARED == 0 { Lock::Exclusive } else { Lock::Shared };
-        match &self.remote {
-            _ if epoch & UNCHECKED != 0 => {}
-            Some(remote) => remote.unlock(rank, kind),
-            None => self.peers[rank.index()].gate.lock().release(kind),
+    /// Changes the count of targets that are locked one by one.
+    #[inline]
+    fn count_locks(&self, change: i32) {
+        let locks = &self.epochs.locks;
+        if self.comm.engine().is_threaded() {
+            locks.fetch_add(change as u32, Relaxed);
+        } else {
+            locks.store(locks.load(Relaxed).wrapping_add_signed(change), Relaxed);
         }
     }
 
     /// `MPI_Win_lock`. If `unchecked`, nobody holds or will ask for a lock that conflicts.
-    pub async fn lock(&self, kind: Lock, rank: Rank, unchecked: bool) -> Result<()> {
+    pub fn lock(&self, kind: Lock, rank: Rank, unchecked: bool) -> Result<()> {
         self.require_no_access(false)?;
         if rank == Rank::NULL {
             return Ok(());
         }
-        if self.peer(rank)?.epoch.compare_exchange(0, passive(kind, unchecked), Relaxed, Relaxed).is_err() {
+        let epoch = &self.peer(rank)?.epoch;
+        if epoch.load(Relaxed) != 0 {
             return Err(error!(RmaSync, "rank {rank} is locked already: call MPI_Win_unlock first"));
         }
-        self.epochs.locks.fetch_add(1, Relaxed);
+        epoch.store(passive(kind, unchecked), Relaxed);
+        self.count_locks(1);
         self.epochs.all.store(0, Relaxed);
-        if unchecked { Ok(()) } else { self.acquire(rank, kind).await }
+        if unchecked { Ok(()) } else { self.acquire(rank, kind) }
     }
 
     /// `MPI_Win_unlock`.
-    pub async fn unlock(&self, rank: Rank) -> Result<()> {
+    pub fn unlock(&self, rank: Rank) -> Result<()> {
         if rank == Rank::NULL {
             return Ok(());
         }
@@ -226,60 +262,99 @@ impl Window {
         if epoch & (SHARED | EXCLUSIVE) == 0 {
             return Err(error!(RmaSync, "rank {rank} was not locked with MPI_Win_lock"));
         }
-        self.release(rank, epoch);
-        let flushed = self.complete_accesses(Some(rank)).await;
+        let kind = if epoch & SHARED == 0 { Lock::Exclusive } else { Lock::Shared };
+        let released = self.release(Some(rank), (epoch & UNCHECKED == 0).then_some(rank), kind);
         peer.epoch.store(0, Relaxed);
-        self.epochs.locks.fetch_sub(1, Relaxed);
-        self.give_way();
-        flushed
+        self.count_locks(-1);
+        self.poll_now_and_then();
+        released
     }
 
-    /// `MPI_Win_lock_all`. Locks are taken in order of rank, so that two such calls cannot deadlock.
-    pub async fn lock_all(&self, unchecked: bool) -> Result<()> {
+    /// `MPI_Win_lock_all`. It takes the locks of the memory that this rank can load from and store to, in order of rank,
+    /// so that two such calls cannot deadlock. Each other lock waits for the first access that needs it.
+    pub fn lock_all(&self, unchecked: bool) -> Result<()> {
         self.require_no_access(true)?;
-        for rank in (0..self.peers.len()).filter(|_| !unchecked) {
-            self.acquire(rank.into(), Lock::Shared).await?;
+        for (rank, peer) in (0..).map(Rank).zip(&self.peers).filter(|_| !unchecked) {
+            if peer.direct || rank == self.comm.rank() {
+                self.acquire(rank, Lock::Shared)?;
+                peer.lock_state.store(HELD, Relaxed);
+            }
         }
         self.epochs.all.store(passive(Lock::Shared, unchecked), Relaxed);
         Ok(())
     }
 
+    /// Takes the lock of `rank` if `MPI_Win_lock_all` has put that off.
+    #[inline]
+    pub(crate) fn lock_on_first_access(&self, rank: Rank, peer: &Peer) -> Result<()> {
+        let is_due = self.epochs.all.load(Relaxed) == SHARED && peer.lock_state.load(Acquire) != HELD;
+        if is_due { self.lock_late(rank, &peer.lock_state) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn lock_late(&self, rank: Rank, state: &AtomicU8) -> Result<()> {
+        let is_first =
+            watch(self.comm.engine(), || match state.compare_exchange(FREE, ASKED, Acquire, Acquire) {
+                Err(ASKED) => None,
+                taken => Some(taken.is_ok()),
+            });
+        let acquired = if is_first { self.acquire_out_of_order(rank) } else { Ok(()) };
+        state.store(if acquired.is_ok() { HELD } else { FREE }, Release);
+        acquired
+    }
+
     /// `MPI_Win_unlock_all`.
-    pub async fn unlock_all(&self) -> Result<()> {
+    pub fn unlock_all(&self) -> Result<()> {
         if !self.is_all_locked() {
             return Err(error!(RmaSync, "the window was not locked with MPI_Win_lock_all"));
         }
-        let epoch = self.epochs.all.swap(0, Relaxed);
-        (0..self.peers.len()).for_each(|rank| self.release(rank.into(), epoch));
-        self.give_way();
-        self.complete_accesses(None).await
+        self.epochs.all.store(0, Relaxed);
+        let held = (0..).map(Rank).zip(&self.peers).filter(|(_, peer)| peer.lock_state.load(Relaxed) == HELD);
+        let held = held.inspect(|(_, peer)| peer.lock_state.store(FREE, Relaxed)).map(|(rank, _)| rank);
+        let released = self.release(None, held, Lock::Shared);
+        self.poll_now_and_then();
+        released
     }
 
     /// Makes progress now and then. A program that spins on a window may be waiting for a rank that needs this one's
     /// core, or a message from it.
     #[inline(always)]
-    fn give_way(&self) {
+    fn poll_now_and_then(&self) {
         let polls = self.epochs.polls.load(Relaxed).wrapping_add(1);
         self.epochs.polls.store(polls, Relaxed);
         if polls.is_multiple_of(POLL_PERIOD) {
+            self.make_progress();
+        }
+    }
+
+    /// A program that writes is working and not waiting, so it keeps its core.
+    #[inline(never)]
+    fn make_progress(&self) {
+        if self.epochs.has_written.load(Relaxed) {
+            self.epochs.has_written.store(false, Relaxed);
+            self.comm.engine().progress();
+        } else {
             self.comm.engine().poll();
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_write(&self) {
+        self.epochs.has_written.store(true, Relaxed);
     }
 
     /// `MPI_Win_sync`.
     #[inline]
     pub fn sync(&self) {
-        self.give_way();
+        self.poll_now_and_then();
         fence(SeqCst);
     }
 
     /// Does all of [`Window::flush`] if nothing can be under way and nothing is wrong. Returns whether it did.
     #[inline(always)]
     pub fn flush_at_once(&self, rank: Rank) -> bool {
-        let is_locked = |peer: &Peer| {
-            (self.epochs.all.load(Relaxed) | peer.epoch.load(Relaxed)) & (SHARED | EXCLUSIVE) != 0
-        };
-        let done = self.peers.get(rank.index()).is_some_and(|peer| peer.direct && is_locked(peer));
+        let is_quiet = |peer: &Peer| peer.direct && peer.uses_cpu_atomics() && self.is_locked(peer);
+        let done = self.peers.get(rank.index()).is_some_and(is_quiet);
         if done {
             self.sync();
         }
@@ -287,27 +362,21 @@ impl Window {
     }
 
     /// `MPI_Win_flush`, or with no `target`, `MPI_Win_flush_all`. If `locally`, their `_local` forms.
-    pub async fn flush(&self, target: Option<Rank>, locally: bool) -> Result<()> {
+    pub fn flush(&self, target: Option<Rank>, locally: bool) -> Result<()> {
         match target {
             Some(Rank::NULL) => return Ok(()),
-            Some(rank)
-                if self.peer(rank)?.epoch.load(Relaxed) & (SHARED | EXCLUSIVE) == 0
-                    && !self.is_all_locked() =>
-            {
-                return Err(not_locked(rank));
-            }
+            Some(rank) if !self.is_locked(self.peer(rank)?) => return Err(not_locked(rank)),
             None if self.epochs.locks.load(Relaxed) == 0 && !self.is_all_locked() => {
                 return Err(error!(
                     RmaSync,
                     "no rank is locked: call MPI_Win_lock or MPI_Win_lock_all first"
                 ));
             }
-            _ => self.sync(),
+            _ => {}
         }
-        match &self.remote {
-            Some(remote) if locally => remote.flush_local(target).await,
-            Some(remote) => remote.flush(target).await,
-            None => Ok(()),
-        }
+        let flushed =
+            self.await_accesses(target, if locally { Completion::Local } else { Completion::Remote });
+        self.sync();
+        flushed
     }
 }

@@ -5,12 +5,15 @@
 
 use std::io;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
-use tutti_engine::{Comm, Engine, Rank, Result, Scratch, error};
+use tutti_engine::one_sided::{Endpoint, Options};
+use tutti_engine::{Buf, Comm, Engine, Rank, Result, Scratch, error};
 use tutti_os::memory::{Mapping, SharedMemory, page_size};
 
-use crate::control::{Control, Gate};
-use crate::{SHARED_MEMORY, share};
+use crate::atomics::perform;
+use crate::control::{AccumulateLock, Control};
+use crate::{NETWORK_ATOMICS, REMOTE_MEMORY, SHARED_MEMORY, share};
 
 /// The alignment of parts that are apart, so that no two have a cache line in common.
 const LINE: usize = 128;
@@ -41,7 +44,7 @@ enum Storage {
 
 /// Where a rank is in the segment.
 #[derive(Clone, Copy)]
-struct Seat {
+struct Placement {
     slot: u32,
     offset: usize,
     /// Whether it lets others work on its part, and works on theirs.
@@ -52,9 +55,9 @@ struct Seat {
 pub struct Segment {
     storage: Storage,
     slots: u32,
-    own: Seat,
+    own: Placement,
     /// By rank, for those whose parts are mapped here.
-    seats: Vec<Option<Seat>>,
+    placements: Vec<Option<Placement>>,
     /// Whether every rank reaches every other.
     all_direct: bool,
     /// Why this rank has private memory, if it wanted to share.
@@ -113,10 +116,10 @@ async fn obtain(comm: &Comm, neighbours: &[Rank], len: Option<usize>) -> Result<
     let len = || len.ok_or(io::Error::from(io::ErrorKind::OutOfMemory));
     let memory = if neighbours[0] == comm.rank() {
         let memory = len().and_then(|len| SharedMemory::new("tutti-window", len));
-        share::give(comm, &neighbours[1..], &memory).await?;
+        share::send(comm, &neighbours[1..], &memory).await?;
         memory
     } else {
-        share::take(comm, neighbours[0]).await?
+        share::receive(comm, neighbours[0]).await?
     };
     Ok(memory
         .and_then(|memory| Ok(Storage::Shared { mapping: memory.map(0, len()?)?, memory: Some(memory) })))
@@ -129,14 +132,14 @@ impl Segment {
         // A node is known by its first rank, and a rank that does not share is a node by itself.
         let first = comm.group().members().iter().position(|&peer| comm.engine().directory().is_nearby(peer));
         let node = first.filter(|_| direct || needs.insist).unwrap_or(comm.size() + me);
-        let wishes = exchange(comm, [node, needs.len, needs.alignment, needs.contiguous.into()]).await?;
+        let requests = exchange(comm, [node, needs.len, needs.alignment, needs.contiguous.into()]).await?;
         let neighbours: Vec<Rank> =
-            (0..comm.size()).filter(|&rank| wishes[rank][0] == node).map(Rank::from).collect();
+            (0..comm.size()).filter(|&rank| requests[rank][0] == node).map(Rank::from).collect();
         let slot = neighbours.partition_point(|rank| rank.index() < me);
 
         let parts: Vec<_> =
-            neighbours.iter().map(|rank| (wishes[rank.index()][1], wishes[rank.index()][2])).collect();
-        let contiguous = wishes.iter().all(|wish| wish[3] != 0);
+            neighbours.iter().map(|rank| (requests[rank.index()][1], requests[rank.index()][2])).collect();
+        let contiguous = requests.iter().all(|request| request[3] != 0);
         let (offsets, len) = lay_out(&parts, contiguous).unzip();
         let (shared, obstacle) = match neighbours.len() {
             1 => (None, None),
@@ -156,28 +159,32 @@ impl Segment {
         let outcomes = exchange(comm, [offset, is_shared.into(), direct.into()]).await?;
         let Some((storage, _)) = placed.filter(|_| outcomes.iter().all(|outcome| outcome[0] != 0)) else {
             let rank = outcomes.iter().position(|outcome| outcome[0] == 0).unwrap_or(me);
-            return Err(error!(NoMem, "rank {rank} cannot allocate {} bytes", wishes[rank][1]));
+            return Err(error!(NoMem, "rank {rank} cannot allocate {} bytes", requests[rank][1]));
         };
-        let own = Seat { slot: if is_shared { slot as u32 } else { 0 }, offset, direct: true };
-        let mut seats = vec![None; comm.size()];
+        let own = Placement { slot: if is_shared { slot as u32 } else { 0 }, offset, direct: true };
+        let mut placements = vec![None; comm.size()];
         for (slot, rank) in (0..).zip(&neighbours) {
             let [offset, shares, allows] = outcomes[rank.index()];
-            seats[rank.index()] =
-                (is_shared && shares != 0).then_some(Seat { slot, offset, direct: direct && allows != 0 });
+            placements[rank.index()] = (is_shared && shares != 0).then_some(Placement {
+                slot,
+                offset,
+                direct: direct && allows != 0,
+            });
         }
-        seats[me] = Some(own);
-        let all_direct = seats.iter().all(|seat| seat.is_some_and(|seat| seat.direct));
+        placements[me] = Some(own);
+        let all_direct =
+            placements.iter().all(|placement| placement.is_some_and(|placement| placement.direct));
         let slots = if is_shared { neighbours.len() as u32 } else { 1 };
-        Ok(Self { storage, slots, own, seats, all_direct, obstacle })
+        Ok(Self { storage, slots, own, placements, all_direct, obstacle })
     }
 
     /// A segment with an empty part, which no other rank of `comm` reaches. Nothing is sent.
     pub(crate) fn alone(comm: &Comm) -> Result<Self> {
         let private = Storage::private(Needs::default());
         let (storage, offset) = private.ok_or_else(|| error!(NoMem, "cannot allocate a window"))?;
-        let (own, mut seats) = (Seat { slot: 0, offset, direct: true }, vec![None; comm.size()]);
-        seats[comm.rank().index()] = Some(own);
-        Ok(Self { storage, slots: 1, own, seats, all_direct: comm.size() == 1, obstacle: None })
+        let (own, mut placements) = (Placement { slot: 0, offset, direct: true }, vec![None; comm.size()]);
+        placements[comm.rank().index()] = Some(own);
+        Ok(Self { storage, slots: 1, own, placements, all_direct: comm.size() == 1, obstacle: None })
     }
 
     /// Whether every rank [`reaches`](Self::reaches) every other. All give the same answer.
@@ -187,12 +194,13 @@ impl Segment {
 
     /// Where the part of `rank` is in this process, if it is mapped.
     pub fn part(&self, rank: Rank) -> Option<*mut u8> {
-        self.seats[rank.index()].map(|seat| self.storage.start().as_ptr().wrapping_add(seat.offset))
+        self.placements[rank.index()]
+            .map(|placement| self.storage.start().as_ptr().wrapping_add(placement.offset))
     }
 
     /// Whether this rank may work on the part of `rank` by itself. The other rank answers the same of this one.
     pub fn reaches(&self, rank: Rank) -> bool {
-        self.seats[rank.index()].is_some_and(|seat| seat.direct)
+        self.placements[rank.index()].is_some_and(|placement| placement.direct)
     }
 
     /// Why this rank could not share its node's memory, if it tried.
@@ -206,13 +214,41 @@ impl Segment {
         Some((memory.take()?, self.own.offset))
     }
 
-    /// The gate to the memory of `rank` if this rank reaches it, and otherwise to its own.
+    /// Exposes `ranges`, each an address and a length, to the ranks of `comm` that do not reach them. Their updates keep out
+    /// of the way of those that neighbours carry out by themselves. A window's endpoint `may_share` words with its node.
+    ///
+    /// # Safety
+    /// The ranges must stay valid until the endpoint is dropped.
+    pub unsafe fn endpoint(
+        self: &Arc<Self>,
+        comm: &Comm,
+        ranges: &[(usize, usize)],
+        may_share: bool,
+        is_dynamic: bool,
+    ) -> Result<Endpoint> {
+        let (registry, me, segment) = (comm.engine().registry(), comm.rank(), Arc::clone(self));
+        let options = Options {
+            shares_memory: may_share && is_direct(comm.engine()),
+            remote_memory: registry.get(&REMOTE_MEMORY),
+            network_atomics: registry.get(&NETWORK_ATOMICS),
+            is_dynamic,
+            has_mapped_peers: self.slots > 1,
+        };
+        let update = move |action, target: &Buf, sent: &Buf, fetched: &Buf| {
+            // SAFETY: this keeps the segment.
+            perform(&unsafe { segment.accumulate_lock(me) }, action, target, sent, fetched)
+        };
+        // SAFETY: the caller's promise is the same.
+        unsafe { Endpoint::new(comm, ranges, options, Box::new(update)) }
+    }
+
+    /// The accumulate lock of `rank` if this rank reaches it, and otherwise its own.
     ///
     /// # Safety
     /// It must not be used after the segment is dropped.
-    pub(crate) unsafe fn gate(&self, rank: Rank) -> Gate {
-        let target = self.seats[rank.index()].unwrap_or(self.own).slot;
+    pub(crate) unsafe fn accumulate_lock(&self, rank: Rank) -> AccumulateLock {
+        let target = self.placements[rank.index()].unwrap_or(self.own).slot;
         // SAFETY: the storage starts with a control for each slot, and the caller vouches for the lifetime.
-        unsafe { Gate::new(self.storage.start().cast(), self.slots, self.own.slot, target) }
+        unsafe { AccumulateLock::new(self.storage.start().cast(), self.slots, self.own.slot, target) }
     }
 }

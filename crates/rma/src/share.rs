@@ -1,7 +1,7 @@
 //! Handing shared memory from one rank to the others on its node.
 //!
-//! Each taker listens on a Unix socket with a random name, and then tells the giver that name and a random token in
-//! a message, which only the job can send or read. The giver connects, and sends the token with the descriptor. Both
+//! Each receiver listens on a Unix socket with a random name, and then tells the sender that name and a random token in
+//! a message, which only the job can send or read. The sender connects, and sends the token with the descriptor. Both
 //! check that the other end is their own user's. No step waits on a socket, so ranks go on making progress.
 
 use std::io;
@@ -21,31 +21,31 @@ fn folder(channel: &Channel) -> Option<PathBuf> {
     (!folder.is_empty()).then(|| folder.into())
 }
 
-/// Gives `memory` to each of `takers`, or tells them why there is none.
-pub async fn give(channel: &Channel, takers: &[Rank], memory: &io::Result<SharedMemory>) -> Result<()> {
+/// Sends `memory` to each of `receivers`, or tells them why there is none.
+pub async fn send(channel: &Channel, receivers: &[Rank], memory: &io::Result<SharedMemory>) -> Result<()> {
     let folder = folder(channel);
-    for &taker in takers {
-        let (invitation, _) = channel.recv_vec(taker, TAG).await?;
+    for &receiver in receivers {
+        let (address, _) = channel.recv_vec(receiver, TAG).await?;
         let deliver = || -> io::Result<()> {
             let memory = memory
                 .as_ref()
                 .map_err(|why| io::Error::other(format!("the node's first rank could not make it: {why}")))?;
             let (token, name): (&Nonce, _) =
-                invitation.split_first_chunk().ok_or(io::ErrorKind::NotConnected)?;
+                address.split_first_chunk().ok_or(io::ErrorKind::NotConnected)?;
             let connection = Connection::open(&String::from_utf8_lossy(name), folder.as_deref())?;
             if !connection.peer()?.0 {
                 return Err(io::Error::other("the ranks run as different users"));
             }
             connection.send(token, Some(memory.as_fd()))
         };
-        let complaint = deliver().err().map(|error| error.to_string()).unwrap_or_default();
-        channel.send_vec(complaint.into_bytes(), taker, TAG).await?;
+        let failure = deliver().err().map(|error| error.to_string()).unwrap_or_default();
+        channel.send_vec(failure.into_bytes(), receiver, TAG).await?;
     }
     Ok(())
 }
 
-/// Takes what `giver` gives. The inner error says why that could not be done.
-pub async fn take(channel: &Channel, giver: Rank) -> Result<io::Result<SharedMemory>> {
+/// Receives what `sender` sends. The inner error says why that could not be done.
+pub async fn receive(channel: &Channel, sender: Rank) -> Result<io::Result<SharedMemory>> {
     let listen = || -> io::Result<_> {
         let directory = channel.engine().directory();
         // The launcher knows a job's socket files by this prefix, and removes those that a crash leaves.
@@ -55,16 +55,16 @@ pub async fn take(channel: &Channel, giver: Rank) -> Result<io::Result<SharedMem
         Ok((Listener::bind(&name, folder(channel).as_deref())?, token, name))
     };
     let listening = listen();
-    let invitation = listening.as_ref().map(|(_, token, name)| [token, name.as_bytes()].concat());
-    channel.send_vec(invitation.unwrap_or_default(), giver, TAG).await?;
-    let (complaint, _) = channel.recv_vec(giver, TAG).await?;
-    Ok(listening.and_then(|(listener, token, _)| match &complaint[..] {
+    let address = listening.as_ref().map(|(_, token, name)| [token, name.as_bytes()].concat());
+    channel.send_vec(address.unwrap_or_default(), sender, TAG).await?;
+    let (failure, _) = channel.recv_vec(sender, TAG).await?;
+    Ok(listening.and_then(|(listener, token, _)| match &failure[..] {
         [] => collect(&listener, &token),
-        _ => Err(io::Error::other(String::from_utf8_lossy(&complaint))),
+        _ => Err(io::Error::other(String::from_utf8_lossy(&failure))),
     }))
 }
 
-/// Finds the giver's connection among those that wait.
+/// Finds the sender's connection among those that wait.
 fn collect(listener: &Listener, token: &Nonce) -> io::Result<SharedMemory> {
     loop {
         let (connection, mut buffer) = (listener.accept()?, Nonce::default());

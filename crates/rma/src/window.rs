@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
+use tutti_engine::one_sided::{Endpoint, Words};
 use tutti_engine::{Comm, Error, Rank, Result, error};
 use tutti_os::limits::{InForce, Limit};
 
-use crate::control::Gate;
+use crate::control::AccumulateLock;
 use crate::epochs::Epochs;
-use crate::{Needs, Remote, Segment, exchange};
+use crate::network_atomics::Updates;
+use crate::{Needs, Segment, exchange};
 
 /// How a window came by its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,13 +65,19 @@ pub struct Part {
 pub(crate) struct Peer {
     /// The address of its part: in this process if it is `direct`, and otherwise in its own.
     pub base: usize,
+    /// That in its own process.
+    pub own_base: usize,
     pub len: usize,
     pub unit: isize,
     /// Whether this rank works on the part by itself.
     pub direct: bool,
     /// The access epoch that is open to this target alone.
     pub epoch: AtomicU8,
-    pub gate: Gate,
+    /// How far `MPI_Win_lock_all` has come with its lock.
+    pub lock_state: AtomicU8,
+    /// Who updates its integers, as one of the [`Updates`].
+    pub updates: AtomicU8,
+    pub accumulate_lock: AccumulateLock,
 }
 
 /// A window. Until [`Window::free`] has been awaited, peers may access its memory.
@@ -77,7 +85,7 @@ pub struct Window {
     pub(crate) peers: Box<[Peer]>,
     pub(crate) epochs: Epochs,
     /// There is none if every rank reaches every other directly.
-    pub(crate) remote: Option<Remote>,
+    pub(crate) endpoint: Option<Endpoint>,
     pub(crate) comm: Arc<Comm>,
     pub(crate) flavor: Flavor,
     segment: Arc<Segment>,
@@ -128,33 +136,44 @@ impl Window {
                 .zip(segment.part(comm.rank()))
                 .map_or((0, 0), |(needs, part)| (part as usize, needs.len)),
         };
-        let parts = exchange(&comm, [base, len, unit]).await?;
-        let peer = |(rank, [base, len, unit]): (Rank, [usize; 3])| {
-            let direct = flavor != Flavor::Dynamic && segment.reaches(rank);
+        let (segment, is_dynamic) = (Arc::new(segment), flavor == Flavor::Dynamic);
+        // SAFETY: the caller vouches for existing memory, and the endpoint keeps the segment.
+        let open = || unsafe { segment.endpoint(&comm, &[(base, len)], true, is_dynamic) };
+        let mut endpoint = (is_dynamic || !segment.is_all_direct()).then(open).transpose()?;
+        let [number, flags, slot, words] = endpoint.as_ref().map(Endpoint::address).unwrap_or_default();
+        let parts = exchange(&comm, [base, len, unit, number, flags, slot, words]).await?;
+        if let Some(endpoint) = &mut endpoint {
+            endpoint.connect(&comm, parts.iter().map(|&[_, _, _, address @ ..]| address).collect()).await?;
+        }
+        let uses_network = endpoint.as_ref().is_some_and(|endpoint| endpoint.words() == Words::Network);
+        let peer = |(rank, [own_base, len, unit, ..]): (Rank, [usize; 7])| {
+            let direct = !is_dynamic && segment.reaches(rank);
             let mapped = segment.part(rank).filter(|_| direct && needs.is_some());
-            // SAFETY: the window keeps the segment beside its gates.
-            let gate = unsafe { segment.gate(rank) };
-            let base = mapped.map_or(base, |part| part as usize);
-            Peer { base, len, unit: unit as isize, direct, epoch: AtomicU8::new(0), gate }
+            Peer {
+                base: mapped.map_or(own_base, |part| part as usize),
+                own_base,
+                len,
+                unit: unit as isize,
+                direct,
+                epoch: AtomicU8::new(0),
+                lock_state: AtomicU8::new(0),
+                updates: AtomicU8::new(if uses_network { Updates::Unknown } else { Updates::Processor } as u8),
+                // SAFETY: the window keeps the segment beside its locks.
+                accumulate_lock: unsafe { segment.accumulate_lock(rank) },
+            }
         };
-        let peers: Box<[Peer]> = ranks().zip(parts).map(peer).collect();
-        let segment = Arc::new(segment);
-        let needs_messages = flavor == Flavor::Dynamic || !segment.is_all_direct();
-        // SAFETY: the caller vouches for existing memory, and the server keeps the segment.
-        let start = || unsafe { Remote::start(&comm, Arc::clone(&segment), &[(base, len)]) };
-        let remote = needs_messages.then(start).transpose()?;
-        Ok(Self { peers, epochs: Epochs::default(), remote, comm, flavor, segment })
+        let peers = ranks().zip(parts).map(peer).collect();
+        Ok(Self { peers, epochs: Epochs::default(), endpoint, comm, flavor, segment })
     }
 
     /// `MPI_Win_free`.
     pub async fn free(&self) -> Result<()> {
         self.require_no_epoch()?;
-        let flushed = self.complete_accesses(None).await;
-        self.comm.barrier().await?;
-        if let Some(remote) = &self.remote {
-            remote.stop().await?;
-        }
-        flushed
+        let flushed = match &self.endpoint {
+            Some(endpoint) => endpoint.complete().await,
+            None => Ok(()),
+        };
+        self.comm.barrier().await.and(flushed)
     }
 
     /// The window's own communicator.
@@ -171,7 +190,7 @@ impl Window {
     /// Gives the window's requests the label of [`Channel::set_label`](tutti_engine::Channel::set_label).
     pub fn set_label(&self, label: u32) {
         self.comm.set_label(label);
-        self.remote.iter().for_each(|remote| remote.set_label(label));
+        self.endpoint.iter().for_each(|endpoint| endpoint.set_label(label));
     }
 
     #[inline(always)]
@@ -198,9 +217,9 @@ impl Window {
         Ok(Part { base, len, unit: peer.unit as usize })
     }
 
-    fn dynamic(&self) -> Result<&Remote> {
-        let remote = self.remote.as_ref().filter(|_| self.flavor == Flavor::Dynamic);
-        remote.ok_or_else(|| error!(RmaFlavor, "win was not made by MPI_Win_create_dynamic"))
+    fn dynamic(&self) -> Result<&Endpoint> {
+        let endpoint = self.endpoint.as_ref().filter(|_| self.flavor == Flavor::Dynamic);
+        endpoint.ok_or_else(|| error!(RmaFlavor, "win was not made by MPI_Win_create_dynamic"))
     }
 
     /// `MPI_Win_attach`.

@@ -201,7 +201,7 @@ pub extern "C" fn put_signal<C: Context, const DEFERRED: bool>(
 
 /// All contexts share one stream of operations, so this and [`quiet`] need not know which is meant.
 pub extern "C" fn fence(call: Call) {
-    call.pe().fence();
+    call.run(|own| own.fence());
 }
 
 pub extern "C" fn quiet(call: Call) {

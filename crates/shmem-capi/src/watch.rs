@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use tutti_shmem::{Comparison, Expected, Local, Patience, Watch};
+use tutti_shmem::{Comparison, Condition, Expected, Local, Mode};
 
 use crate::call::Call;
 
@@ -23,8 +23,8 @@ impl Operands for Local {
     }
 }
 
-fn patience(waits: bool) -> Patience {
-    if waits { Patience::Wait } else { Patience::Test }
+fn mode(waits: bool) -> Mode {
+    if waits { Mode::Wait } else { Mode::Test }
 }
 
 fn watch(
@@ -34,13 +34,13 @@ fn watch(
     cmp: Comparison,
     values: impl Operands,
     call: Call,
-) -> Watch {
+) -> Condition {
     let (size, signed) = (call.size(), call.is_signed());
-    Watch { address, count, size, signed, status, comparison: cmp, expected: values.expected() }
+    Condition { address, count, size, signed, status, comparison: cmp, expected: values.expected() }
 }
 
 fn single(ivar: usize, cmp: Comparison, value: u64, waits: bool, call: Call) -> Option<u64> {
-    call.run(|own| own.watch_one(watch(ivar, 1, Local::NULL, cmp, value, call), patience(waits)))
+    call.run(|own| own.check_one(watch(ivar, 1, Local::NULL, cmp, value, call), mode(waits)))
 }
 
 /// It gives the value that met the condition, as `shmem_signal_wait_until` does.
@@ -64,7 +64,7 @@ pub extern "C" fn all<E: Operands, const WAITS: bool>(
     values: E,
     call: Call,
 ) -> c_int {
-    call.run(|own| own.watch_all(watch(ivars, count, status, cmp, values, call), patience(WAITS))).into()
+    call.run(|own| own.check_all(watch(ivars, count, status, cmp, values, call), mode(WAITS))).into()
 }
 
 pub extern "C" fn any<E: Operands, const WAITS: bool>(
@@ -75,21 +75,22 @@ pub extern "C" fn any<E: Operands, const WAITS: bool>(
     values: E,
     call: Call,
 ) -> usize {
-    let found =
-        call.run(|own| own.watch_any(watch(ivars, count, status, cmp, values, call), patience(WAITS)));
+    let found = call.run(|own| own.check_any(watch(ivars, count, status, cmp, values, call), mode(WAITS)));
     found.unwrap_or(usize::MAX)
 }
 
 pub extern "C" fn some<E: Operands, const WAITS: bool>(
     ivars: usize,
     count: usize,
-    indices: Local,
+    inrandom_states: Local,
     status: Local,
     cmp: Comparison,
     values: E,
     call: Call,
 ) -> usize {
-    call.run(|own| own.watch_some(watch(ivars, count, status, cmp, values, call), indices, patience(WAITS)))
+    call.run(|own| {
+        own.check_some(watch(ivars, count, status, cmp, values, call), inrandom_states, mode(WAITS))
+    })
 }
 
 pub extern "C" fn signal_fetch(sig_addr: usize, call: Call) -> u64 {

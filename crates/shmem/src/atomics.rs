@@ -1,12 +1,11 @@
-//! Atomic operations. The CPU carries out every one, at the origin or at the target, so they are all atomic with
-//! respect to each other.
+//! Atomic operations. Either the network carries out every one, or a processor does, at the origin or at the target. So
+//! they are all atomic with respect to each other.
 
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use tutti_datatype::{Builtin, Predefined};
+use tutti_engine::one_sided::{self, Atomic};
 use tutti_engine::{Buf, Result};
-use tutti_rma::{Action, Operation, Place};
 
 use crate::memory::Location;
 use crate::{Completion, Local, Pe, Target};
@@ -30,10 +29,7 @@ pub enum Update<T> {
 }
 
 /// A word that can be updated. Signed and floating-point values go by their bits.
-pub trait Operand: Copy + Default {
-    /// Its datatype.
-    const TYPE: Predefined;
-
+pub trait Operand: Copy + Default + Into<u64> {
     /// Carries out `update`, and gives the value before, unless that is not wanted.
     ///
     /// # Safety
@@ -42,10 +38,8 @@ pub trait Operand: Copy + Default {
 }
 
 macro_rules! operands {
-    ($($integer:ty, $atomic:ty, $type:ident;)*) => {$(
+    ($($integer:ty, $atomic:ty;)*) => {$(
         impl Operand for $integer {
-            const TYPE: Predefined = Predefined::$type;
-
             #[inline(always)]
             unsafe fn apply(word: *mut u8, update: Update<Self>) -> Self {
                 // SAFETY: the caller's promise is the same.
@@ -71,16 +65,16 @@ macro_rules! operands {
 }
 
 operands! {
-    u32, AtomicU32, Uint32;
-    u64, AtomicU64, Uint64;
+    u32, AtomicU32;
+    u64, AtomicU64;
 }
 
 impl Pe {
     /// Carries out `update` here and now, if a few instructions find `target` in this process.
     #[inline(always)]
     pub fn update_mapped<T: Operand>(&self, target: Target, update: Update<T>) -> Option<T> {
-        let word =
-            self.mapped(target, size_of::<T>()).filter(|_| target.address.is_multiple_of(size_of::<T>()))?;
+        let is_for_cpu = |_: &_| target.address.is_multiple_of(size_of::<T>()) && !self.uses_network_atomics;
+        let word = self.mapped(target, size_of::<T>()).filter(is_for_cpu)?;
         // SAFETY: it is mapped and aligned.
         Some(unsafe { T::apply(word, update) })
     }
@@ -132,7 +126,8 @@ impl Pe {
         let fetched = fetch.map_or(Ok(Buf::EMPTY), |fetch| fetch.bytes("fetch", size))?;
         let name = if let Update::Fetch = update { "source" } else { "dest" };
         let address = match self.locate_word(name, target.address, size, rank)? {
-            Location::Distant(address) => address,
+            Location::Remote(address) => address,
+            Location::Mapped(_) if self.uses_network_atomics => self.memory.address_at(target.address, rank),
             Location::Mapped(word) => {
                 // SAFETY: the word is mapped and aligned, and the result outlives its buffer.
                 unsafe {
@@ -142,21 +137,24 @@ impl Pe {
                 return Ok(());
             }
         };
-        let (op, operands): (_, &[T]) = match update {
-            Update::Fetch => (Some(Builtin::NoOp), &[]),
-            Update::Set(value) | Update::Swap(value) => (Some(Builtin::Replace), &[value]),
-            Update::CompareSwap { expected, new } => (None, &[expected, new]),
-            Update::Add(value) => (Some(Builtin::Sum), &[value]),
-            Update::And(value) => (Some(Builtin::Band), &[value]),
-            Update::Or(value) => (Some(Builtin::Bor), &[value]),
-            Update::Xor(value) => (Some(Builtin::Bxor), &[value]),
+        let atomic = match update {
+            Update::Fetch => Atomic::Add(0),
+            Update::Set(value) | Update::Swap(value) => Atomic::Swap(value.into()),
+            Update::CompareSwap { expected, new } => {
+                Atomic::CompareSwap { expected: expected.into(), new: new.into() }
+            }
+            Update::Add(value) => Atomic::Add(value.into()),
+            Update::And(value) => Atomic::And(value.into()),
+            Update::Or(value) => Atomic::Or(value.into()),
+            Update::Xor(value) => Atomic::Xor(value.into()),
         };
-        let action = match op {
-            Some(op) => Action::Update(Operation::new(op, T::TYPE.datatype())?),
-            None => Action::CompareSwap,
-        };
-        // SAFETY: operands this short are copied into the command at once.
-        let sent = unsafe { Buf::bytes(operands.as_ptr().cast(), size_of_val(operands)) };
-        self.command((rank, &Place::bytes(address, size)), action, (&sent, &fetched), completion)
+        self.endpoint().atomic((rank, address, size), atomic, &fetched)?;
+        match (completion, fetch) {
+            (Completion::Deferred, _) => Ok(()),
+            (Completion::Blocking, None) => self.push(rank),
+            (Completion::Blocking, Some(_)) => {
+                self.endpoint().flush(Some(rank), one_sided::Completion::Local)
+            }
+        }
     }
 }

@@ -19,7 +19,7 @@ impl Pe {
     /// `shmem_barrier`.
     #[inline(always)]
     pub fn barrier(&self, team: &Team) -> Result<()> {
-        if self.remote.is_some() {
+        if self.endpoint.is_some() {
             self.flush()?;
         }
         self.sync(team)

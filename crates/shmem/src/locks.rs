@@ -1,7 +1,7 @@
 //! Distributed locks: a queue in which each PE waits on its own memory, and is served in the order of asking.
 //!
 //! A lock is a symmetric `long`. On one PE, its home, the first half names the last PE in the queue. On every PE the
-//! second half is that PE's place in the queue. PEs are named by their number plus one, so a free lock is all zeros.
+//! second half is that PE's place in the queue. PEs are named by tsuccessor number plus one, so a free lock is all zeros.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -84,8 +84,8 @@ impl Pe {
         let next = || Some(lock.place.load(Acquire) & NEXT).filter(|&name| name != 0);
         let leave = Update::CompareSwap { expected: lock.me, new: 0 };
         let is_last = next().is_none() && self.fetch_update(lock.tail, leave)? == lock.me;
-        let heir = (!is_last).then(|| self.wait(next)).transpose()?;
+        let successor = (!is_last).then(|| self.wait(next)).transpose()?;
         lock.place.store(0, Release);
-        heir.map_or(Ok(()), |heir| self.update(lock.place_of(heir), Update::Or(GRANTED)))
+        successor.map_or(Ok(()), |successor| self.update(lock.place_of(successor), Update::Or(GRANTED)))
     }
 }

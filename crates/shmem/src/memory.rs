@@ -44,6 +44,8 @@ struct Peer {
     /// Where its areas start: in this process if it is `direct`, and otherwise in its own.
     starts: [usize; AREAS],
     direct: bool,
+    /// Where they start in its own.
+    own_starts: [usize; AREAS],
 }
 
 /// Where a PE has a symmetric object.
@@ -52,7 +54,7 @@ pub enum Location {
     /// In memory that this process has mapped.
     Mapped(*mut u8),
     /// At this address in its own process.
-    Distant(usize),
+    Remote(usize),
 }
 
 /// The node's segment as a file.
@@ -88,9 +90,9 @@ impl Memory {
     /// No other thread may write the program's globals meanwhile.
     pub async unsafe fn new(comm: &Comm, heap_size: usize, spare: usize) -> Result<Self> {
         let (program, me) = (Program::of_this_process(), comm.rank());
-        let wishes = exchange(comm, [heap_size, program.fingerprint]).await?;
-        let is_uniform = wishes.iter().all(|wish| wish[1] == program.fingerprint);
-        let heap_size = wishes.iter().fold(1, |most, wish| wish[0].clamp(most, 1 << 60));
+        let requests = exchange(comm, [heap_size, program.fingerprint]).await?;
+        let is_uniform = requests.iter().all(|request| request[1] == program.fingerprint);
+        let heap_size = requests.iter().fold(1, |most, request| request[0].clamp(most, 1 << 60));
 
         let mut areas = [Area::default(); AREAS];
         let mut end = heap_size.next_multiple_of(page_size());
@@ -126,6 +128,7 @@ impl Memory {
             Peer {
                 starts: mapped.map_or(starts, |part| areas.map(|area| part as usize + area.offset)),
                 direct,
+                own_starts: starts,
             }
         };
         let peers = (0..).map(Rank).zip(starts).map(peer).collect();
@@ -165,9 +168,15 @@ impl Memory {
     /// Where `pe` has the `len` bytes that are at `address` here. `name` is the argument's.
     pub fn locate(&self, name: &str, address: usize, len: usize, pe: Rank) -> Result<Location> {
         let (area, offset) = self.find(address, len).ok_or_else(|| self.not_symmetric(name, address, len))?;
-        let Peer { starts, direct } = &self.peers[pe.index()];
+        let Peer { starts, direct, .. } = &self.peers[pe.index()];
         let found = starts[area] + offset;
-        Ok(if *direct { Location::Mapped(found as *mut u8) } else { Location::Distant(found) })
+        Ok(if *direct { Location::Mapped(found as *mut u8) } else { Location::Remote(found) })
+    }
+
+    /// Where `pe` has, in its own process, the symmetric object that is at `address` here.
+    pub fn address_at(&self, address: usize, pe: Rank) -> usize {
+        let (area, offset) = self.find(address, 1).expect("the address has been located");
+        self.peers[pe.index()].own_starts[area] + offset
     }
 
     #[cold]

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU32, fence};
 use std::sync::{Arc, Mutex};
 
 use tutti_engine::coll::Barrier;
+use tutti_engine::one_sided::{Completion, Endpoint, Words};
 use tutti_engine::{Comm, Engine, Result};
 use tutti_os::sync::lock;
-use tutti_rma::{Backoff, Remote};
+use tutti_rma::{Backoff, exchange};
 
 use crate::heap::Heap;
 use crate::memory::Memory;
@@ -30,14 +31,16 @@ pub struct Setup {
 pub struct Pe {
     pub(crate) teams: Teams,
     /// There is none if every PE reaches every other directly.
-    pub(crate) remote: Option<Remote>,
+    pub(crate) endpoint: Option<Endpoint>,
+    /// Whether the network does all atomic operations, even those on this node. Otherwise processors do.
+    pub(crate) uses_network_atomics: bool,
     pub(crate) memory: Memory,
     pub(crate) heap: Mutex<Heap>,
     /// For the library's own agreements.
     pub(crate) comm: Arc<Comm>,
     pub(crate) threaded: bool,
     /// The state of a random generator, by which waits for any of several variables take turns.
-    pub(crate) dice: AtomicU32,
+    pub(crate) random_state: AtomicU32,
     notice: Box<dyn Fn(&str) + Send + Sync>,
     noticed: Mutex<BTreeSet<String>>,
 }
@@ -57,14 +60,22 @@ impl Pe {
             ));
         }
         let ranges = memory.areas.map(|area| (area.start, area.len));
-        // SAFETY: the heap is dropped only after `finalize` has stopped the server, and the globals are always there.
-        let serve = || unsafe { Remote::start(&comm, Arc::clone(&memory.segment), &ranges) };
+        // SAFETY: the heap is dropped after the endpoint, and the globals are always there.
+        let open = || unsafe { memory.segment.endpoint(&comm, &ranges, false, false) };
+        let mut endpoint = (!memory.segment.is_all_direct()).then(open).transpose()?;
+        if let Some(endpoint) = &mut endpoint {
+            let connect = async { endpoint.connect(&comm, exchange(&comm, endpoint.address()).await?).await };
+            comm.engine().block_on(connect)?;
+        }
         Ok(Self {
             // SAFETY: the spare bytes are for the teams, which are dropped before the memory.
             teams: unsafe { Teams::new(&comm, &memory) },
-            remote: (!memory.segment.is_all_direct()).then(serve).transpose()?,
+            uses_network_atomics: endpoint
+                .as_ref()
+                .is_some_and(|endpoint| endpoint.words() == Words::Network),
+            endpoint,
             heap: Mutex::new(Heap::new(memory.areas[0].len)),
-            dice: AtomicU32::new(0),
+            random_state: AtomicU32::new(0),
             noticed: Mutex::default(),
             memory,
             comm,
@@ -77,8 +88,7 @@ impl Pe {
     pub fn finalize(&self) -> Result<()> {
         self.quiet()?;
         self.teams.depart();
-        self.comm.perform(&Barrier)?;
-        self.remote.as_ref().map_or(Ok(()), |remote| self.engine().block_on(remote.stop()))
+        self.comm.perform(&Barrier)
     }
 
     /// `shmem_my_pe`.
@@ -101,13 +111,13 @@ impl Pe {
     #[inline(always)]
     pub fn quiet(&self) -> Result<()> {
         fence(SeqCst);
-        if self.remote.is_some() { self.flush() } else { Ok(()) }
+        if self.endpoint.is_some() { self.flush() } else { Ok(()) }
     }
 
-    /// Waits until every command so far has been obeyed.
+    /// Waits until every operation so far has taken effect.
     #[inline(never)]
     pub(crate) fn flush(&self) -> Result<()> {
-        self.remote.as_ref().map_or(Ok(()), |remote| self.engine().block_on(remote.flush(None)))
+        self.endpoint.as_ref().map_or(Ok(()), |endpoint| endpoint.flush(None, Completion::Remote))
     }
 
     /// Waits until `ready` gives something. At first it does nothing but look, so that it sees a store soonest.
@@ -121,7 +131,7 @@ impl Pe {
         let engine = self.engine();
         let mut backoff = Backoff::new(engine.is_crowded());
         while backoff.is_spinning() {
-            if !(self.remote.is_some() && engine.progress()) {
+            if !(self.endpoint.is_some() && engine.progress()) {
                 backoff.pause();
             }
             if let Some(value) = ready() {
@@ -152,11 +162,12 @@ impl Pe {
         let area = |area: &crate::memory::Area| format!("{} bytes at {:#x}", area.len, area.start);
         let globals: Vec<_> = self.memory.globals().map(area).collect();
         format!(
-            "heap: {}; globals: {}; {} of {} PEs are reached by loads and stores, and the rest by messages",
+            "heap: {}; globals: {}; {} of {} PEs are reached by loads and stores, and the rest by {}",
             area(&self.memory.areas[0]),
             if globals.is_empty() { "not symmetric".into() } else { globals.join(" and ") },
             self.teams.shared.size(),
-            self.count()
+            self.count(),
+            if self.endpoint.as_ref().is_some_and(Endpoint::uses_network) { "RDMA" } else { "messages" }
         )
     }
 }

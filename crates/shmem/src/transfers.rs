@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::fence;
 
 use tutti_datatype::Datatype;
+use tutti_engine::one_sided::{self, Action, Endpoint, Manner, Place, copy};
 use tutti_engine::{Buf, Rank, Result, error};
-use tutti_rma::{Action, Place, copy};
 
 use crate::memory::Location;
 use crate::{ContextId, Local, Pe, Update};
@@ -53,12 +53,12 @@ impl Strides {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Direction {
     Put,
     Get,
 }
 
-impl Way {
+impl Direction {
     /// The names of the symmetric argument and of the local one.
     fn names(self) -> (&'static str, &'static str) {
         if self == Self::Put { ("dest", "source") } else { ("source", "dest") }
@@ -87,19 +87,28 @@ impl Pe {
         team.member(target.pe).map(Rank::from).ok_or_else(|| team.no_member("pe", target.pe))
     }
 
-    /// Has `rank`, which is out of reach, carry out `action`.
-    pub(crate) fn command(
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        self.endpoint.as_ref().expect("there is an endpoint if any PE is out of reach")
+    }
+
+    /// Sends what has collected for `rank`, and does not wait.
+    pub(crate) fn push(&self, rank: Rank) -> Result<()> {
+        let request = self.endpoint().start_flush(Some(rank), one_sided::Completion::Local)?;
+        request.map_or(Ok(()), |request| self.engine().free(request))
+    }
+
+    /// Puts to or gets from `rank`, which is out of reach.
+    fn copy_remotely(
         &self,
         (rank, place): (Rank, &Place),
-        action: Action,
         bufs: (&Buf, &Buf),
         completion: Completion,
     ) -> Result<()> {
-        let remote = self.remote.as_ref().expect("there are messages if any PE is out of reach");
         let is_blocking = completion == Completion::Blocking;
-        match remote.access((rank, place), action, bufs, is_blocking)? {
+        let manner = Manner { is_passive: true, is_requested: is_blocking };
+        match self.endpoint().access((rank, place), Action::Copy, bufs, manner)? {
             Some(request) => self.engine().wait(request)?.outcome.into_result().map(drop),
-            None if is_blocking => remote.push(rank),
+            None if is_blocking => self.push(rank),
             None => Ok(()),
         }
     }
@@ -124,68 +133,68 @@ impl Pe {
 
     /// `shmem_putmem` and `shmem_putmem_nbi`.
     pub fn put(&self, dest: Target, source: Local, len: usize, completion: Completion) -> Result<()> {
-        self.transfer(Way::Put, dest, source, len, completion)
+        self.transfer(Direction::Put, dest, source, len, completion)
     }
 
     /// `shmem_getmem` and `shmem_getmem_nbi`.
     pub fn get(&self, dest: Local, source: Target, len: usize, completion: Completion) -> Result<()> {
-        self.transfer(Way::Get, source, dest, len, completion)
+        self.transfer(Direction::Get, source, dest, len, completion)
     }
 
     fn transfer(
         &self,
-        way: Way,
+        direction: Direction,
         target: Target,
         own: Local,
         len: usize,
         completion: Completion,
     ) -> Result<()> {
-        let (rank, (symmetric, local)) = (self.rank_of(target)?, way.names());
+        let (rank, (symmetric, local)) = (self.rank_of(target)?, direction.names());
         if len == 0 {
             return Ok(());
         }
         match self.memory.locate(symmetric, target.address, len, rank)? {
             Location::Mapped(theirs) => {
-                let (from, to) = way.order(own.require(local)?, theirs);
+                let (from, to) = direction.order(own.require(local)?, theirs);
                 // SAFETY: as in the short form.
                 unsafe { copy(from, to, len) };
                 Ok(())
             }
-            Location::Distant(address) => {
-                let (sent, fetched) = way.order(own.bytes(local, len)?, Buf::EMPTY);
-                self.command((rank, &Place::bytes(address, len)), Action::Copy, (&sent, &fetched), completion)
+            Location::Remote(address) => {
+                let (sent, fetched) = direction.order(own.bytes(local, len)?, Buf::EMPTY);
+                self.copy_remotely((rank, &Place::bytes(address, len)), (&sent, &fetched), completion)
             }
         }
     }
 
     /// `shmem_iput`.
     pub fn put_strided(&self, dest: Target, source: Local, strides: Strides, count: usize) -> Result<()> {
-        self.transfer_strided(Way::Put, dest, source, strides, count)
+        self.transfer_strided(Direction::Put, dest, source, strides, count)
     }
 
     /// `shmem_iget`.
     pub fn get_strided(&self, dest: Local, source: Target, strides: Strides, count: usize) -> Result<()> {
-        self.transfer_strided(Way::Get, source, dest, strides, count)
+        self.transfer_strided(Direction::Get, source, dest, strides, count)
     }
 
     fn transfer_strided(
         &self,
-        way: Way,
+        direction: Direction,
         target: Target,
         own: Local,
         strides: Strides,
         count: usize,
     ) -> Result<()> {
-        let (rank, (symmetric, local)) = (self.rank_of(target)?, way.names());
+        let (rank, (symmetric, local)) = (self.rank_of(target)?, direction.names());
         let Some(steps) = count.checked_sub(1) else { return Ok(()) };
         let (element, (their_stride, own_stride)) =
-            (strides.element, way.order(strides.dest, strides.source));
+            (strides.element, direction.order(strides.dest, strides.source));
         let reach = steps.saturating_mul(element).saturating_mul(their_stride.unsigned_abs());
         let below = if their_stride < 0 { reach } else { 0 };
         let lowest = target.address.saturating_sub(below);
         match self.memory.locate(symmetric, lowest, reach.saturating_add(element), rank)? {
             Location::Mapped(lowest) => {
-                let (mut from, mut to) = way.order(own.require(local)?, lowest.wrapping_add(below));
+                let (mut from, mut to) = direction.order(own.require(local)?, lowest.wrapping_add(below));
                 for _ in 0..count {
                     // SAFETY: as for a put, since every symmetric element lies within what was located.
                     unsafe { copy(from, to, element) };
@@ -194,12 +203,12 @@ impl Pe {
                 }
                 Ok(())
             }
-            Location::Distant(lowest) => {
+            Location::Remote(lowest) => {
                 let (items, datatype) = strides.layout(own_stride, count)?;
-                let (sent, fetched) = way.order(own.items(local, items, &datatype)?, Buf::EMPTY);
+                let (sent, fetched) = direction.order(own.items(local, items, &datatype)?, Buf::EMPTY);
                 let (count, datatype) = strides.layout(their_stride, count)?;
                 let place = Place { address: lowest + below, count, datatype: &datatype };
-                self.command((rank, &place), Action::Copy, (&sent, &fetched), Completion::Blocking)
+                self.copy_remotely((rank, &place), (&sent, &fetched), Completion::Blocking)
             }
         }
     }
@@ -214,19 +223,23 @@ impl Pe {
         let rank = self.rank_of(dest)?;
         let location = self.locate_word("sig_addr", signal, size_of::<u64>(), rank)?;
         self.put(dest, source, len, Completion::Deferred)?;
-        self.update(Target { address: signal, ..dest }, update)?;
-        match (&self.remote, location, completion) {
-            (Some(remote), Location::Distant(_), Completion::Blocking) => {
-                self.engine().block_on(remote.flush_local(Some(rank)))
-            }
-            _ => Ok(()),
+        let is_remote = matches!(location, Location::Remote(_));
+        if is_remote && self.endpoint().uses_network() {
+            self.endpoint().flush(Some(rank), one_sided::Completion::Remote)?;
         }
+        fence(Release);
+        self.update(Target { address: signal, ..dest }, update)?;
+        if is_remote && completion == Completion::Blocking {
+            self.endpoint().flush(Some(rank), one_sided::Completion::Local)?;
+        }
+        Ok(())
     }
 
-    /// `shmem_fence`. Commands to one PE are obeyed in order, so only this core's stores need it.
+    /// `shmem_fence`. Frames to one PE are carried out in order, but a network's own operations are not.
     #[inline(always)]
-    pub fn fence(&self) {
+    pub fn fence(&self) -> Result<()> {
         fence(Release);
+        if self.endpoint.as_ref().is_some_and(Endpoint::uses_network) { self.flush() } else { Ok(()) }
     }
 
     /// Whether `address` is symmetric.
@@ -239,7 +252,7 @@ impl Pe {
         let rank = self.teams.world.member(pe)?.into();
         match self.memory.locate("dest", address, 1, rank).ok()? {
             Location::Mapped(pointer) => Some(pointer),
-            Location::Distant(_) => None,
+            Location::Remote(_) => None,
         }
     }
 

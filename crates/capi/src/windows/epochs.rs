@@ -10,7 +10,7 @@ use crate::groups::Group;
 
 /// `MPI_Win_fence`.
 pub fn win_fence(assert: Flags<Assertion>, win: &Window) -> Result<()> {
-    win.wait_for(win.fence(assert.contains(Assertion::Nosucceed)))
+    win.fence(assert.contains(Assertion::Nosucceed))
 }
 
 /// `MPI_Win_post`.
@@ -20,17 +20,17 @@ pub fn win_post(group: &Group, assert: Flags<Assertion>, win: &Window) -> Result
 
 /// `MPI_Win_start`.
 pub fn win_start(group: &Group, assert: Flags<Assertion>, win: &Window) -> Result<()> {
-    win.wait_for(win.start(group, assert.contains(Assertion::Nocheck)))
+    win.start(group, assert.contains(Assertion::Nocheck))
 }
 
 /// `MPI_Win_complete`.
 pub fn win_complete(win: &Window) -> Result<()> {
-    win.wait_for(win.complete())
+    win.complete()
 }
 
 /// `MPI_Win_wait`.
 pub fn win_wait(win: &Window) -> Result<()> {
-    win.wait_for(win.wait())
+    win.wait()
 }
 
 /// `MPI_Win_test`.
@@ -41,27 +41,27 @@ pub fn win_test(win: &Window) -> Result<bool> {
 /// `MPI_Win_lock`.
 pub fn win_lock(lock_type: LockType, rank: Rank, assert: Flags<Assertion>, win: &Window) -> Result<()> {
     let kind = if lock_type == LockType::Shared { Lock::Shared } else { Lock::Exclusive };
-    win.wait_for(win.lock(kind, rank, assert.contains(Assertion::Nocheck)))
+    win.lock(kind, rank, assert.contains(Assertion::Nocheck))
 }
 
 /// `MPI_Win_unlock`.
 pub fn win_unlock(rank: Rank, win: &Window) -> Result<()> {
-    win.wait_for(win.unlock(rank))
+    win.unlock(rank)
 }
 
 /// `MPI_Win_lock_all`.
 pub fn win_lock_all(assert: Flags<Assertion>, win: &Window) -> Result<()> {
-    win.wait_for(win.lock_all(assert.contains(Assertion::Nocheck)))
+    win.lock_all(assert.contains(Assertion::Nocheck))
 }
 
 /// `MPI_Win_unlock_all`.
 pub fn win_unlock_all(win: &Window) -> Result<()> {
-    win.wait_for(win.unlock_all())
+    win.unlock_all()
 }
 
 #[inline(never)]
 fn flush(win: &Window, target: Option<Rank>, locally: bool) -> Result<()> {
-    win.wait_for(win.flush(target, locally))
+    win.flush(target, locally)
 }
 
 /// `MPI_Win_flush`.

@@ -110,11 +110,6 @@ impl Window {
         let handle = Self::create(comm, memory, disp_unit, info)?;
         Ok((Address(handle.part(comm.rank())?.base as Word), handle))
     }
-
-    /// Waits for one of the window's operations.
-    fn wait_for<T>(&self, operation: impl Future<Output = T>) -> T {
-        self.comm().engine().block_on(operation)
-    }
 }
 
 fn alignment(info: &Hints) -> usize {
@@ -168,7 +163,7 @@ pub fn win_free(win: Ptr<Handle<Window>>) -> Result<()> {
     let handle = win.get_freeable()?;
     handle.require_no_epoch()?;
     Holder::from(handle).delete_attributes()?;
-    let freed = handle.wait_for(handle.free());
+    let freed = handle.comm().engine().block_on(handle.free());
     win.free().and(freed)
 }
 

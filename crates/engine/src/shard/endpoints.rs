@@ -10,6 +10,7 @@ use tutti_transport::{Header, Limits, Payload, PeerId, Result, Transport};
 
 use super::State;
 use super::frames::{DATA, MORE};
+use super::one_sided::{PIECE, STREAM};
 use crate::Engine;
 
 /// A network counts as active until this many polls have found work in shared memory alone.
@@ -125,7 +126,7 @@ impl Transports {
         match (route, &mut self.sm) {
             (Route::Sm, Some(sm)) => Ok(sm.try_send(to, header, payload)),
             // These stay at the front of their queue until they are taken, and nothing cancels them.
-            (Route::Network(index), _) if matches!(header.kind, MORE | DATA) => {
+            (Route::Network(index), _) if matches!(header.kind, MORE | DATA | PIECE | STREAM) => {
                 counted(self.networks[index].send_steadily(to, header, payload))
             }
             (Route::Network(index), _) => counted(self.networks[index].send(to, header, payload)),

@@ -7,6 +7,7 @@ use tutti_transport::{Header, Payload, PeerId, Sink};
 
 use super::claims::Claim;
 use super::frames::{CONTROL_LEN, Control, DATA, MESSAGE, MORE, SYNCHRONOUS};
+use super::one_sided::{ATOMIC_TOKEN, COMMANDS, REFUSED};
 use super::peer::Incoming;
 use super::rendezvous::{Event, Source};
 use super::{Shard, State};
@@ -142,7 +143,11 @@ impl Sink for State {
     }
 
     fn complete(&mut self, token: u64, succeeded: bool) {
-        self.end_piece(token, succeeded);
+        if token & ATOMIC_TOKEN == 0 {
+            self.end_piece(token, succeeded)
+        } else {
+            self.end_atomic(token, succeeded)
+        }
     }
 
     fn lose(&mut self, peer: PeerId, why: tutti_transport::Error) -> tutti_transport::Result<()> {
@@ -195,6 +200,7 @@ impl State {
         match header.kind {
             MORE => self.take_more(from, payload),
             DATA => self.fill(header.tag, header.context[0] as usize, payload),
+            COMMANDS..=REFUSED => self.deliver_one_sided(from, header, payload),
             SYNCHRONOUS => {
                 let (&send, bytes) = payload.split_first_chunk().expect("a frame is malformed");
                 let (send, envelope) = (u32::from_le_bytes(send), Envelope::of(header));

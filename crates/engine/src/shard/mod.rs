@@ -8,6 +8,7 @@ mod faults;
 mod flow;
 mod frames;
 mod inbound;
+pub(crate) mod one_sided;
 mod outbound;
 mod peer;
 mod queues;
@@ -42,6 +43,7 @@ pub(crate) struct State {
     budget: flow::Budget,
     rendezvous: rendezvous::Rendezvous,
     transfers: transfer::Transfers,
+    one_sided: one_sided::OneSided,
     pub faults: faults::Faults,
     uncached_from: usize,
     /// The tasks that wait for an unexpected message.
@@ -74,6 +76,7 @@ impl Shard {
             budget: flow::Budget::new(registry, directory.me()),
             rendezvous: rendezvous::Rendezvous::new(),
             transfers: transfer::Transfers::default(),
+            one_sided: Default::default(),
             faults: faults::Faults::default(),
             uncached_from: registry.get(&crate::settings::UNCACHED_FROM),
             probers: Vec::new(),

@@ -67,7 +67,7 @@ pub struct Send {
 
 /// The length of each frame of a message of `len` bytes: short enough for the two copies to overlap. The last is about
 /// as long as the others, so that any of their buffers suits any frame of a like reply.
-fn piece(len: usize, limits: &Limits) -> usize {
+pub(super) fn piece(len: usize, limits: &Limits) -> usize {
     let longest = (len / 4).next_power_of_two().max(limits.piece).min(limits.frame);
     len.div_ceil(len.div_ceil(longest).max(1)).next_multiple_of(64).min(longest)
 }
@@ -97,6 +97,7 @@ impl State {
 
     /// Ends the sends to a peer that has died with `error`, and drops whatever else is or will be queued for it.
     pub(super) fn abandon_sends(&mut self, to: PeerId, error: &Error) {
+        self.abandon_one_sided(to, error);
         let peer = self.peers.at(to);
         (peer.way, peer.has_faults) = (Some(NO_ROUTE), true);
         (peer.controls, peer.steps, peer.streams) = Default::default();
@@ -279,6 +280,7 @@ impl Shard {
         while self.send_data(route, &limits, id) {
             any = true;
         }
+        any |= !self.state.peers.at(id).one_sided.is_empty() && self.send_one_sided(id);
         let peer = self.state.peers.at(id);
         peer.update_direct();
         if let Some(transport) = self.endpoints.get(route) {

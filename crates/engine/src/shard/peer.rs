@@ -64,6 +64,8 @@ pub struct Peer {
     /// How many have left the front of `steps`, modulo 2^32. A step's index plus this stays the same while it waits.
     pub steps_taken: u32,
     pub streams: VecDeque<Stream>,
+    /// The links of windows that have something to send.
+    pub one_sided: Vec<u32>,
     /// Whole frames through networks. Where both sides' counts agree, none is in flight.
     pub frames_sent: u64,
     pub frames_received: u64,
@@ -87,7 +89,10 @@ impl Peer {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.controls.is_empty() && self.steps.is_empty() && self.streams.is_empty()
+        self.controls.is_empty()
+            && self.steps.is_empty()
+            && self.streams.is_empty()
+            && self.one_sided.is_empty()
     }
 }
 

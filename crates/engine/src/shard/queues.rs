@@ -62,6 +62,7 @@ impl State {
         backlog.busy |= self.faults.has_suspects()
             || self.receives.len() > 0
             || self.transfers.is_busy()
+            || self.one_sided.has_atomics_in_flight()
             || self.budget.will_grow();
         backlog.messages =
             self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.messages_sent));

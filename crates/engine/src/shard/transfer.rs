@@ -29,6 +29,8 @@ pub enum Owner {
     Receiver { send: u32, receive: u32 },
     /// The sender of one, which helps to copy it.
     Sender { send: u32, receive: u32 },
+    /// A put or a get of a window, which keeps the key.
+    Window(u32),
 }
 
 /// The part of a transfer that has not begun.
@@ -153,6 +155,7 @@ impl State {
                 );
             }
             Owner::Sender { send, receive } => self.stream(peer, send, receive, range),
+            Owner::Window(copy) => self.refuse_copy(copy, range),
         }
     }
 
@@ -167,6 +170,7 @@ impl State {
                 self.peers.queue_control(peer, Control::SenderFin { receive, bytes });
                 self.account_sent(send, bytes);
             }
+            Owner::Window(copy) => self.account_copy(copy, bytes),
         }
     }
 }
@@ -294,7 +298,9 @@ impl Shard {
             }
             if let Some(memory) = self.endpoints.remote_memory(route) {
                 registration.inspect(|&registration| memory.deregister(registration));
-                memory.release(key);
+                if !matches!(owner, Owner::Window(_)) {
+                    memory.release(key);
+                }
             }
         }
         if moved > 0 && !is_abandoned {

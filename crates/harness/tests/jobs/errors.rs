@@ -44,9 +44,8 @@ fn a_handler_may_throw() {
 #[test]
 fn an_error_that_no_call_can_return_ends_the_job() {
     let program = compile("errors/unclaimed.c", any_abi());
-    let fails = |name| mpirun().ranks(2).arg(&program).arg(name).run();
-    fails("freed").code(1).stderr_has("nothing waits for").stderr_has("the buffer holds only 4");
-    fails("server").code(1).stderr_has("cannot go on serving one-sided operations");
+    let outcome = mpirun().ranks(2).arg(program).run();
+    outcome.code(1).stderr_has("nothing waits for").stderr_has("the buffer holds only 4");
 }
 
 #[test]

@@ -29,6 +29,16 @@ fn a_target_that_computes_is_served() {
 }
 
 #[test]
+fn a_stopped_target_on_the_node_is_not_needed_for_puts_and_gets() {
+    passes_under(mpirun().limit(20), "windows/stopped.c");
+}
+
+#[test]
+fn a_target_takes_a_long_update_with_no_memory_to_spare() {
+    mpirun().ranks(2).arg(compile("windows/no_memory.c", any_abi())).run().success().stdout_has(PASSED);
+}
+
+#[test]
 fn all_of_it_works_over_messages() {
     PROGRAMS.iter().for_each(|source| passes_under(mpirun().words("--mca rma_shared_memory false"), source));
 }

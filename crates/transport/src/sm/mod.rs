@@ -14,6 +14,7 @@ pub mod ring;
 mod segment;
 pub mod settings;
 pub mod store_tuner;
+pub mod window_area;
 
 use std::ptr::NonNull;
 use std::sync::Arc;

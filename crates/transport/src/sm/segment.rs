@@ -13,6 +13,7 @@ use super::coll_area::CollArea;
 use super::pool::{self, ReleaseCount};
 use super::ready_mask::ReadyMask;
 use super::ring::{Cell, Control};
+use super::window_area::WindowArea;
 
 /// The most shards that a rank can have. A segment has room for all, since untouched pages cost nothing.
 pub const MAX_SHARDS: usize = 4;
@@ -38,6 +39,8 @@ pub struct Head {
     pub doorbell: Doorbell,
     /// Its shards.
     pub shards: [ShardHead; MAX_SHARDS],
+    /// The words of its windows.
+    pub windows: WindowArea,
     /// What it has posted for several peers.
     pub coll_area: CollArea,
 }

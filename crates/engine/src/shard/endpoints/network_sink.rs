@@ -6,6 +6,7 @@ use tutti_transport::{Error, Header, Part, PeerId, Result, Sink};
 
 use crate::shard::State;
 use crate::shard::frames::{Control, DATA, MESSAGE, MORE};
+use crate::shard::one_sided::{PIECE, STREAM};
 use crate::shard::peer::Incoming;
 use crate::slab::NONE;
 
@@ -36,6 +37,11 @@ impl Sink for NetworkSink<'_> {
         let header = match part.header.kind {
             MESSAGE | MORE => Header { kind: MORE, ..part.header },
             DATA => Header { context: [part.header.context[0] + part.offset as u64, 0], ..part.header },
+            PIECE | STREAM => {
+                let is_taken = self.0.deliver_one_sided_part(from, part, bytes);
+                self.0.peers.at(from).frames_received += u64::from(is_taken && bytes.len() == part.rest());
+                return is_taken;
+            }
             _ => return false,
         };
         if part.header.kind == MESSAGE && part.offset == 0 {
@@ -48,6 +54,9 @@ impl Sink for NetworkSink<'_> {
     }
 
     fn destination(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
+        if matches!(part.header.kind, PIECE | STREAM) {
+            return self.0.one_sided_destination(from, part);
+        }
         let (receive, offset) = self.target(from, part)?;
         let buf = &self.0.receives[receive].buf;
         let fits = offset.checked_add(part.rest()).is_some_and(|end| end <= buf.size());
@@ -55,11 +64,14 @@ impl Sink for NetworkSink<'_> {
     }
 
     fn written_in_place(&mut self, from: PeerId, part: &Part, len: usize) {
+        self.0.peers.at(from).frames_received += u64::from(len == part.rest());
+        if matches!(part.header.kind, PIECE | STREAM) {
+            return self.0.one_sided_written(from, part, len);
+        }
         let (receive, offset) = self.target(from, part).expect("it had a landing");
         if part.header.kind != DATA {
             self.0.peers.at(from).incoming = Incoming::Receive { receive, offset: offset + len };
         }
-        self.0.peers.at(from).frames_received += u64::from(len == part.rest());
         self.0.account_received(receive, len);
     }
 

@@ -1,8 +1,14 @@
 //! What a one-sided operation does, and to which memory.
 
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
 use tutti_datatype::sanitizer::Access;
 use tutti_datatype::{Builtin, Datatype, Format, Kernel, Predefined};
-use tutti_engine::{Buf, Result, error};
+use tutti_transport::remote::Atomic;
+
+use crate::{Buf, Result, error};
 
 /// Items in the memory of a target.
 #[derive(Clone, Copy)]
@@ -17,6 +23,7 @@ pub struct Place<'a> {
 
 impl Place<'_> {
     /// `len` bytes at `address`.
+    #[inline]
     pub fn bytes(address: usize, len: usize) -> Self {
         Self { address, count: len, datatype: Datatype::byte() }
     }
@@ -27,7 +34,7 @@ impl Place<'_> {
     /// # Safety
     /// They must be in this process, and as [`Buf::new`] requires.
     #[inline(always)]
-    pub(crate) unsafe fn buf(&self, sent: usize, fetched: usize) -> Buf {
+    pub unsafe fn buf(&self, sent: usize, fetched: usize) -> Buf {
         let (base, access) = (self.address as *const u8, if sent > 0 { Access::Write } else { Access::Read });
         self.datatype.check_memory(base, self.count, 0, sent.max(fetched), access);
         // SAFETY: the caller's promise is the same.
@@ -55,10 +62,12 @@ pub enum Action {
 /// A predefined operation, on the operands that a datatype is made of.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
-    pub(crate) op: Builtin,
-    pub(crate) value: Predefined,
+    /// What is done.
+    pub op: Builtin,
+    /// The type of each operand.
+    pub value: Predefined,
     /// What follows each value, for pairs that have no name.
-    pub(crate) index: Option<Predefined>,
+    pub index: Option<Predefined>,
 }
 
 impl Operation {
@@ -83,32 +92,71 @@ impl Operation {
     }
 
     /// The packed length of an operand.
-    pub(crate) fn unit(self) -> usize {
+    #[inline]
+    pub fn unit(self) -> usize {
         (self.value.size() + self.index.map_or(0, Predefined::size)).max(1)
     }
 
     /// The longest run of whole operands in `bytes`.
-    pub(crate) fn whole(self, bytes: usize) -> usize {
+    #[inline]
+    pub fn whole(self, bytes: usize) -> usize {
         bytes - bytes % self.unit()
     }
 
     /// The kernel for packed operands. There is one if there is any data.
-    pub(crate) fn kernel(self) -> Kernel {
-        self.find_kernel().expect("the operation was checked")
-    }
-
-    /// The same for an operation that a peer has sent, which has not been checked.
-    pub(crate) fn find_kernel(self) -> Option<Kernel> {
-        let operand = match self.index {
-            Some(index) => Datatype::value_index(self.value.datatype(), index.datatype()),
-            None => Some(self.value.datatype().clone()),
-        };
-        operand.and_then(|operand| self.op.kernel(&operand))
+    pub fn kernel(self) -> Kernel {
+        let pair =
+            self.index.and_then(|index| Datatype::value_index(self.value.datatype(), index.datatype()));
+        self.op.kernel(pair.as_ref().unwrap_or(self.value.datatype())).expect("the operation was checked")
     }
 }
 
-/// The bytes of `buf` from `offset`, and at most `len` of them.
-pub(crate) fn piece_of(buf: &Buf, offset: usize, len: usize) -> Buf {
-    let offset = offset.min(buf.size());
-    buf.part(offset, len.min(buf.size() - offset))
+/// Copies `len` bytes. A word is stored once and whole, so that a rank which waits for it may then overwrite it.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for that length.
+#[inline(always)]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(always)]
+    unsafe fn word<T>(from: *const u8, to: *mut u8) {
+        // SAFETY: the caller's length is the size of `T`.
+        unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
+    }
+    // SAFETY: each arm copies `len` bytes.
+    unsafe {
+        match len {
+            8 => word::<u64>(from, to),
+            4 => word::<u32>(from, to),
+            2 => word::<u16>(from, to),
+            1 => word::<u8>(from, to),
+            0 => {}
+            _ => from.copy_to(to, len),
+        }
+    }
+}
+
+/// Copies as much of `from` as fits in `to`.
+#[inline]
+pub fn copy_packed(from: &Buf, to: &Buf) {
+    match (from.address(), to.address()) {
+        // SAFETY: the makers of both buffers vouch for their bytes.
+        (Some(source), Some(dest)) => unsafe { copy(source, dest, from.size().min(to.size())) },
+        _ => to.copy_from(from),
+    }
+}
+
+/// Carries out `atomic` with the processor, and gives the value before. Adding 0 is a load.
+#[inline(always)]
+pub fn apply(word: &AtomicU64, atomic: Atomic) -> u64 {
+    match atomic {
+        Atomic::Add(0) => word.load(SeqCst),
+        Atomic::Add(operand) => word.fetch_add(operand, SeqCst),
+        Atomic::And(operand) => word.fetch_and(operand, SeqCst),
+        Atomic::Or(operand) => word.fetch_or(operand, SeqCst),
+        Atomic::Xor(operand) => word.fetch_xor(operand, SeqCst),
+        Atomic::Swap(new) => word.swap(new, SeqCst),
+        Atomic::CompareSwap { expected, new } => {
+            word.compare_exchange(expected, new, SeqCst, SeqCst).unwrap_or_else(|found| found)
+        }
+    }
 }

@@ -39,7 +39,7 @@ pub enum Expected {
 
 /// Whether a call waits or tests.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
+pub enum Mode {
     /// It returns once the condition holds.
     Wait,
     /// It returns at once.
@@ -48,7 +48,7 @@ pub enum Patience {
 
 /// A condition on each of an array of integers.
 #[derive(Clone, Copy)]
-pub struct Watch {
+pub struct Condition {
     /// Where the array is.
     pub address: usize,
     /// Its length.
@@ -65,8 +65,8 @@ pub struct Watch {
     pub expected: Expected,
 }
 
-/// A [`Watch`] whose arguments have been checked.
-struct Checked(Watch, fn(Ordering) -> bool);
+/// A [`Condition`] whose arguments have been checked.
+struct Checked(Condition, fn(Ordering) -> bool);
 
 impl Checked {
     /// The bits of an element, in a form whose order as an unsigned number is the element's own.
@@ -103,7 +103,7 @@ impl Checked {
         self.1(self.key(value).cmp(&self.key(expected))).then_some(value)
     }
 
-    /// The indices that the status does not leave out, from `first` and round to it again.
+    /// The inrandom_states that the status does not leave out, from `first` and round to it again.
     fn members(&self, first: usize) -> impl Iterator<Item = usize> + Clone {
         let status = self.0.status.pointer().cast::<i32>();
         // SAFETY: the maker of the status vouched for an entry for each element.
@@ -114,73 +114,75 @@ impl Checked {
 
 impl Pe {
     #[inline]
-    fn check(&self, watch: Watch) -> Result<Checked> {
-        let Watch { address, count, size, comparison: Comparison(code), .. } = watch;
+    fn validate(&self, condition: Condition) -> Result<Checked> {
+        let Condition { address, count, size, comparison: Comparison(code), .. } = condition;
         let test = Comparison::TESTS.get(code as usize);
         let test =
             test.ok_or_else(|| error!(Arg, "cmp is {code}, which is none of the SHMEM_CMP_ constants"))?;
         if count > 0 {
             self.locate_word("ivar", address, size, self.comm.rank())?;
             self.memory.locate("ivars", address, count.saturating_mul(size), self.comm.rank())?;
-            if let Expected::Each(array) = watch.expected {
+            if let Expected::Each(array) = condition.expected {
                 array.require("cmp_values")?;
             }
         }
-        Ok(Checked(watch, *test))
+        Ok(Checked(condition, *test))
     }
 
     #[inline]
-    fn look<T>(&self, patience: Patience, mut ready: impl FnMut() -> Option<T>) -> Result<Option<T>> {
-        match patience {
-            Patience::Wait => self.wait(ready).map(Some),
-            Patience::Test => ready().map_or_else(|| self.idle().map(|()| None), |found| Ok(Some(found))),
+    fn look<T>(&self, mode: Mode, mut ready: impl FnMut() -> Option<T>) -> Result<Option<T>> {
+        match mode {
+            Mode::Wait => self.wait(ready).map(Some),
+            Mode::Test => ready().map_or_else(|| self.idle().map(|()| None), |found| Ok(Some(found))),
         }
     }
 
-    /// `shmem_wait_until` and `shmem_test`, for a watch of one element. Gives its value if it meets the condition.
-    pub fn watch_one(&self, watch: Watch, patience: Patience) -> Result<Option<u64>> {
-        let checked = self.check(Watch { count: 1, ..watch })?;
-        self.look(patience, || checked.met(0))
+    /// `shmem_wait_until` and `shmem_test`, for a condition on one element. Gives its value if it meets the condition.
+    pub fn check_one(&self, condition: Condition, mode: Mode) -> Result<Option<u64>> {
+        let checked = self.validate(Condition { count: 1, ..condition })?;
+        self.look(mode, || checked.met(0))
     }
 
     /// `shmem_wait_until_all` and `shmem_test_all`.
-    pub fn watch_all(&self, watch: Watch, patience: Patience) -> Result<bool> {
-        let checked = self.check(watch)?;
+    pub fn check_all(&self, condition: Condition, mode: Mode) -> Result<bool> {
+        let checked = self.validate(condition)?;
         let mut open = checked.members(0).peekable();
         let all_met = || {
             while open.next_if(|&index| checked.met(index).is_some()).is_some() {}
             open.peek().is_none().then_some(())
         };
-        Ok(self.look(patience, all_met)?.is_some())
+        Ok(self.look(mode, all_met)?.is_some())
     }
 
     /// `shmem_wait_until_any` and `shmem_test_any`. The search starts at random, so that every index gets its turn.
-    pub fn watch_any(&self, watch: Watch, patience: Patience) -> Result<Option<usize>> {
-        let checked = self.check(watch)?;
-        let roll = self.dice.load(Relaxed).wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        self.dice.store(roll, Relaxed);
-        let members = checked.members(((u128::from(roll) * watch.count as u128) >> 32) as usize);
+    pub fn check_any(&self, condition: Condition, mode: Mode) -> Result<Option<usize>> {
+        let checked = self.validate(condition)?;
+        let random = self.random_state.load(Relaxed).wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        self.random_state.store(random, Relaxed);
+        let members = checked.members(((u128::from(random) * condition.count as u128) >> 32) as usize);
         if members.clone().next().is_none() {
             return Ok(None);
         }
-        self.look(patience, || members.clone().find(|&index| checked.met(index).is_some()))
+        self.look(mode, || members.clone().find(|&index| checked.met(index).is_some()))
     }
 
-    /// `shmem_wait_until_some` and `shmem_test_some`. Gives how many `indices` it has written.
-    pub fn watch_some(&self, watch: Watch, indices: Local, patience: Patience) -> Result<usize> {
-        let checked = self.check(watch)?;
+    /// `shmem_wait_until_some` and `shmem_test_some`. Gives how many `inrandom_states` it has written.
+    pub fn check_some(&self, condition: Condition, inrandom_states: Local, mode: Mode) -> Result<usize> {
+        let checked = self.validate(condition)?;
         if checked.members(0).next().is_none() {
             return Ok(0);
         }
-        let indices = indices.require("indices")?.cast::<usize>();
+        let inrandom_states = inrandom_states.require("inrandom_states")?.cast::<usize>();
         let gather = || {
             let met = checked.members(0).filter(|&index| checked.met(index).is_some());
-            // SAFETY: the maker of `indices` vouched for room for all of them.
-            let count =
-                met.enumerate().map(|(place, index)| unsafe { indices.add(place).write(index) }).count();
+            // SAFETY: the maker of `inrandom_states` vouched for room for all of them.
+            let count = met
+                .enumerate()
+                .map(|(place, index)| unsafe { inrandom_states.add(place).write(index) })
+                .count();
             (count > 0).then_some(count)
         };
-        Ok(self.look(patience, gather)?.unwrap_or(0))
+        Ok(self.look(mode, gather)?.unwrap_or(0))
     }
 
     /// `shmem_signal_fetch`. Programs call it in a loop, so it makes progress.
