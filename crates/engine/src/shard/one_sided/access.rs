@@ -134,7 +134,7 @@ impl Shard {
         origin.add(place, action, (sent, fetched), manner.is_passive);
         let is_copied = fetched.size() == 0 && origin.fits(sent.size());
         if origin.backlog() > 0 {
-            self.send_now(id);
+            self.push_link(id);
             self.state.one_sided.links[id].keep_going(engine);
         }
         if is_copied { Issued::Copied } else { Issued::Started }
@@ -161,7 +161,7 @@ impl Shard {
         }
         origin.notify(command, &[]);
         origin.is_unconfirmed = false;
-        self.send_now(id);
+        self.push_link(id);
     }
 
     /// Takes in the reply to [`Command::Key`].

@@ -84,7 +84,7 @@ impl Shard {
         let (serial, old, result) = (remote.begin(result.size() > 0), Box::new(0), result.clone());
         let operation = NetworkAtomic { link: id, serial, key, address, width, atomic, old, result };
         remote.atomics.queued.push_back(self.state.one_sided.atomics.insert(operation));
-        self.send_now(id);
+        self.push_link(id);
         Ok(())
     }
 

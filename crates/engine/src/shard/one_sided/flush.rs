@@ -203,7 +203,7 @@ impl Shard {
         }
         let goal = link.goal(completion != Completion::Local);
         if !link.is_idle() {
-            self.send_now(id);
+            self.push_link(id);
         }
         let OneSided { links, flushes, .. } = &mut self.state.one_sided;
         let link = &mut links[id];

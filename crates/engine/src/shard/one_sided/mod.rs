@@ -218,7 +218,7 @@ impl Shard {
 
     /// Sends what a link has queued, and leaves to later polls what there is no room for.
     #[inline]
-    fn send_now(&mut self, id: u32) {
+    fn push_link(&mut self, id: u32) {
         if self.send_link(id).1 {
             self.state.list_link(id);
         }
