@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: Tutti beside the other MPIs, run in turn.
 
+mod fabrics;
 mod imb;
 mod placement;
 mod plot;
@@ -30,8 +31,8 @@ pub const TASK: Task = Task {
     name: "bench",
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
-shmem, crowded, threads, tcp, fabric, launch, instructions, rust, floor, overlap, memory, flat, file,
-applications and diagnosis. Others run only if named: cold, and sweep and imb, which also leave plots.
+shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
+flat, file, applications and diagnosis. Others run only if named: cold, and sweep and imb, which also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
                 For wide and cold it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
@@ -172,6 +173,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Imb) {
         Peer::Intel.prefix()?;
     }
+    // What cannot be had fails when it is run.
+    let fetched = plan.iter().map(|(suite, cases)| fabrics::fetch(suite, cases));
+    fetched.filter_map(Result::err).for_each(|error| eprintln!("{error:#}"));
     if plan.iter().any(|(suite, _)| suite.has_twin) {
         show(cargo("fetch").arg("--quiet"))?;
     }

@@ -10,7 +10,7 @@ use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
 use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
-use super::{imb, wide};
+use super::{fabrics, imb, wide};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::empty_folder;
@@ -41,7 +41,7 @@ pub enum Stack<'a> {
         options: &'a str,
     },
     Peer(Peer),
-    /// libfabric's own `fi_pingpong`, whose two ends the tree's `mpirun` starts and binds.
+    /// `fi_pingpong` or `ucx_perftest`, whose two ends the tree's `mpirun` starts and binds.
     Pingpong(&'a Tree),
 }
 
@@ -52,7 +52,7 @@ impl Stack<'_> {
             Stack::Tutti { abi, .. } => format!("tutti-{abi}"),
             Stack::Rust { .. } => "tutti-rust".into(),
             Stack::Peer(peer) => peer.name().into(),
-            Stack::Pingpong(_) => "fi_pingpong".into(),
+            Stack::Pingpong(_) => "own-tool".into(),
         }
     }
 
@@ -116,7 +116,7 @@ impl Stack<'_> {
         let run = match *self {
             Stack::Tutti { tree, options, .. } | Stack::Rust { tree, options, .. } => {
                 let run = tree.run("mpirun").words(only_if(!crowded, "--bind-to core")).words(over_tcp);
-                run.words(only_if(setting == Setting::Fabric, "--mca btl ofi,self")).words(options)
+                run.words(options)
             }
             Stack::Pingpong(tree) => tree.run("mpirun").words("--bind-to core"),
             Stack::Peer(peer @ (Peer::OpenMpi4 | Peer::OpenMpi5)) => {
@@ -138,6 +138,8 @@ impl Stack<'_> {
                 Peer::Intel.run("mpiexec")?.envs(fabric).envs(yielding.into_iter().filter(|_| crowded))
             }
         };
+        let run =
+            if let Setting::Fabric(fabric) = setting { fabrics::select(self, run, fabric)? } else { run };
         Ok(run.ranks(ranks).current_dir(self.folder()).limit(RUN_LIMIT))
     }
 
@@ -188,7 +190,7 @@ impl Stack<'_> {
                 ensure!(outcome.succeeded(), "{outcome}");
                 Ok(outcome.elapsed.as_secs_f64() * 1e3)
             }),
-            Measure::Provider => each_case(&|provider| self.time_provider(provider, &program)),
+            Measure::Provider => each_case(&|case| fabrics::latency(self, case, &program)),
             Measure::Application => each_case(&|case| self.time_application(case)),
             Measure::Imb => imb::measure(|| self.mpirun_of_abi(suite.setting, ranks), &self.folder(), cases),
             Measure::Instructions => {
@@ -199,20 +201,6 @@ impl Stack<'_> {
             }
             Measure::Wide(cold) => wide::measure(self, suite, cold, cases, hand_off),
         }
-    }
-
-    fn time_provider(&self, provider: &str, probe: &Path) -> Result<f64> {
-        const BOTH_ENDS: &str = r#"[ "$PMI_RANK" = 0 ] || { sleep 1; server=127.0.0.1; }
-            exec fi_pingpong -p "$FI_PROVIDER" -e rdm -S 8 -I 20000 $server"#;
-        let mpirun = self.mpirun(Setting::Fabric, 2)?.env("FI_PROVIDER", provider);
-        // The figure is so many words from the end.
-        let (run, place) = match self {
-            Stack::Pingpong(_) => (mpirun.args(["sh", "-c", BOTH_ENDS]), 1),
-            _ => (mpirun.arg(probe).arg("latency:8"), 0),
-        };
-        let printed = run.output()?;
-        let figure = printed.split_whitespace().nth_back(place).and_then(|word| word.parse().ok());
-        figure.with_context(|| format!("there is no latency in {printed:?}"))
     }
 
     fn time_application(&self, case: &str) -> Result<f64> {

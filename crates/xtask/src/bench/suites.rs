@@ -2,6 +2,8 @@
 
 use tutti_workbench::Peer;
 
+use super::fabrics;
+
 /// How the ranks are placed and connected.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setting {
@@ -11,8 +13,8 @@ pub enum Setting {
     Crowded,
     /// One rank to a core, over TCP on loopback.
     Tcp,
-    /// One rank to a core, over libfabric.
-    Fabric,
+    /// One rank to a core, over the fabric that [`fabrics`] knows by this name.
+    Fabric(&'static str),
     /// More threads than cores, over TCP on loopback.
     CrowdedTcp,
 }
@@ -39,7 +41,7 @@ pub enum Measure {
     Printed,
     /// The time from launch to exit. The case ends with the number of ranks.
     Elapsed,
-    /// The 8-byte latency over the libfabric provider that the case names.
+    /// The latency over the fabric that the case names.
     Provider,
     /// Callgrind's count for one operation.
     Instructions,
@@ -108,7 +110,7 @@ impl Suite {
 pub const YIELDING_PEERS: &[Peer] = &[Peer::OpenMpi4, Peer::OpenMpi5, Peer::Intel];
 
 #[rustfmt::skip]
-const SHM: Suite = Suite {
+pub const SHM: Suite = Suite {
     name: "shm",
     title: "2 bound ranks over shared memory, µs",
     program: "probe.c -DNO_RMA",
@@ -189,15 +191,11 @@ pub const SUITES: &[Suite] = &[
         setting: Setting::Tcp,
         ..SHM
     },
-    Suite {
-        name: "fabric",
-        title: "8-byte latency over libfabric's providers, µs",
-        cases: &["tcp;ofi_rxm", "shm", "udp;ofi_rxd"],
-        setting: Setting::Fabric,
-        measure: Measure::Provider,
-        peers: &[],
-        ..SHM
-    },
+    fabrics::OFI_TCP,
+    fabrics::OFI_RXM,
+    fabrics::OFI_SHM,
+    fabrics::UCX,
+    fabrics::BESIDE_OWN_TOOLS,
     Suite {
         name: "launch",
         title: "launch to exit, ms",
