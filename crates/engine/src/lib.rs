@@ -54,7 +54,7 @@ pub use pending::Pending;
 pub use probe::MessageId;
 pub use progress_thread::InFlight;
 pub use request::{Attachment, Completion, Outcome, Phase, RequestId, Status};
-pub use shard::{Endpoints, Link, Operation, Queued};
+pub use shard::{Endpoints, Link, Operation, Queued, RouteInfo};
 pub use signal::Signal;
 pub use task::{Job, Runner};
 pub use tutti_transport::PeerId;

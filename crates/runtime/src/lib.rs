@@ -26,5 +26,5 @@ pub use instance::Instance;
 pub use lifetime::{Runtime, ThreadLevel, abort, after_stop, before_exit, fail_alone, instance, stay_loaded};
 pub use responder::{InterfaceHooks, Reporter};
 pub use session::Session;
-pub use transports::foresee_fabric;
+pub use transports::{Foreseen, foresee_fabric};
 pub use world::World;

@@ -1,17 +1,18 @@
 //! Opening the transports that the settings and the job's layout call for.
 
+mod candidates;
 mod fabric;
 
 use std::sync::{Arc, Mutex};
 
-pub use fabric::foresee::foresee_fabric;
+use candidates::{Candidate, candidates};
+pub use fabric::foresee::{Foreseen, foresee_fabric};
 use tutti_engine::Endpoints;
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::{Registry, Selection};
 use tutti_pmi::Job;
-use tutti_transport::fabric::Network;
 use tutti_transport::loopback::Loopback;
 use tutti_transport::sm::Node;
 use tutti_transport::tcp::ConnectionManager;
@@ -19,9 +20,6 @@ use tutti_transport::{BTL, Directory, Error, Result, Transport};
 
 use crate::Instance;
 use crate::instance::failure;
-
-/// The libraries that drive fabrics, in the order in which they are tried.
-static NETWORKS: &[&Network] = &[&tutti_transport::ofi::NETWORK];
 
 /// The ends of one network, by shard.
 type Ends = Vec<Box<dyn Transport>>;
@@ -58,17 +56,19 @@ impl Transports {
         let needs_network = size > if chosen.contains("sm") { on_node } else { 1 };
         let is_wanted =
             |name| chosen.contains(name) && (needs_network || (chosen.was_requested(name) && size > 1));
-        let attempt = |&network: &&'static Network| {
-            let is_required = chosen.was_requested(network.btl) || !chosen.contains("tcp");
-            (is_wanted(network.btl) && (is_required || size > on_node)).then(|| fabric::Attempt {
+        let attempt = |Candidate { network, is_required, is_preferred }| {
+            let is_asked_for = (is_required || is_preferred) && needs_network;
+            let is_tried = size > on_node || is_asked_for || (chosen.was_requested(network.btl) && size > 1);
+            is_tried.then(|| fabric::Attempt {
                 network,
                 registry: Arc::clone(registry),
                 directory: Arc::clone(directory),
                 job: Arc::clone(job),
                 is_required,
+                failure: Default::default(),
             })
         };
-        let fabrics: Vec<_> = NETWORKS.iter().filter_map(attempt).collect();
+        let fabrics: Vec<_> = candidates(registry, &chosen).into_iter().filter_map(attempt).collect();
         fabrics.iter().try_for_each(fabric::Attempt::probe)?;
         let mut tcp = None;
         if is_wanted("tcp") {
@@ -108,6 +108,11 @@ impl Transports {
 }
 
 impl Instance {
+    /// Why each library for fabrics that the job tried, and did without, could not be used.
+    pub fn fabric_failures(&self) -> Vec<String> {
+        self.transports.fabrics.iter().filter_map(|attempt| attempt.failure.get().cloned()).collect()
+    }
+
     /// What a process of another job needs in its [`PeerAddress`](tutti_transport::PeerAddress) for this one, to reach
     /// it over the network. TCP is started now if it was not running, so both sides must call this before they talk. It
     /// is for a thread that may make MPI calls, and gives nothing if the setting `btl` leaves TCP out.

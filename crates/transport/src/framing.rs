@@ -40,7 +40,7 @@ pub struct Malformed;
 
 /// Reads what [`prefix`] wrote.
 #[inline]
-fn parse(prefix: &[u8; PREFIX]) -> Result<Part, Malformed> {
+pub fn parse(prefix: &[u8; PREFIX]) -> Result<Part, Malformed> {
     let [first, names, low, high] = std::array::from_fn(|i| u64::from_le_bytes(prefix.as_chunks().0[i]));
     let (source, tag) = (names as u32, (names >> 32) as u32);
     let header = Header { context: [low, high], source, tag, kind: prefix[5], barrier: prefix[6] };

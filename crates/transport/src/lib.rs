@@ -3,6 +3,7 @@
 //! A transport knows nothing of MPI. A frame is a [`Header`] and a payload, and the engine gives them meaning. Where it
 //! can, a transport also offers [remote memory](remote).
 
+mod burst;
 pub mod closing;
 pub mod copy;
 mod directory;
@@ -19,6 +20,7 @@ pub mod probe;
 pub mod remote;
 pub mod sm;
 pub mod tcp;
+pub mod ucx;
 pub mod wakeup;
 mod watcher;
 
@@ -35,6 +37,7 @@ pub static BTL: Framework = Framework::new(
     &[
         Component::new("self", 100, "Messages from a rank to itself. It is always on."),
         Component::new("sm", 50, "Shared memory, between ranks on one node.").aliases(&["vader"]),
+        Component::new("ucx", 30, "UCX, for InfiniBand and RoCE."),
         Component::new("ofi", 20, "libfabric, for InfiniBand, Omni-Path, EFA and Slingshot."),
         Component::new("tcp", 10, "TCP, over IPv4 or IPv6."),
     ],
@@ -62,6 +65,11 @@ pub static SETTINGS: &[&Spec] = &[
     tcp::settings::PORT_MIN.spec(),
     tcp::settings::PORT_RANGE.spec(),
     tcp::settings::TIMEOUT.spec(),
+    ucx::settings::EAGER_LIMIT.spec(),
+    ucx::settings::LIBRARY.spec(),
+    ucx::settings::PML.spec(),
+    ucx::settings::PROBE_TIMEOUT.spec(),
+    ucx::settings::RMA.spec(),
 ];
 
 /// Why a peer cannot be reached. The text says what to do.

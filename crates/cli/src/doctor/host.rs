@@ -11,7 +11,8 @@ use tutti_os::fence::{self, Reach};
 use tutti_os::memory::SharedMemory;
 use tutti_params::{Registry, Selection};
 use tutti_placement::{Allocation, Level, Scheduler};
-use tutti_transport::{BTL, ofi, probe, sm, tcp};
+use tutti_runtime::Foreseen;
+use tutti_transport::{BTL, ofi, probe, sm, tcp, ucx};
 
 use super::Item;
 
@@ -27,12 +28,11 @@ pub fn examine(registry: &Arc<Registry>) -> Vec<Item> {
     let cores = topology.parts(Level::Core).len() as u64;
     let mut items = vec![launcher(registry), hosts(), processors(&topology, cores)];
     match registry.select(&BTL) {
-        Ok(chosen) => items.extend([
-            within_a_host(&chosen),
-            copying(registry),
-            fabric(registry, &chosen),
-            network(registry, &chosen),
-        ]),
+        Ok(chosen) => {
+            items.extend([within_a_host(&chosen), copying(registry)]);
+            items.extend(fabric(registry, &chosen));
+            items.push(network(registry, &chosen));
+        }
         Err(error) => {
             items.push(Item::new("transports", "cannot be chosen", error.0).error("correct the setting btl"))
         }
@@ -164,26 +164,41 @@ fn copying(registry: &Registry) -> Item {
     }
 }
 
-fn fabric(registry: &Arc<Registry>, chosen: &Selection) -> Item {
+/// One item for each library that fails, and one for what a job would then get.
+fn fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Item> {
     const TOPIC: &str = "fabric";
-    if !chosen.contains("ofi") {
-        return left_out(TOPIC, "ofi");
-    }
-    let is_required = chosen.was_requested("ofi") || !chosen.contains("tcp");
-    let fix = "install libfabric with the card's provider, and see what `fi_info` lists; or use TCP with --mca btl ^ofi";
-    match tutti_runtime::foresee_fabric(registry, is_required) {
-        Ok(Some(provider)) => Item::new(
-            TOPIC,
-            format!("libfabric's {provider}, between hosts"),
-            "An endpoint was opened in a child process.",
-        ),
-        Ok(None) if ofi::has_card() => {
-            Item::new(TOPIC, "not used", "There is a card, but libfabric has no provider for it.")
-                .warning(fix)
+    let tried = tutti_runtime::foresee_fabric(registry, chosen);
+    let is_found = tried.iter().any(|it| matches!(it.provider, Ok(Some(_))));
+    let judge = |Foreseen { network, is_required, provider }: &Foreseen| {
+        let (library, btl) = (network.library, network.btl);
+        let (has_card, lister) =
+            if btl == "ucx" { (ucx::has_card(), "ucx_info -d") } else { (ofi::has_card(), "fi_info") };
+        let fix = format!(
+            "install {library} with support for the card, and see what `{lister}` lists; or do without it, with --mca btl ^{btl}"
+        );
+        Some(match provider {
+            Ok(Some(provider)) => Item::new(
+                TOPIC,
+                format!("{library}'s {provider}, between hosts"),
+                "An endpoint was opened in a child process.",
+            ),
+            Ok(None) if has_card && !is_found => {
+                Item::new(TOPIC, "not used", format!("There is a card, but {library} does not drive it."))
+                    .warning(fix)
+            }
+            Ok(None) => return None,
+            Err(why) if *is_required && !is_found => {
+                Item::new(TOPIC, "cannot be used", format!("{why}.")).error(fix)
+            }
+            Err(why) => Item::new(TOPIC, "not used", format!("{why}.")).warning(fix),
+        })
+    };
+    match tried.iter().filter_map(judge).collect::<Vec<_>>() {
+        _ if tried.is_empty() => vec![left_out(TOPIC, "ucx and ofi")],
+        items if items.is_empty() => {
+            vec![Item::new(TOPIC, "none", "There is no fabric card in /sys/class/infiniband or /dev.")]
         }
-        Ok(None) => Item::new(TOPIC, "none", "There is no fabric card in /sys/class/infiniband or /dev."),
-        Err(why) if is_required => Item::new(TOPIC, "cannot be used", format!("{why}.")).error(fix),
-        Err(why) => Item::new(TOPIC, "not used", format!("{why}.")).warning(fix),
+        items => items,
     }
 }
 

@@ -1,12 +1,14 @@
 //! `tutti doctor`: what a job would get here and why, and whether a program can run on Tutti.
 
 mod host;
+mod network;
 mod program;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lexopt::prelude::*;
 use tutti_diagnosis::words::{count, printable};
 use tutti_params::report::json_string;
@@ -21,6 +23,7 @@ pub const DOCTOR: Subcommand = Subcommand {
     options: Some(&[
         ("--json", "one JSON object"),
         ("--mca NAME VALUE", "judge as if mpirun had this option"),
+        ("--network", "under mpirun: check and time the transports between the job's ranks"),
     ]),
     run,
 };
@@ -93,17 +96,23 @@ fn settings(given: &[(String, String)]) -> Result<Registry> {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let (mut is_json, mut given, mut program) = (false, Vec::new(), None);
+    let (mut is_json, mut is_network, mut given, mut program) = (false, false, Vec::new(), None);
     let mut parser = lexopt::Parser::from_args(arguments);
     while let Some(argument) = parser.next()? {
         match argument {
             Long("json") => is_json = true,
+            Long("network") => is_network = true,
             Long("mca") => given.push((parser.value()?.string()?, parser.value()?.string()?)),
             Value(word) if program.is_none() => program = Some(word),
             _ => return Err(argument.unexpected().into()),
         }
     }
     let root = tree::root()?;
+    if is_network {
+        ensure!(given.is_empty(), "with --network, give --mca to mpirun, so that the job is started with it");
+        ensure!(program.is_none(), "--network checks no program; run `tutti doctor PROGRAM` for that");
+        return network::run(move |items| report(&root, items, is_json));
+    }
     let fix = "correct or remove the setting; `tutti info` lists the names and their values";
     let mut items = match settings(&given) {
         Ok(registry) => {
@@ -114,7 +123,11 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         Err(error) => vec![Item::new("settings", "cannot be used", error.to_string()).error(fix)],
     };
     items.extend(program.into_iter().flat_map(|program| program::examine(&root, &program)));
+    report(&root, &items, is_json)
+}
 
+/// Prints the findings, and fails if any is an error.
+fn report(root: &Path, items: &[Item], is_json: bool) -> Result<ExitCode> {
     let tally = |status| items.iter().filter(|item| item.status() == status).count() as u64;
     let (errors, warnings) = (tally("error"), tally("warning"));
     print(&if is_json {

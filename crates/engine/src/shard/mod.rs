@@ -13,6 +13,7 @@ mod outbound;
 mod peer;
 mod queues;
 mod rendezvous;
+mod route_info;
 mod transfer;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use endpoints::Endpoints;
 pub(crate) use inbound::Receive;
 pub(crate) use outbound::Message;
 pub use queues::{Link, Operation, Queued};
+pub use route_info::RouteInfo;
 use tutti_params::Registry;
 use tutti_transport::{Directory, PeerId};
 

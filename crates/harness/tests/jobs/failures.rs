@@ -7,7 +7,7 @@ use tutti_harness::{
 
 use crate::supervision::Mark;
 
-const SURVIVORS: &str = "failures/survivors.c";
+pub const SURVIVORS: &str = "failures/survivors.c";
 const SCENES: [&str; 6] = ["messages", "wildcards", "revocation", "two-groups", "stranger", "late"];
 
 fn tolerant() -> Run {
@@ -20,7 +20,7 @@ fn over_tcp() -> Run {
 
 /// A survivor whose check fails is just one more death to `mpirun`, so each must say that it came through.
 #[track_caller]
-fn plays(run: Run, scene: &str) {
+pub fn plays(run: Run, scene: &str) {
     let survivors = if scene.starts_with("revocation") { 4 } else { 3 };
     let lines = (0..survivors).map(|rank| format!("rank {rank} came through")).chain(["passed".into()]);
     run.words(scene).run().success().lines_are(lines);

@@ -38,7 +38,7 @@ fn over_tcp() -> Run {
 }
 
 /// An `mpirun` beside the hosts `a` and `b`, once `setup` has run with `$host` and `$n` set for each.
-fn on_hosts(setup: &str) -> Run {
+pub fn on_hosts(setup: &str) -> Run {
     let script = format!(
         "set -e; ip link add data netns a type veth peer name data netns b; n=0
          for host in a b; do n=$((n + 1)); ip -n $host link set data up; {setup}; done; exec \"$@\""

@@ -5,7 +5,7 @@
 
 pub mod foresee;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tutti_os::doorbell::Bell;
@@ -46,6 +46,8 @@ pub struct Attempt {
     pub job: Arc<dyn Job>,
     /// Whether the job cannot do without it. Then any provider will do, and a failure is an error.
     pub is_required: bool,
+    /// Why the job has gone on without it, if it has.
+    pub failure: OnceLock<String>,
 }
 
 impl Attempt {
@@ -175,7 +177,7 @@ pub fn conclude(attempts: &[Attempt], shards: usize, bell: &Bell, reactor: &Reac
                 chosen = Some((attempt.network.library, ends));
                 break;
             }
-            Err(why) => failures.push((attempt, why)),
+            Err(why) => failures.push((attempt, attempt.failure.get_or_init(|| why.0))),
         }
     }
     if let Some((_, why)) = failures.iter().find(|(attempt, _)| attempt.is_required && chosen.is_none()) {

@@ -13,7 +13,6 @@ pub(crate) mod socket;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use link::{Link, Manner};
 use mailbox::{Mailbox, News};
@@ -23,9 +22,10 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use socket::range;
 
+use crate::burst::Burst;
 use crate::framing::{self, Decoder};
 use crate::watcher::AT_ONCE;
-use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
+use crate::{Description, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
 
 /// How much is read while the next frame is unknown. If that is long, its rest goes straight to where it belongs.
 const GLIMPSE: usize = 33 << 10;
@@ -33,9 +33,6 @@ const GLIMPSE: usize = 33 << 10;
 const INBOX: usize = 128 << 10;
 /// How many reads one socket gets before the others have a turn.
 const READS: usize = 16;
-/// Short frames are gathered once this many have gone with no poll and no longer than [`BURST_GAP`] between them.
-const BURST: u8 = 2;
-const BURST_GAP: Duration = Duration::from_micros(2);
 /// After sending this much a shard must poll, or it might never hear that the receiver is out of room.
 const MOST_UNPOLLED: usize = 4 << 20;
 /// What a frame counts for besides its payload.
@@ -70,10 +67,7 @@ struct Open {
     /// Whether a frame that the peer needs has been sent since anything last came from it.
     is_unanswered: bool,
     leave: Leave,
-    /// How many frames have followed each other closely, the poll before them, and when the last was sent.
-    burst: u8,
-    burst_poll: u32,
-    last_send: Instant,
+    burst: Burst,
 }
 
 /// One shard's TCP transport.
@@ -135,9 +129,7 @@ impl Tcp {
                         decoder: Decoder::default(),
                         is_unanswered: false,
                         leave: if self.is_leaving { Leave::Due } else { Leave::Staying },
-                        burst: 0,
-                        burst_poll: 0,
-                        last_send: Instant::now(),
+                        burst: Burst::default(),
                     };
                     *self.line(peer) = Line::Open(Box::new(open));
                     (self.open_lines, self.hot, self.streak) = (self.open_lines + 1, peer, 0);
@@ -284,9 +276,7 @@ impl Tcp {
         };
         open.is_unanswered |= is_needed;
         let is_short = manner == Manner::Prompt && payload.size() <= link::COPIED;
-        let follows = is_short && open.burst_poll == self.polls && open.last_send.elapsed() < BURST_GAP;
-        open.burst = if follows { BURST.min(open.burst + 1) } else { 0 };
-        if open.burst == BURST {
+        if open.burst.gathers(is_short, self.polls) {
             manner = Manner::Gathered;
         }
         let taken = open.link.send(&self.mailbox, header, payload, manner);
@@ -301,7 +291,7 @@ impl Tcp {
             self.mailbox.hold(&open.link);
             self.is_holding = true;
         }
-        (open.burst_poll, open.last_send) = (self.polls, Instant::now());
+        open.burst.note_sent(self.polls);
         Ok(taken)
     }
 }
@@ -309,6 +299,21 @@ impl Tcp {
 impl Transport for Tcp {
     fn name(&self) -> &'static str {
         "tcp"
+    }
+
+    fn describe(&self) -> Option<Description> {
+        let address =
+            |line: &Line| if let Line::Open(open) = line { open.link.socket.local_addr().ok() } else { None };
+        let used: Vec<_> =
+            self.lines.iter().filter_map(address).map(|address| address.ip().to_canonical()).collect();
+        let nics =
+            routes::interfaces().into_iter().filter(|interface| used.contains(&interface.subnet.address));
+        let reasons = vec!["of a peer's addresses, the first that answers decides the NIC".into()];
+        Some(Description {
+            nics: nics.map(|interface| interface.name).collect(),
+            reasons,
+            ..Description::default()
+        })
     }
 
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {

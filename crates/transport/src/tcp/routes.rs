@@ -34,7 +34,7 @@ impl Subnet {
 /// One address of one of this host's interfaces.
 #[derive(Clone, Debug)]
 pub struct Interface {
-    name: String,
+    pub name: String,
     pub subnet: Subnet,
 }
 

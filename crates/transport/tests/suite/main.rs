@@ -58,5 +58,6 @@ suite! {
     ofi_rxm: open::ofi("tcp;ofi_rxm"), Frames;
     ofi_rxd: open::ofi("udp;ofi_rxd"), Frames;
     ofi_shm: open::ofi("shm"), Frames;
+    ucx: open::ucx(), Atomics;
     memory: open::memory(RemoteOptions::default()), Atomics;
 }

@@ -132,3 +132,10 @@ pub fn ofi(provider: &str) -> Option<Job> {
     let settings = [("btl_ofi_provider_include", provider), ("btl_ofi_rma", "always")];
     fabric(&tutti_mpi_transport::ofi::NETWORK, &settings)
 }
+
+pub fn ucx() -> Option<Job> {
+    if tutti_workbench::find_program("ucx_info").is_none() {
+        return report_skip("UCX", "it is not installed").map(|()| None).unwrap();
+    }
+    fabric(&tutti_mpi_transport::ucx::NETWORK, &[("btl_ucx_rma", "always")])
+}

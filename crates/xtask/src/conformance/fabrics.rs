@@ -17,7 +17,14 @@ pub const FABRICS: &[Fabric] = &[
     Fabric { name: "ofi2-tcp", select: |run| libfabric_2(run, "tcp") },
     Fabric { name: "ofi2-rxm", select: |run| libfabric_2(run, "tcp;ofi_rxm") },
     Fabric { name: "ofi2-shm", select: |run| libfabric_2(run, "shm") },
+    Fabric { name: "ucx-debian", select: |run| Ok(ucx(run)) },
+    Fabric { name: "ucx-debian-rma", select: |run| Ok(ucx(run).words(EMULATED_RMA)) },
+    Fabric { name: "ucx-conda", select: newest_ucx },
+    Fabric { name: "ucx-conda-rma", select: |run| newest_ucx(run.words(EMULATED_RMA)) },
 ];
+
+/// Makes Tutti use UCX's gets, puts and atomic operations over TCP, as it does on a card.
+const EMULATED_RMA: &str = "--mca btl_ucx_rma always";
 
 /// Debian's libfabric. TCP reaches only spawned processes.
 fn libfabric(run: Run, provider: &str) -> Run {
@@ -28,6 +35,16 @@ fn libfabric(run: Run, provider: &str) -> Run {
 fn libfabric_2(run: Run, provider: &str) -> Result<Run> {
     let library = Peer::Mpich5.prefix()?.join("lib/libfabric.so.1");
     Ok(libfabric(run, provider).words("--mca btl_ofi_library").arg(library))
+}
+
+/// Debian's UCX.
+fn ucx(run: Run) -> Run {
+    run.words("--mca btl ucx,tcp,self").env("UCX_TLS", "tcp")
+}
+
+/// conda-forge's, which comes with its Open MPI.
+fn newest_ucx(run: Run) -> Result<Run> {
+    Ok(ucx(run).words("--mca btl_ucx_library").arg(Peer::OpenMpi5.prefix()?.join("lib/libucp.so.0")))
 }
 
 /// The fabrics whose names start with `prefix`. With `all`, every one.

@@ -2,14 +2,37 @@
 
 use std::sync::Arc;
 
-use tutti_params::Registry;
+use tutti_params::{Registry, Selection};
 use tutti_pmi::{Job, Singleton};
-use tutti_transport::{Directory, Error, Identity, Member};
+use tutti_transport::fabric::Network;
+use tutti_transport::{Directory, Error, Identity, Member, Result};
 
 use super::{Attempt, Outcome, PROBED};
+use crate::transports::{Candidate, candidates};
 
-/// The provider of libfabric that this host would use to reach another, if any, or why it could not.
-pub fn foresee_fabric(registry: &Arc<Registry>, is_required: bool) -> Outcome {
+/// What came of trying one library.
+pub struct Foreseen {
+    /// Which it is.
+    pub network: &'static Network,
+    /// Whether the job cannot do without it.
+    pub is_required: bool,
+    /// What it would run on, if on anything, or why it cannot be used.
+    pub provider: Result<Option<String>>,
+}
+
+/// The libraries that this host would try, in order, to reach another. It would use the last, if that has a provider.
+pub fn foresee_fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Foreseen> {
+    let mut tried = Vec::new();
+    for Candidate { network, is_required, .. } in candidates(registry, chosen) {
+        tried.push(Foreseen { network, is_required, provider: probe(network, registry, is_required) });
+        if matches!(tried.last(), Some(Foreseen { provider: Ok(Some(_)), .. })) {
+            break;
+        }
+    }
+    tried
+}
+
+fn probe(network: &'static Network, registry: &Arc<Registry>, is_required: bool) -> Outcome {
     let job: Arc<dyn Job> = Arc::new(Singleton::new().map_err(|cause| Error(cause.0))?);
     let store = Arc::clone(&job);
     let directory = Arc::new(Directory::new(Member {
@@ -19,11 +42,12 @@ pub fn foresee_fabric(registry: &Arc<Registry>, is_required: bool) -> Outcome {
         lookup: Box::new(move |rank, key| store.get(rank, key).map_err(|cause| Error(cause.0))),
     }));
     let attempt = Attempt {
-        network: &tutti_transport::ofi::NETWORK,
+        network,
         registry: Arc::clone(registry),
         directory,
         job,
         is_required,
+        failure: Default::default(),
     };
     attempt
         .probe()
