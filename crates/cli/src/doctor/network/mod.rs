@@ -36,8 +36,8 @@ impl Job {
         job.watchdog.set_step("exchanging the names of the hosts", &[]);
         let names = job.share(&info.host)?;
         let mut places = std::collections::HashMap::new();
-        for (rank, (node, name)) in info.nodes.iter().zip(names).enumerate() {
-            let place = *places.entry(node).or_insert(job.hosts.len());
+        for (rank, name) in names.into_iter().enumerate() {
+            let place = *places.entry(info.nodes.node(rank as u32)).or_insert(job.hosts.len());
             job.hosts.resize(job.hosts.len().max(place + 1), (name, Vec::new()));
             job.hosts[place].1.push(rank);
             job.host_of.push(place);
