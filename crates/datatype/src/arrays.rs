@@ -51,28 +51,28 @@ pub struct Spread {
 /// Builds an array from its fastest dimension outwards. `select` gets a dimension's index, one
 /// slice of it and the bytes between slices, and returns the chosen slices.
 fn nest(
-    sizes: Vec<i64>,
+    (dimensions, size): (usize, impl Fn(usize) -> i64),
     order: Order,
     old: &Datatype,
     select: impl Fn(usize, Draft, i128) -> Result<Draft>,
 ) -> Result<Draft> {
-    require!(!sizes.is_empty(), "an array needs at least one dimension");
+    require!(dimensions > 0, "an array needs at least one dimension");
     let (mut draft, mut stride) = (old.draft(), old.extent() as i128);
-    for step in 0..sizes.len() {
-        let index = if order == Order::C { sizes.len() - 1 - step } else { step };
+    for step in 0..dimensions {
+        let index = if order == Order::C { dimensions - 1 - step } else { step };
         require!(
-            sizes[index] > 0,
+            size(index) > 0,
             "the array's size in dimension {index} is {}, which is not positive",
-            sizes[index]
+            size(index)
         );
         draft = select(index, draft, stride)?;
-        stride = narrow(stride * sizes[index] as i128)? as i128;
+        stride = narrow(stride * size(index) as i128)? as i128;
     }
     draft.resized(0, stride)
 }
 
 pub(crate) fn subarray(dimensions: &[Dimension], order: Order, old: &Datatype) -> Result<Draft> {
-    nest(dimensions.iter().map(|each| each.size).collect(), order, old, |index, slice, stride| {
+    nest((dimensions.len(), |index: usize| dimensions[index].size), order, old, |index, slice, stride| {
         let Dimension { size, subsize, start } = dimensions[index];
         require!(
             (0..=size).contains(&subsize) && (0..=size - subsize).contains(&start),
@@ -111,7 +111,7 @@ pub(crate) fn darray(
     let grid =
         dimensions.iter().try_fold(1i64, |all, each| all.checked_mul(each.processes).filter(|&all| all > 0));
     require!(grid == Some(size), "the process grid does not have {size} processes");
-    nest(dimensions.iter().map(|each| each.size).collect(), order, old, |index, slice, stride| {
+    nest((dimensions.len(), |index: usize| dimensions[index].size), order, old, |index, slice, stride| {
         let spread = &dimensions[index];
         // The process grid is row-major, whatever the array's order.
         let faster: i64 = dimensions[index + 1..].iter().map(|each| each.processes).product();

@@ -21,6 +21,7 @@ pub(crate) struct Edge {
 impl Edge {
     const NONE: Self = Self { at: 0, source: Source::Nothing };
 
+    #[inline(always)]
     fn moved(self, by: i128) -> Result<Self> {
         if self.source == Source::Nothing {
             return Ok(self);
@@ -28,6 +29,7 @@ impl Edge {
         Ok(Self { at: narrow(self.at as i128 + by)?, ..self })
     }
 
+    #[inline(always)]
     fn outermost(self, other: Self, pick: fn(isize, isize) -> isize) -> Self {
         match self.source.cmp(&other.source) {
             std::cmp::Ordering::Less => other,
@@ -86,6 +88,7 @@ impl Bounds {
         (self.true_lower.at, self.true_upper.at)
     }
 
+    #[inline(always)]
     fn checked(self) -> Result<Self> {
         narrow(self.upper.at as i128 - self.lower.at as i128)?;
         narrow(self.true_upper.at as i128 - self.true_lower.at as i128)?;
@@ -93,6 +96,7 @@ impl Bounds {
     }
 
     /// The bounds of copies whose displacements range from `low` to `high`.
+    #[inline(always)]
     pub fn spread(self, low: i128, high: i128) -> Result<Self> {
         Self {
             lower: self.lower.moved(low)?,
@@ -104,6 +108,7 @@ impl Bounds {
         .checked()
     }
 
+    #[inline(always)]
     pub fn union(self, other: Self) -> Result<Self> {
         Self {
             lower: self.lower.outermost(other.lower, isize::min),
@@ -116,17 +121,20 @@ impl Bounds {
     }
 
     /// Replaces both bounds with markers.
+    #[inline(always)]
     pub fn resized(self, lb: i128, extent: i128) -> Result<Self> {
         let marker = |at| Ok(Edge { at: narrow(at)?, source: Source::Marker });
         Self { lower: marker(lb)?, upper: marker(lb + extent)?, ..self }.checked()
     }
 
     /// Rounds the extent up to the alignment, unless a marker sets the upper bound.
+    #[inline(always)]
     pub fn padded(self) -> Result<Self> {
         if self.upper.source != Source::Data {
             return Ok(self);
         }
-        let padding = (-(self.extent() as i128)).rem_euclid(self.alignment as i128);
-        Self { upper: self.upper.moved(padding)?, ..self }.checked()
+        // An alignment is a power of two.
+        let padding = self.extent().wrapping_neg() & (self.alignment as isize - 1);
+        Self { upper: self.upper.moved(padding as i128)?, ..self }.checked()
     }
 }

@@ -1,6 +1,10 @@
 //! The type constructors. Counts and displacements are signed, as in C, and are checked here.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::iter::repeat;
+
+use smallvec::SmallVec;
 
 use crate::arrays::{self, Dimension, Order, Spread};
 use crate::datatype::Inner;
@@ -8,6 +12,19 @@ use crate::error::require;
 use crate::layout::Draft;
 use crate::signature::Signature;
 use crate::{Datatype, Error, Predefined, Result};
+
+/// The types that another is made from. All constructors but one take a single type.
+pub(crate) type OldTypes = SmallVec<[Datatype; 1]>;
+
+/// An array that a constructor keeps: a vector is taken as it is, and a slice is copied.
+pub trait List<'a, T: Clone + 'a>: Into<Cow<'a, [T]>> {
+    /// The array as a vector.
+    fn into_vec(self) -> Vec<T> {
+        self.into().into_owned()
+    }
+}
+
+impl<'a, T: Clone + 'a, L: Into<Cow<'a, [T]>>> List<'a, T> for L {}
 
 /// What a stride or a displacement counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +93,7 @@ pub(crate) enum Constructor {
 #[derive(Clone)]
 pub(crate) struct Recipe {
     pub constructor: Constructor,
-    pub types: Vec<Datatype>,
+    pub types: OldTypes,
     pub large: bool,
     /// See [`Datatype::nesting`].
     pub nesting: usize,
@@ -86,10 +103,11 @@ impl Recipe {
     pub const NAMED: Self = Self::of(Constructor::Named);
 
     pub const fn of(constructor: Constructor) -> Self {
-        Self { constructor, types: Vec::new(), large: false, nesting: 0 }
+        Self { constructor, types: OldTypes::new_const(), large: false, nesting: 0 }
     }
 
-    fn over(constructor: Constructor, types: Vec<Datatype>) -> Self {
+    #[inline]
+    fn over(constructor: Constructor, types: OldTypes) -> Self {
         use Constructor::{F90Complex, F90Integer, F90Real, ValueIndex};
         let nesting = match constructor {
             F90Integer { .. } | F90Real { .. } | F90Complex { .. } | ValueIndex => 0,
@@ -103,13 +121,42 @@ fn count_of(count: i64) -> Result<usize> {
     usize::try_from(count).map_err(|_| Error::Count(format!("count is {count}, which is negative")))
 }
 
-/// `length` consecutive items of `old`.
-fn block(old: &Datatype, length: i64) -> Result<Draft> {
+#[inline(always)]
+fn block_length(length: i64) -> Result<usize> {
     require!(length >= 0, "a block length is {length}, which is negative");
-    old.draft().repeated(length as usize, old.extent() as i128)
+    Ok(length as usize)
+}
+
+/// `length` consecutive items of `old`.
+#[inline(always)]
+fn block(old: &Datatype, length: i64) -> Result<Draft> {
+    old.draft().repeated(block_length(length)?, old.extent() as i128)
+}
+
+/// Blocks of `old`, each a length and a displacement. There may be millions, so the bounds come from the outermost
+/// items alone.
+fn blocks(old: &Datatype, unit: Unit, list: impl Iterator<Item = (i64, i64)> + Clone) -> Result<Draft> {
+    let extent = old.extent() as i64;
+    let (step, bytes_per_unit) = if unit == Unit::Extents { (1, extent) } else { (extent, 1) };
+    let (mut low, mut high, mut items) = (i64::MAX, i64::MIN, 0usize);
+    for (length, first) in list.clone().filter(|&(length, _)| length != 0) {
+        items = items.saturating_add(block_length(length)?);
+        let last = (length - 1).checked_mul(step).and_then(|reach| first.checked_add(reach));
+        let last = last.ok_or_else(Error::overflow)?;
+        (low, high) = (low.min(first.min(last)), high.max(first.max(last)));
+    }
+    if items == 0 {
+        return Ok(Draft::EMPTY);
+    }
+    let [low, high] = [low, high].map(|at| at as i128 * bytes_per_unit as i128);
+    let bounds = old.inner().bounds.spread(low.min(high), low.max(high))?;
+    old.packed_size(items)?;
+    let list = list.map(|(length, at)| (length as usize, at.wrapping_mul(bytes_per_unit) as isize));
+    Ok(Draft { layout: old.inner().layout.blocks(old.extent(), list), bounds })
 }
 
 impl Constructor {
+    #[inline(always)]
     fn draft(&self, types: &[Datatype]) -> Result<Draft> {
         let old = types.first().unwrap_or(Datatype::byte());
         let bytes = |amount: i64, unit: &Unit| match unit {
@@ -122,15 +169,12 @@ impl Constructor {
                 let count = count_of(*count)?;
                 block(old, *length)?.repeated(count, if *length == 0 { 0 } else { bytes(*stride, unit) })
             }
-            Self::Indexed { lengths, displacements, unit } => Draft::joined(
-                lengths
-                    .iter()
-                    .zip(displacements)
-                    .map(|(&length, &at)| block(old, length)?.shifted(bytes(at, unit))),
-            ),
+            Self::Indexed { lengths, displacements, unit } => {
+                blocks(old, *unit, lengths.iter().copied().zip(displacements.iter().copied()))
+            }
             Self::IndexedBlock { length, displacements, unit } => {
-                let block = block(old, *length)?;
-                Draft::joined(displacements.iter().map(|&at| block.clone().shifted(bytes(at, unit))))
+                block_length(*length)?;
+                blocks(old, *unit, repeat(*length).zip(displacements.iter().copied()))
             }
             Self::Struct { lengths, displacements } => Draft::joined(
                 types
@@ -157,14 +201,14 @@ impl Constructor {
         }
     }
 
-    pub(crate) fn build(self, types: Vec<Datatype>) -> Result<Datatype> {
+    pub(crate) fn build(self, types: OldTypes) -> Result<Datatype> {
         let Draft { layout, bounds } = self.draft(&types)?;
         let signature = match &self {
             Self::Struct { lengths, .. } => {
                 Signature::of(types.iter().zip(lengths.iter().map(|&n| n as usize)))
             }
             Self::ValueIndex => Signature::of(types.iter().zip([1, 1])),
-            _ => Signature::of([(&types[0], layout.size.checked_div(types[0].size()).unwrap_or(0))]),
+            _ => Signature::repeated(&types[0], layout.size.checked_div(types[0].size()).unwrap_or(0)),
         };
         let recipe = Recipe::over(self, types);
         Ok(Datatype::from_inner(Inner::new(layout, bounds.padded()?, signature, recipe)))
@@ -172,17 +216,18 @@ impl Constructor {
 }
 
 impl Datatype {
-    fn derive(&self, constructor: Constructor) -> Result<Self> {
-        constructor.build(vec![self.clone()])
+    pub(crate) fn derive(&self, constructor: Constructor) -> Result<Self> {
+        constructor.build([self.clone()].into())
     }
 
+    #[inline(always)]
     pub(crate) fn draft(&self) -> Draft {
         Draft { layout: self.inner().layout.clone(), bounds: self.inner().bounds }
     }
 
     /// A type that no constructor made, whose data is all of one predefined type.
     pub(crate) fn from_draft(Draft { layout, bounds }: Draft, element: &Self) -> Self {
-        let signature = Signature::of([(element, layout.size / element.size())]);
+        let signature = Signature::repeated(element, layout.size / element.size());
         Self::from_inner(Inner::new(layout, bounds, signature, Recipe::of(Constructor::Decoded)))
     }
 
@@ -194,7 +239,7 @@ impl Datatype {
 
     /// `MPI_Type_dup`.
     pub fn dup(&self) -> Self {
-        self.remade(Recipe::over(Constructor::Dup, vec![self.clone()]))
+        self.remade(Recipe::over(Constructor::Dup, [self.clone()].into()))
     }
 
     /// Records that a type just constructed came from a `_c` call, which changes how its
@@ -223,55 +268,64 @@ impl Datatype {
     }
 
     /// `MPI_Type_indexed`: `displacements` count extents of `old`.
-    pub fn indexed(lengths: &[i64], displacements: &[i64], old: &Self) -> Result<Self> {
-        old.indexed_in(Unit::Extents, lengths, displacements)
+    pub fn indexed<'a>(
+        lengths: impl List<'a, i64>,
+        displacements: impl List<'a, i64>,
+        old: &Self,
+    ) -> Result<Self> {
+        old.indexed_in(Unit::Extents, lengths.into_vec(), displacements.into_vec())
     }
 
     /// `MPI_Type_create_hindexed`: `displacements` count bytes.
-    pub fn hindexed(lengths: &[i64], displacements: &[i64], old: &Self) -> Result<Self> {
-        old.indexed_in(Unit::Bytes, lengths, displacements)
+    pub fn hindexed<'a>(
+        lengths: impl List<'a, i64>,
+        displacements: impl List<'a, i64>,
+        old: &Self,
+    ) -> Result<Self> {
+        old.indexed_in(Unit::Bytes, lengths.into_vec(), displacements.into_vec())
     }
 
-    fn indexed_in(&self, unit: Unit, lengths: &[i64], displacements: &[i64]) -> Result<Self> {
+    fn indexed_in(&self, unit: Unit, lengths: Vec<i64>, displacements: Vec<i64>) -> Result<Self> {
         require!(lengths.len() == displacements.len(), "block lengths and displacements differ in number");
-        self.derive(Constructor::Indexed {
-            lengths: lengths.into(),
-            displacements: displacements.into(),
-            unit,
-        })
+        self.derive(Constructor::Indexed { lengths, displacements, unit })
     }
 
     /// `MPI_Type_create_indexed_block`: `displacements` count extents of `old`.
-    pub fn indexed_block(length: i64, displacements: &[i64], old: &Self) -> Result<Self> {
+    pub fn indexed_block<'a>(length: i64, displacements: impl List<'a, i64>, old: &Self) -> Result<Self> {
         old.derive(Constructor::IndexedBlock {
             length,
-            displacements: displacements.into(),
+            displacements: displacements.into_vec(),
             unit: Unit::Extents,
         })
     }
 
     /// `MPI_Type_create_hindexed_block`: `displacements` count bytes.
-    pub fn hindexed_block(length: i64, displacements: &[i64], old: &Self) -> Result<Self> {
+    pub fn hindexed_block<'a>(length: i64, displacements: impl List<'a, i64>, old: &Self) -> Result<Self> {
         old.derive(Constructor::IndexedBlock {
             length,
-            displacements: displacements.into(),
+            displacements: displacements.into_vec(),
             unit: Unit::Bytes,
         })
     }
 
     /// `MPI_Type_create_struct`.
-    pub fn structure(lengths: &[i64], displacements: &[i64], types: &[Self]) -> Result<Self> {
+    pub fn structure<'a>(
+        lengths: impl List<'a, i64>,
+        displacements: impl List<'a, i64>,
+        types: impl List<'a, Self>,
+    ) -> Result<Self> {
+        let (lengths, displacements, types) =
+            (lengths.into_vec(), displacements.into_vec(), types.into_vec());
         require!(
             lengths.len() == types.len() && displacements.len() == types.len(),
             "block lengths, displacements and types differ in number"
         );
-        Constructor::Struct { lengths: lengths.into(), displacements: displacements.into() }
-            .build(types.into())
+        Constructor::Struct { lengths, displacements }.build(types.into())
     }
 
     /// `MPI_Type_create_subarray`.
-    pub fn subarray(dimensions: &[Dimension], order: Order, old: &Self) -> Result<Self> {
-        old.derive(Constructor::Subarray { dimensions: dimensions.into(), order })
+    pub fn subarray<'a>(dimensions: impl List<'a, Dimension>, order: Order, old: &Self) -> Result<Self> {
+        old.derive(Constructor::Subarray { dimensions: dimensions.into_vec(), order })
     }
 
     /// `MPI_Type_create_darray`: the share of process `rank` among `size`.

@@ -170,7 +170,7 @@ impl Datatype {
         sorter.arguments(&recipe.constructor);
         // An F90 kind keeps the type that it chose, which was no argument.
         if !matches!(self.combiner(), Combiner::F90Integer | Combiner::F90Real | Combiner::F90Complex) {
-            sorter.contents.datatypes.clone_from(&recipe.types);
+            sorter.contents.datatypes = recipe.types.to_vec();
         }
         sorter.contents
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::bounds::Bounds;
 use crate::construct::Recipe;
 use crate::error::narrow;
-use crate::layout::Layout;
+use crate::layout::{Layout, MAX_RECURSION};
 use crate::signature::Signature;
 use crate::{Predefined, Result};
 
@@ -38,6 +38,7 @@ impl Inner {
         inner
     }
 
+    #[inline]
     pub const fn new(layout: Layout, bounds: Bounds, signature: Signature, recipe: Recipe) -> Self {
         let extent = bounds.extent();
         let dense_up_to = match layout.size {
@@ -75,6 +76,7 @@ impl Datatype {
         Self(NonNull::from_ref(inner))
     }
 
+    #[inline]
     pub(crate) fn from_inner(inner: Inner) -> Self {
         if crate::sanitizer::is_present() {
             // SAFETY: this function owns the type.
@@ -222,9 +224,13 @@ impl Drop for Datatype {
     }
 }
 
-/// Drops the types that only `inner` holds in a loop, since dropping each within its parent would overflow the stack.
+/// Gives up a reference. Deeply nested types are dropped in a loop, since dropping each within its parent would
+/// overflow the stack.
 #[inline(never)]
 fn release(inner: Arc<Inner>) {
+    if inner.recipe.nesting <= MAX_RECURSION as usize {
+        return;
+    }
     let (mut next, mut members) = (Some(inner), Vec::new());
     while let Some(reference) = next {
         if let Some(Inner { signature, recipe, .. }) = Arc::into_inner(reference) {

@@ -47,6 +47,7 @@ macro_rules! require {
 pub(crate) use require;
 
 /// Narrows the result of arithmetic that was done in 128 bits so that it could not overflow.
+#[inline(always)]
 pub(crate) fn narrow(value: i128) -> Result<isize> {
     isize::try_from(value).map_err(|_| Error::overflow())
 }

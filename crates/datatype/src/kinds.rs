@@ -42,19 +42,17 @@ impl Datatype {
     pub fn f90_integer(range: i32) -> Result<Self> {
         let kind = INTEGERS.iter().find(|kind| range <= kind.0);
         let kind = kind.ok_or_else(|| Error::Argument(format!("no integer kind has range {range}")))?;
-        Constructor::F90Integer { range }.build(vec![kind.1.datatype().clone()])
+        kind.1.datatype().derive(Constructor::F90Integer { range })
     }
 
     /// `MPI_Type_create_f90_real`, where `None` is `MPI_UNDEFINED`.
     pub fn f90_real(precision: Option<i32>, range: Option<i32>) -> Result<Self> {
-        Constructor::F90Real { precision, range }
-            .build(vec![real_kind(precision, range)?.0.datatype().clone()])
+        real_kind(precision, range)?.0.datatype().derive(Constructor::F90Real { precision, range })
     }
 
     /// `MPI_Type_create_f90_complex`, where `None` is `MPI_UNDEFINED`.
     pub fn f90_complex(precision: Option<i32>, range: Option<i32>) -> Result<Self> {
-        Constructor::F90Complex { precision, range }
-            .build(vec![real_kind(precision, range)?.1.datatype().clone()])
+        real_kind(precision, range)?.1.datatype().derive(Constructor::F90Complex { precision, range })
     }
 
     /// `MPI_Type_get_value_index`: a named pair type if there is one, else a new pair, or `None`
@@ -65,7 +63,7 @@ impl Datatype {
             return Some(named.datatype().clone());
         }
         crate::reduce::can_locate(first, second).then_some(())?;
-        Constructor::ValueIndex.build(vec![value.clone(), index.clone()]).ok()
+        Constructor::ValueIndex.build(vec![value.clone(), index.clone()].into()).ok()
     }
 }
 

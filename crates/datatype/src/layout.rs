@@ -12,7 +12,7 @@ use crate::{Predefined, Result};
 /// A list with at most this many parts is copied into its parent rather than shared with it.
 const INLINED_PARTS: usize = 8;
 /// Code may recurse over a tree of this depth. It walks a deeper one with a stack on the heap.
-const MAX_RECURSION: u32 = 12;
+pub(crate) const MAX_RECURSION: u32 = 12;
 
 /// A sequence of bytes in memory. Only a root may be empty.
 #[derive(Clone)]
@@ -62,6 +62,10 @@ struct Parts {
 impl Drop for Parts {
     /// Takes a deep tree apart in a loop, since dropping each level within its parent would overflow the stack.
     fn drop(&mut self) {
+        if self.depth == 1 {
+            // SAFETY: every part is a run, which owns nothing.
+            unsafe { self.parts.set_len(0) };
+        }
         if self.depth <= MAX_RECURSION {
             return;
         }
@@ -143,6 +147,7 @@ impl Layout {
     }
 
     /// `count` copies, where the count is positive and the total size fits.
+    #[inline]
     fn repeated(self, count: usize, stride: isize) -> Self {
         let (offset, size) = (self.offset, self.size * count);
         let repeat = match self.shape() {
@@ -154,6 +159,20 @@ impl Layout {
             _ => Repeat::new(count, stride, self.at(0)),
         };
         Self { offset, size, storage: Storage::Repeat(Arc::new(repeat)) }
+    }
+
+    /// Blocks of this layout, each so many copies at `extent` apart, and an offset. Their bounds and size must fit.
+    pub fn blocks(&self, extent: isize, blocks: impl Iterator<Item = (usize, isize)>) -> Self {
+        let mut list = List::with_capacity(blocks.size_hint().0);
+        let blocks = blocks.filter(|&(count, _)| count != 0 && self.size != 0);
+        if self.is_dense() && self.size as isize == extent {
+            blocks.for_each(|(count, at)| list.push_run(self.offset.wrapping_add(at), count * self.size));
+        } else {
+            blocks.for_each(|(count, at)| {
+                list.push(self.clone().repeated(count, extent).at(self.offset.wrapping_add(at)))
+            });
+        }
+        list.finish()
     }
 }
 
@@ -172,12 +191,14 @@ impl Draft {
         Ok(Self { layout: Layout::dense(0, length), bounds: Bounds::bytes(length) })
     }
 
+    #[inline(always)]
     pub fn shifted(self, by: i128) -> Result<Self> {
         let bounds = self.bounds.spread(by, by)?;
         let offset = if self.layout.size == 0 { 0 } else { narrow(self.layout.offset as i128 + by)? };
         Ok(Self { layout: self.layout.at(offset), bounds })
     }
 
+    #[inline(always)]
     pub fn repeated(self, count: usize, stride: i128) -> Result<Self> {
         match count {
             0 => return Ok(Self::EMPTY),
@@ -191,13 +212,14 @@ impl Draft {
         Ok(Self { layout: self.layout.repeated(count, stride), bounds })
     }
 
+    #[inline(always)]
     pub fn resized(self, lb: i128, extent: i128) -> Result<Self> {
         Ok(Self { bounds: self.bounds.resized(lb, extent)?, ..self })
     }
 
     /// The given typemaps, one after another.
     pub fn joined(members: impl Iterator<Item = Result<Self>>) -> Result<Self> {
-        let (mut list, mut bounds) = (List::default(), Bounds::EMPTY);
+        let (mut list, mut bounds) = (List::with_capacity(members.size_hint().0), Bounds::EMPTY);
         for member in members {
             let member = member?;
             bounds = bounds.union(member.bounds)?;
@@ -208,32 +230,56 @@ impl Draft {
     }
 }
 
-/// Parts being gathered, with offsets that still count from the buffer's address.
-#[derive(Default)]
+/// Parts being gathered.
 struct List {
     parts: Vec<Part>,
     size: usize,
+    /// Where the first part lies. The parts' offsets count from there.
+    origin: isize,
+    /// The end of the last part, if that is a run.
+    end_of_run: Option<isize>,
+    deepest: u32,
 }
 
 impl List {
+    #[inline]
+    fn with_capacity(parts: usize) -> Self {
+        Self { parts: Vec::with_capacity(parts), size: 0, origin: 0, end_of_run: None, deepest: 0 }
+    }
+
+    #[inline(always)]
+    fn append(&mut self, layout: Layout) {
+        if self.size == 0 {
+            self.origin = layout.offset;
+        }
+        let (start, offset) = (self.size, layout.offset - self.origin);
+        self.size += layout.size;
+        self.parts.push(Part { start, layout: layout.at(offset) });
+    }
+
+    /// Adds a run that is not empty.
+    #[inline(always)]
+    fn push_run(&mut self, offset: isize, size: usize) {
+        let touches = self.end_of_run.replace(offset + size as isize) == Some(offset);
+        match self.parts.last_mut().filter(|_| touches) {
+            Some(last) => (last.layout.size, self.size) = (last.layout.size + size, self.size + size),
+            None => self.append(Layout::dense(offset, size)),
+        }
+    }
+
+    #[inline]
     fn push(&mut self, layout: Layout) {
-        match (layout.shape(), self.parts.last_mut()) {
+        match layout.shape() {
             _ if layout.size == 0 => {}
-            (Shape::List(parts), _) if parts.len() <= INLINED_PARTS => {
+            Shape::Dense => self.push_run(layout.offset, layout.size),
+            Shape::List(parts) if parts.len() <= INLINED_PARTS => {
                 for part in parts {
                     self.push(part.layout.clone().at(layout.offset + part.layout.offset));
                 }
             }
-            (Shape::Dense, Some(Part { layout: last, .. }))
-                if last.is_dense() && last.offset + last.size as isize == layout.offset =>
-            {
-                last.size += layout.size;
-                self.size += layout.size;
-            }
             _ => {
-                let start = self.size;
-                self.size += layout.size;
-                self.parts.push(Part { start, layout });
+                (self.end_of_run, self.deepest) = (None, self.deepest.max(layout.depth()));
+                self.append(layout);
             }
         }
     }
@@ -241,30 +287,22 @@ impl List {
     /// The common stride, if there are several parts and all are equal, evenly spaced runs.
     fn stride(&self) -> Option<isize> {
         let [first, second, _, ..] = &self.parts[..] else { return None };
-        let stride = second.layout.offset - first.layout.offset;
-        let equal =
-            self.parts.iter().all(|part| part.layout.is_dense() && part.layout.size == first.layout.size);
-        let even = self.parts.windows(2).all(|pair| pair[1].layout.offset - pair[0].layout.offset == stride);
-        (equal && even).then_some(stride)
+        let stride = second.layout.offset;
+        let follows = |[before, part]: &[Part; 2]| {
+            part.layout.size == first.layout.size && part.layout.offset - before.layout.offset == stride
+        };
+        (self.deepest == 0 && self.parts.array_windows().all(follows)).then_some(stride)
     }
 
     fn finish(mut self) -> Layout {
         if let Some(stride) = self.stride() {
-            return self.parts[0].layout.clone().repeated(self.parts.len(), stride);
+            return Layout::dense(self.origin, self.parts[0].layout.size).repeated(self.parts.len(), stride);
         }
         if self.parts.len() <= 1 {
-            return self.parts.pop().map_or(Layout::dense(0, 0), |only| only.layout);
+            return self.parts.pop().map_or(Layout::dense(0, 0), |only| only.layout.at(self.origin));
         }
-        let offset = self.parts[0].layout.offset;
-        for part in &mut self.parts {
-            part.layout.offset -= offset;
-        }
-        self.parts.shrink_to_fit();
-        let depth = 1 + self.parts.iter().map(|part| part.layout.depth()).max().unwrap_or(0);
-        Layout {
-            offset,
-            size: self.size,
-            storage: Storage::List(Arc::new(Parts { parts: self.parts, depth })),
-        }
+        self.parts.shrink_to(self.parts.len() + INLINED_PARTS);
+        let parts = Parts { parts: self.parts, depth: 1 + self.deepest };
+        Layout { offset: self.origin, size: self.size, storage: Storage::List(Arc::new(parts)) }
     }
 }

@@ -31,6 +31,7 @@ mod strided;
 mod wire;
 
 pub use arrays::{Dimension, Distribution, Order, Spread};
+pub use construct::List;
 pub use contents::{Combiner, Contents, Envelope, Integer};
 pub use datatype::Datatype;
 pub use error::{Error, Result};

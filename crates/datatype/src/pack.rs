@@ -11,6 +11,8 @@ use crate::{Datatype, Segments};
 const BATCH_BYTES: usize = 4096;
 /// An item is small if at least this many make a batch.
 const LEAST_BATCH: usize = 16;
+/// A repetition of at least this many is a good inner loop as it is.
+const LONG_ROW: usize = 16;
 /// The size of the buffer between two layouts that both have gaps.
 const BOUNCE_BYTES: usize = 8192;
 
@@ -43,16 +45,77 @@ impl<const PACK: bool> Mover<PACK> {
         }
     }
 
+    /// Moves the end of one part, some whole ones, and the start of another.
     unsafe fn list(parts: &[Part], typed: *mut u8, skip: usize, flat: *mut u8, length: usize) {
-        let first = part_at(parts, skip);
-        let (mut skip, mut done) = (skip - parts[first].start, 0);
-        for Part { layout, .. } in &parts[first..] {
-            let step = (layout.size - skip).min(length - done);
+        let (first, last, end) = (part_at(parts, skip), part_at(parts, skip + length - 1), skip + length);
+        let share = |Part { start, layout }: &Part| {
+            let (from, to) = (skip.max(*start), end.min(start + layout.size));
             // SAFETY: this is the part's share of the range.
-            unsafe { Self::range(layout, typed, skip, flat.add(done), step) };
-            (skip, done) = (0, done + step);
-            if done == length {
-                break;
+            unsafe { Self::range(layout, typed, from - start, flat.add(from - skip), to - from) };
+        };
+        share(&parts[first]);
+        if first < last {
+            // SAFETY: these parts lie wholly within the range.
+            unsafe { Self::whole_parts(&parts[first + 1..last], typed, flat.wrapping_sub(skip)) };
+            share(&parts[last]);
+        }
+    }
+
+    /// `flat` is where the list's first byte would go.
+    #[inline(always)]
+    unsafe fn whole_parts(parts: &[Part], typed: *mut u8, flat: *mut u8) {
+        for part in parts {
+            // SAFETY: the caller vouches for each part.
+            unsafe { Self::whole(&part.layout, typed, flat.wrapping_add(part.start)) };
+        }
+    }
+
+    /// Moves one whole item, which takes no division and no search.
+    #[inline(always)]
+    unsafe fn whole(layout: &Layout, typed: *mut u8, flat: *mut u8) {
+        let at = typed.wrapping_offset(layout.offset);
+        // SAFETY: the same item is handed on.
+        unsafe {
+            match layout.shape() {
+                Shape::Dense => {
+                    let (from, to) = Self::ordered(at, flat);
+                    copy_run(from, to, layout.size);
+                }
+                Shape::Repeat(repeat) => {
+                    Self::whole_items(&repeat.item, Lane { at, stride: repeat.stride }, flat, repeat.count)
+                }
+                Shape::List(parts) => Self::whole_list(parts, at, flat),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn whole_list(parts: &[Part], typed: *mut u8, flat: *mut u8) {
+        // SAFETY: the contract is the same.
+        unsafe { Self::whole_parts(parts, typed, flat) }
+    }
+
+    /// Moves `count` whole items, in the order that has the longest inner loops.
+    #[inline(never)]
+    unsafe fn whole_items(item: &Layout, typed: Lane, flat: *mut u8, count: usize) {
+        let flat = Lane { at: flat, stride: item.size as isize };
+        let by_columns = match item.shape() {
+            Shape::Repeat(row) if row.count >= LONG_ROW => false,
+            _ => count >= LEAST_BATCH && item.size <= BATCH_BYTES / LEAST_BATCH,
+        };
+        // SAFETY: each branch visits every item once.
+        unsafe {
+            if item.is_dense() {
+                let (from, to) =
+                    Self::ordered(Lane { at: typed.at.wrapping_offset(item.offset), ..typed }, flat);
+                copy_runs(from, to, item.size, count);
+            } else if by_columns {
+                let batch = BATCH_BYTES / item.size;
+                for done in (0..count).step_by(batch) {
+                    Self::columns(item, typed.skip(done), flat.skip(done), batch.min(count - done));
+                }
+            } else {
+                (0..count).for_each(|index| Self::whole(item, typed.nth(index), flat.nth(index)));
             }
         }
     }
@@ -69,18 +132,9 @@ impl<const PACK: bool> Mover<PACK> {
                 (typed, flat, length) = (typed.skip(1), flat.add(step), length - step);
             }
             let (whole, tail) = (length / item.size, length % item.size);
-            let flat = Lane { at: flat, stride: item.size as isize };
-            let batch = if item.is_dense() { whole.max(LEAST_BATCH) } else { BATCH_BYTES / item.size };
-            if whole >= LEAST_BATCH && batch >= LEAST_BATCH {
-                for done in (0..whole).step_by(batch) {
-                    Self::columns(item, typed.skip(done), flat.skip(done), batch.min(whole - done));
-                }
-            } else {
-                (0..whole)
-                    .for_each(|index| Self::range(item, typed.nth(index), 0, flat.nth(index), item.size));
-            }
+            Self::whole_items(item, typed, flat, whole);
             if tail != 0 {
-                Self::range(item, typed.nth(whole), 0, flat.nth(whole), tail);
+                Self::range(item, typed.nth(whole), 0, flat.add(length - tail), tail);
             }
         }
     }
@@ -152,6 +206,9 @@ impl<const PACK: bool> Mover<PACK> {
                 }
                 None if datatype.inner().layout.is_deep() => {
                     Self::run_by_run(datatype.segments(count, offset), base, flat, length);
+                }
+                None if offset == 0 && length == datatype.size() => {
+                    Self::whole(&datatype.inner().layout, base, flat)
                 }
                 None => {
                     let items = Lane { at: base, stride: datatype.extent() };

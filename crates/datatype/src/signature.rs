@@ -1,5 +1,7 @@
 //! What a datatype's bytes mean: its sequence of predefined types, counted and hashed.
 
+use smallvec::SmallVec;
+
 use crate::{Datatype, Format, Predefined};
 
 /// A polynomial hash modulo 2^61 - 1. That of a concatenation follows from those of its parts.
@@ -11,7 +13,7 @@ struct Hash {
 }
 
 impl Hash {
-    const MODULUS: u128 = (1 << 61) - 1;
+    const MODULUS: u64 = (1 << 61) - 1;
     const BASE: u64 = 0x0b54_cda5_8fbb_ee87;
     const EMPTY: Self = Self { value: 0, shift: 1 };
 
@@ -19,10 +21,16 @@ impl Hash {
         Self { value: element as u64 + 1, shift: Self::BASE }
     }
 
+    /// The remainder of a number below the square of the modulus. 2^61 leaves 1, so no division is needed.
+    const fn reduce(wide: u128) -> u64 {
+        let sum = (wide as u64 & Self::MODULUS) + (wide >> 61) as u64;
+        if sum >= Self::MODULUS { sum - Self::MODULUS } else { sum }
+    }
+
     const fn then(self, next: Self) -> Self {
         Self {
-            value: ((self.value as u128 * next.shift as u128 + next.value as u128) % Self::MODULUS) as u64,
-            shift: (self.shift as u128 * next.shift as u128 % Self::MODULUS) as u64,
+            value: Self::reduce(self.value as u128 * next.shift as u128 + next.value as u128),
+            shift: Self::reduce(self.shift as u128 * next.shift as u128),
         }
     }
 
@@ -44,15 +52,16 @@ pub(crate) struct Signature {
     /// The one predefined type that all the data has, if so. A pair type counts as one here.
     uniform: Option<Predefined>,
     /// The non-empty members with their counts, where the data is not uniform.
-    members: Vec<(Datatype, usize)>,
+    members: SmallVec<[(Datatype, usize); 1]>,
     elements: usize,
     external_size: usize,
-    hash: Hash,
+    /// The sequence is `periods` copies of one that has this hash. Few programs ask for the hash of the whole.
+    period: Hash,
+    periods: usize,
 }
 
 impl Signature {
-    const EMPTY: Self =
-        Self { uniform: None, members: Vec::new(), elements: 0, external_size: 0, hash: Hash::EMPTY };
+    const EMPTY: Self = Self::named(Predefined::Lb);
 
     pub const fn named(which: Predefined) -> Self {
         let (uniform, elements, hash) = match which.format() {
@@ -60,7 +69,31 @@ impl Signature {
             Format::Pair(value, index) => (Some(which), 2, Hash::of(value).then(Hash::of(index))),
             _ => (Some(which), 1, Hash::of(which)),
         };
-        Self { uniform, members: Vec::new(), elements, external_size: which.external_size(), hash }
+        let external_size = which.external_size();
+        Self { uniform, members: SmallVec::new_const(), elements, external_size, period: hash, periods: 1 }
+    }
+
+    fn hash(&self, count: usize) -> Hash {
+        self.period.repeated(self.periods).repeated(count)
+    }
+
+    /// The signature of `count` items of `member`, whose total size is known to fit.
+    #[inline]
+    pub fn repeated(member: &Datatype, count: usize) -> Self {
+        let one = &member.inner().signature;
+        if member.size() == 0 || count == 0 {
+            return Self::EMPTY;
+        }
+        Self {
+            members: match one.uniform {
+                Some(_) => SmallVec::new(),
+                None => SmallVec::from_buf([(member.clone(), count)]),
+            },
+            elements: one.elements * count,
+            external_size: one.external_size * count,
+            periods: one.periods * count,
+            ..*one
+        }
     }
 
     /// Gives up the types that it refers to.
@@ -69,22 +102,21 @@ impl Signature {
     }
 
     /// The signature of so many items of each type in turn, whose total size is known to fit.
-    pub fn of<'a>(members: impl IntoIterator<Item = (&'a Datatype, usize)>) -> Self {
-        let mut all = Self::EMPTY;
-        for (member, count) in members.into_iter().filter(|(member, count)| member.size() != 0 && *count != 0)
-        {
+    pub fn of<'a>(members: impl ExactSizeIterator<Item = (&'a Datatype, usize)>) -> Self {
+        let mut all = Self { members: SmallVec::with_capacity(members.len()), ..Self::EMPTY };
+        for (member, count) in members.filter(|(member, count)| member.size() != 0 && *count != 0) {
             let signature = &member.inner().signature;
             all.uniform = signature.uniform.filter(|_| all.elements == 0 || all.uniform == signature.uniform);
             all.elements += signature.elements * count;
             all.external_size += signature.external_size * count;
-            all.hash = all.hash.then(signature.hash.repeated(count));
+            all.period = all.period.then(signature.period.repeated(signature.periods * count));
             match all.members.last_mut() {
                 Some((last, total)) if last == member => *total += count,
                 _ => all.members.push((member.clone(), count)),
             }
         }
         if all.uniform.is_some() {
-            all.members = Vec::new();
+            all.members = SmallVec::new();
         }
         all
     }
@@ -117,13 +149,13 @@ impl Datatype {
     /// A hash of the type signature of `count` items. It depends on the sequence of basic
     /// elements alone, however that is divided between the type and the count.
     pub fn signature_hash(&self, count: usize) -> u64 {
-        self.inner().signature.hash.repeated(count).value
+        self.inner().signature.hash(count).value
     }
 
     /// As [`Datatype::signature_hash`], for the first `bytes` of a packed stream, unless that splits an element.
     pub fn signature_hash_of(&self, bytes: usize) -> Option<u64> {
         let mut hash = Hash::EMPTY;
-        let add = |item: &Self, count| hash = hash.then(item.inner().signature.hash.repeated(count));
+        let add = |item: &Self, count| hash = hash.then(item.inner().signature.hash(count));
         let reached = self.advance(bytes, |position| position.bytes, add)?;
         (reached.bytes == bytes).then_some(hash.value)
     }

@@ -158,6 +158,9 @@ impl Datatype {
         narrow(offset as i128 + len as i128)?;
         let draft = match self.size().min(len) {
             0 => Draft::EMPTY,
+            _ if let Some((start, _)) = self.contiguous_span(2) => {
+                Draft::bytes(len)?.shifted(origin as i128 + start as i128 + offset as i128)?
+            }
             _ => cut_array(&self.inner().layout, self.extent() as i128, offset, len)?
                 .shifted(origin as i128)?,
         };

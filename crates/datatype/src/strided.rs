@@ -49,7 +49,7 @@ pub(crate) unsafe fn copy_runs(from: Lane, to: Lane, length: usize, count: usize
     }
 }
 
-/// Copies one run, without a call for the lengths of single elements.
+/// Copies one run, without a call if it is a few elements long.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
@@ -58,7 +58,14 @@ pub(crate) unsafe fn copy_run(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: each arm stays within `length` bytes.
     unsafe {
         match length {
-            8..=16 => both_ends::<8>(from, to, length),
+            // Moves that may overlap, in place of branches that a list of uneven runs would mispredict.
+            8..=32 => {
+                let last = length - 8;
+                for at in [0, last.min(8), last.min(16), last] {
+                    from.add(at).copy_to_nonoverlapping(to.add(at), 8);
+                }
+            }
+            33..=64 => both_ends::<32>(from, to, length),
             4..8 => both_ends::<4>(from, to, length),
             _ => from.copy_to_nonoverlapping(to, length),
         }

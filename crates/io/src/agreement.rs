@@ -16,17 +16,31 @@ pub(crate) async fn agree<T>(comm: &Comm, mine: Result<T>) -> Result<T> {
     mine.and(Err(Error::new(class, format_args!("on rank {first}: {cause}"))))
 }
 
+/// What a rank that has failed gives in place of its numbers, so that success takes one collective and not two. A true
+/// number that looks the same only costs the second.
+const FAILED: i64 = -1;
+
 /// As [`agree`], and gives every rank's numbers.
 pub(crate) async fn gather<const N: usize>(comm: &Comm, mine: Result<[u64; N]>) -> Result<Vec<[u64; N]>> {
-    let all = comm.allgather_integers(agree(comm, mine).await?.map(u64::cast_signed)).await?;
+    let all =
+        comm.allgather_integers(mine.as_ref().map_or([FAILED; N], |own| own.map(u64::cast_signed))).await?;
+    if all.contains(&[FAILED; N]) {
+        agree(comm, mine).await?;
+    }
     Ok(all.into_iter().map(|numbers| numbers.map(i64::cast_unsigned)).collect())
 }
 
 /// As [`agree`], and fails unless all give the same value for the argument `name`.
 pub(crate) async fn same(comm: &Comm, name: &str, mine: Result<u64>) -> Result<()> {
-    let value = agree(comm, mine).await?.cast_signed();
-    match comm.allreduce_integers([value, !value], Builtin::Min).await? {
-        [least, greatest] if least == !greatest => Ok(()),
+    same_and_all(comm, name, mine.map(|value| (value, true))).await.map(drop)
+}
+
+/// As [`same`], and tells whether the flag of every rank is set.
+pub(crate) async fn same_and_all(comm: &Comm, name: &str, mine: Result<(u64, bool)>) -> Result<bool> {
+    let own = mine.as_ref().map_or([FAILED; 3], |&(value, flag)| [value as i64, !value as i64, flag.into()]);
+    match comm.allreduce_integers(own, Builtin::Min).await? {
+        [.., FAILED] => agree(comm, mine.map(|_| false)).await,
+        [least, greatest, all] if least == !greatest => Ok(all != 0),
         _ => Err(error!(NotSame, "{name} is not the same on all ranks")),
     }
 }
@@ -36,9 +50,13 @@ pub(crate) async fn on_first<const N: usize>(
     comm: &Comm,
     work: impl FnOnce() -> Result<[u64; N]>,
 ) -> Result<[u64; N]> {
-    let numbers = agree(comm, if comm.rank() == Rank(0) { work() } else { Ok([0; N]) }).await?;
-    if N == 0 {
-        return Ok(numbers);
+    let mine = if comm.rank() == Rank(0) { work() } else { Ok([0; N]) };
+    let mut numbers = mine.as_ref().map_or([FAILED; N], |own| own.map(u64::cast_signed));
+    if N != 0 {
+        numbers = comm.allreduce_integers(numbers, Builtin::Bor).await?;
     }
-    Ok(comm.allreduce_integers(numbers.map(u64::cast_signed), Builtin::Bor).await?.map(i64::cast_unsigned))
+    if numbers == [FAILED; N] {
+        agree(comm, mine).await?;
+    }
+    Ok(numbers.map(i64::cast_unsigned))
 }

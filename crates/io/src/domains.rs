@@ -13,6 +13,10 @@ use crate::hints::{Hint, Hints};
 /// Runs that are this long on average, and a stripe or more, go faster without a detour.
 const LONG_RUN: usize = 256 << 10;
 
+/// On one node's own file system, ranks that together read this many bytes in all, holes included, are quicker by
+/// themselves.
+const SHORT_READ: u128 = 4 << 20;
+
 /// What all ranks know of one rank's part in a collective call.
 #[derive(Clone, Copy)]
 pub(crate) struct Share {
@@ -47,11 +51,17 @@ pub(crate) struct Domains<'a> {
 }
 
 impl<'a> Domains<'a> {
+    /// Whether [`plan`](Self::plan) would give `None` whatever the shares are. It is the same on every rank.
+    pub fn are_needless(state: &State, direction: Direction, is_local: bool) -> bool {
+        state.atomic || !wanted(&state.hints, direction).unwrap_or(!(is_local && state.are_views_dense))
+    }
+
     /// The same on every rank: the domains, or `None` if each rank had better access the file itself.
+    /// `is_local` says that all ranks are on one node, and so is the file.
     pub fn plan(
         shares: &[Share],
         state: &State,
-        direction: Direction,
+        (direction, is_local): (Direction, bool),
         candidates: &'a [Rank],
     ) -> Option<Self> {
         let hints = &state.hints;
@@ -66,9 +76,13 @@ impl<'a> Domains<'a> {
             |measure: fn(&Share) -> usize| shares.iter().map(|share| measure(share) as u128).sum::<u128>();
         let mean_run = (total(|share| share.bytes) / total(|share| share.runs)) as usize;
         let stripe = hints.number(Hint::StripeBytes);
-        let pays = (interleaved && mean_run < LONG_RUN) || (shares.len() > 1 && mean_run < stripe);
-        let switch = if direction == Direction::Read { Hint::AggregateReads } else { Hint::AggregateWrites };
-        if !hints.switch(switch).or(hints.switch(Hint::Aggregate)).unwrap_or(pays) {
+        let is_short_read =
+            direction == Direction::Read && total(|share| share.end - share.start) <= SHORT_READ;
+        let pays = match is_local {
+            true => interleaved && mean_run < LONG_RUN && !is_short_read,
+            false => (interleaved && mean_run < LONG_RUN) || (shares.len() > 1 && mean_run < stripe),
+        };
+        if !wanted(hints, direction).unwrap_or(pays) {
             return None;
         }
         let aggregators = &candidates[..aggregator_count(hints, candidates.len())];
@@ -94,6 +108,12 @@ impl<'a> Domains<'a> {
     }
 }
 
+/// Whether the hints ask for aggregation, if they say.
+fn wanted(hints: &Hints, direction: Direction) -> Option<bool> {
+    let switch = if direction == Direction::Read { Hint::AggregateReads } else { Hint::AggregateWrites };
+    hints.switch(switch).or(hints.switch(Hint::Aggregate))
+}
+
 /// A whole number of stripes.
 pub(crate) fn window_bytes(hints: &Hints) -> usize {
     let stripe = hints.number(Hint::StripeBytes);
@@ -117,7 +137,12 @@ mod tests {
         let base = [("cb_buffer_size", "2500000"), ("cb_nodes", "12"), ("striping_unit", "1048576")];
         let info: Vec<_> =
             base.iter().chain(hints).map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        let state = State { view: View::default(), hints: Hints::default().updated(&info), atomic: false };
+        let state = State {
+            view: View::default(),
+            hints: Hints::default().updated(&info),
+            atomic: false,
+            are_views_dense: false,
+        };
         let share = |rank| Share {
             start: rank * length,
             end: (rank + 16 * runs - 15) * length,
@@ -125,7 +150,7 @@ mod tests {
             runs,
         };
         let (shares, ranks): (Vec<_>, Vec<_>) = (0..16).map(|rank| (share(rank), Rank::from(rank))).unzip();
-        Domains::plan(&shares, &state, Direction::Write, &ranks)
+        Domains::plan(&shares, &state, (Direction::Write, false), &ranks)
             .map(|plan| (plan.window_bytes, plan.aggregators.len()))
     }
 

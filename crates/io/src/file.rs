@@ -10,7 +10,7 @@ use tutti_datatype::Datatype;
 use tutti_engine::{Comm, Rank, Result, error};
 use tutti_os::sync::lock;
 
-use crate::agreement::{agree, gather, on_first, same};
+use crate::agreement::{agree, gather, on_first, same, same_and_all};
 use crate::failure::failure;
 use crate::filesystem::Kind;
 use crate::hints::{self, Hints, Info};
@@ -25,6 +25,8 @@ pub(crate) struct State {
     pub view: View,
     pub hints: Hints,
     pub atomic: bool,
+    /// Whether no rank's view has holes.
+    pub are_views_dense: bool,
 }
 
 /// One rank's side of a file that a group has opened together. It must be [closed](Self::close).
@@ -37,6 +39,8 @@ pub struct File {
     /// The ranks in the order in which they become aggregators: one of each node, then a second, and so on.
     pub(crate) candidates: Vec<Rank>,
     pub(crate) nodes: usize,
+    /// Whether all ranks are on one node, and the file on a disk of that node.
+    pub(crate) is_local: bool,
     name: String,
     mode: Mode,
     state: Mutex<Arc<State>>,
@@ -82,12 +86,18 @@ impl File {
         let created = agree(&comm, (comm.rank() == Rank(0)).then(create).transpose()).await?;
         let storage = created.map_or_else(|| Storage::open(path, mode, None, kind), Ok);
         let node = hash((directory.identity(directory.me()).job, directory.node(directory.me())));
-        let facts = storage.as_ref().map(|storage| [node, storage.filesystem.locks_stay_local.into()]);
+        let facts = storage.as_ref().map(|storage| {
+            [
+                node,
+                storage.filesystem.locks_stay_local.into(),
+                (storage.filesystem.kind == Kind::Local).into(),
+            ]
+        });
         let facts = gather(&comm, facts.map_err(Clone::clone)).await?;
-        let (candidates, nodes) = rank_by_node(facts.iter().map(|&[node, _]| node));
+        let (candidates, nodes) = rank_by_node(facts.iter().map(|&[node, ..]| node));
         let mut storage = storage?;
         // Each node has its own mount, and one whose locks stay there defeats those of all.
-        storage.filesystem.locks_stay_local = facts.iter().any(|&[_, stay_local]| stay_local != 0);
+        storage.filesystem.locks_stay_local = facts.iter().any(|&[_, stay_local, _]| stay_local != 0);
         let (filesystem, storage) = (storage.filesystem, Arc::new(storage));
 
         let first_hints = || Ok(Hints::new(registry, &filesystem, nodes).updated(info).fitted(&filesystem).0);
@@ -97,12 +107,18 @@ impl File {
         Ok(Arc::new(Self {
             shared: SharedPointer::new(&comm, start)?,
             individual: AtomicU64::new(start),
-            state: Mutex::new(Arc::new(State { view: View::default(), hints, atomic: false })),
+            state: Mutex::new(Arc::new(State {
+                view: View::default(),
+                hints,
+                atomic: false,
+                are_views_dense: true,
+            })),
             name: name.to_string_lossy().into_owned(),
             worker: Worker::default(),
             comm,
             storage,
             candidates,
+            is_local: nodes == 1 && facts.iter().all(|&[.., is_local]| is_local != 0),
             nodes,
             mode,
         }))
@@ -231,19 +247,19 @@ impl File {
             }
             _ => View::new(etype, filetype, representation, !self.mode.has(Mode::READ_ONLY)),
         });
-        same(
-            &self.comm,
-            "datarep",
-            view.as_ref().map(|view| hash(view.representation.name())).map_err(Clone::clone),
-        )
-        .await?;
-        let [current] = on_first(&self.comm, || Ok([self.shared.position.swap(0, Relaxed)])).await?;
-        let mut view = view?;
+        let facts = view.as_ref().map(|view| (hash(view.representation.name()), view.is_dense()));
+        let are_views_dense = same_and_all(&self.comm, "datarep", facts.map_err(Clone::clone)).await?;
+        // Every rank has stopped using the shared pointer, and none goes on before it has heard from rank 0 again.
+        let mut current = [self.shared.position.swap(0, Relaxed)];
+        if self.mode.has(Mode::SEQUENTIAL) {
+            current = on_first(&self.comm, || Ok(current)).await?;
+        }
+        let ([current], mut view) = (current, view?);
         self.set_info(info).await?;
         view.displacement =
             displacement.map_or_else(|| self.state().view.byte_at(current), |bytes| Ok(bytes as u64))?;
         self.individual.store(0, Relaxed);
-        self.change(|state| state.view = view);
+        self.change(|state| (state.view, state.are_views_dense) = (view, are_views_dense));
         Ok(())
     }
 }

@@ -127,15 +127,21 @@ impl Operation {
 
     async fn run_together(&self, comm: &Comm) -> Result<usize> {
         let part = self.part.as_ref().map_err(Clone::clone);
+        let is_local = self.file.is_local;
+        if Domains::are_needless(&self.state, self.direction, is_local) {
+            let moved = async { self.access(&part.clone()?.region, &part?.data.memory).await }.await;
+            return agree(comm, moved).await;
+        }
         let shares = gather(comm, part.clone().map(|part| Share::of(&part.region).to_words())).await?;
         let (Part { data, region, .. }, shares) =
             (part?, shares.into_iter().map(Share::from_words).collect::<Vec<_>>());
-        let moved = match Domains::plan(&shares, &self.state, self.direction, &self.file.candidates) {
-            Some(domains) => {
-                TwoPhase { operation: self, comm, domains }.run(&shares, region, &data.memory).await
-            }
-            None => self.access(region, &data.memory).await,
-        };
+        let moved =
+            match Domains::plan(&shares, &self.state, (self.direction, is_local), &self.file.candidates) {
+                Some(domains) => {
+                    TwoPhase { operation: self, comm, domains }.run(&shares, region, &data.memory).await
+                }
+                None => self.access(region, &data.memory).await,
+            };
         agree(comm, moved).await
     }
 

@@ -80,6 +80,11 @@ impl Access {
 
     fn piece_by_piece(&self, region: &Datatype, memory: &Memory) -> Result<usize> {
         let reads = self.direction == Direction::Read;
+        if let Some(((start, length), data)) = region.contiguous_span(1).zip(memory.address_of(0)) {
+            let _lock = if self.atomic { None } else { self.lock(region)? };
+            // SAFETY: the memory is in one piece, and as long as the region.
+            return unsafe { self.storage.transfer(self.direction, start, data, length) };
+        }
         let limit = self.hints.number(if reads { Hint::SieveReadBytes } else { Hint::SieveWriteBytes });
         let disjoint = region.survey().0 == RunOrder::Disjoint;
         let (mut flat, mut image, mut done) = (Vec::new(), Vec::new(), 0);

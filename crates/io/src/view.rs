@@ -72,6 +72,11 @@ impl View {
         Ok(Self { displacement: 0, etype, filetype, representation, tile, unit: unit.max(1) as u64 })
     }
 
+    /// Whether it has no holes.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.tile.contiguous_span(2).is_some()
+    }
+
     /// The position of an offset.
     pub(crate) fn position(&self, offset: i64) -> Result<u64> {
         let position = offset.checked_mul(self.unit as i64).and_then(|position| u64::try_from(position).ok());

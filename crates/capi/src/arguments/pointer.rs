@@ -79,14 +79,27 @@ impl<T: Decode> Ptr<T> {
 
     /// The first `len` values.
     pub fn read(self, len: usize) -> Result<Vec<T>> {
+        /// Reserving so few directly is quicker, and they cannot be a mistaken count that exhausts memory.
+        const FEW: usize = 1024;
         self.require(len)?;
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(if len <= FEW { len } else { 0 });
         values
             .try_reserve_exact(len)
             .map_err(|_| error!(NoMem, "{} has {len} entries", self.0.param.name))?;
-        for index in 0..len {
-            values.push(self.get_at(index)?);
+        let (array, room) = (self.0, values.spare_capacity_mut());
+        // With no test of the pointer or the capacity inside it, this loop is vectorised for integers.
+        for (index, value) in room[..len].iter_mut().enumerate() {
+            match T::decode(array.load(index)) {
+                Ok(decoded) => _ = value.write(decoded),
+                Err(error) => {
+                    // SAFETY: the values before this one were written.
+                    unsafe { values.set_len(index) };
+                    return Err(error);
+                }
+            }
         }
+        // SAFETY: all were written.
+        unsafe { values.set_len(len) };
         Ok(values)
     }
 }

@@ -64,14 +64,14 @@ pub fn delete_attr(object: Holder, keyval: i32) -> Result<()> {
 
 /// `MPI_Comm_set_name` and its kin.
 pub fn set_name(object: Holder, name: &CStr) -> Result<()> {
-    *lock(&object.common.name) = CString::new(name.to_bytes().trim_ascii_end()).unwrap_or_default();
+    *lock(&object.common.name) = CString::new(name.to_bytes().trim_ascii_end()).unwrap_or_default().into();
     Ok(())
 }
 
 /// `MPI_Comm_get_name` and its kin. A null handle is named after its constant.
 pub fn get_name(kind: Kind, object: OptionalHolder, name: TextOut) -> Result<usize> {
     match object {
-        Some(object) => name.write_within(lock(&object.common.name).as_bytes(), MAX_OBJECT_NAME),
+        Some(object) => name.write_within(lock(&object.common.name).to_bytes(), MAX_OBJECT_NAME),
         None => name.write_within(kind.builtins()[0].name, MAX_OBJECT_NAME),
     }
 }

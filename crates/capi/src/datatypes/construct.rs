@@ -32,7 +32,7 @@ pub fn type_create_hvector(count: i64, blocklength: i64, stride: i64, oldtype: D
 
 /// `MPI_Type_indexed`.
 pub fn type_indexed(blocklengths: Vec<i64>, displacements: Vec<i64>, oldtype: Datatype, large: bool) -> New {
-    new(Datatype::indexed(&blocklengths, &displacements, &oldtype), large)
+    new(Datatype::indexed(blocklengths, displacements, &oldtype), large)
 }
 
 /// `MPI_Type_create_hindexed`.
@@ -42,7 +42,7 @@ pub fn type_create_hindexed(
     oldtype: Datatype,
     large: bool,
 ) -> New {
-    new(Datatype::hindexed(&blocklengths, &displacements, &oldtype), large)
+    new(Datatype::hindexed(blocklengths, displacements, &oldtype), large)
 }
 
 /// `MPI_Type_create_indexed_block`.
@@ -52,7 +52,7 @@ pub fn type_create_indexed_block(
     oldtype: Datatype,
     large: bool,
 ) -> New {
-    new(Datatype::indexed_block(blocklength, &displacements, &oldtype), large)
+    new(Datatype::indexed_block(blocklength, displacements, &oldtype), large)
 }
 
 /// `MPI_Type_create_hindexed_block`.
@@ -62,7 +62,7 @@ pub fn type_create_hindexed_block(
     oldtype: Datatype,
     large: bool,
 ) -> New {
-    new(Datatype::hindexed_block(blocklength, &displacements, &oldtype), large)
+    new(Datatype::hindexed_block(blocklength, displacements, &oldtype), large)
 }
 
 /// `MPI_Type_create_struct`.
@@ -72,7 +72,7 @@ pub fn type_create_struct(
     types: Vec<Datatype>,
     large: bool,
 ) -> New {
-    new(Datatype::structure(&blocklengths, &displacements, &types), large)
+    new(Datatype::structure(blocklengths, displacements, types), large)
 }
 
 /// `MPI_Type_create_resized`.
@@ -100,7 +100,7 @@ pub fn type_create_subarray(
 ) -> New {
     let dimension = |d: usize| Dimension { size: sizes[d], subsize: subsizes[d], start: starts[d] };
     let dimensions: Vec<_> = (0..sizes.len()).map(dimension).collect();
-    new(Datatype::subarray(&dimensions, order.into(), &oldtype), large)
+    new(Datatype::subarray(dimensions, order.into(), &oldtype), large)
 }
 
 /// `MPI_Type_create_darray`.

@@ -61,12 +61,14 @@ impl Key {
     }
 
     pub(crate) fn find(number: c_int, kind: Kind) -> Result<Arc<Self>> {
-        let found = lock(&KEYS).get(&number).and_then(|entry| entry.key.upgrade());
+        let mut found = lock(&KEYS).get(&number).and_then(|entry| entry.key.upgrade());
+        if let Some(key) = found.take_if(|key| key.kind == kind) {
+            return Ok(key);
+        }
         let word = Word::from(number);
         let builtin =
             CommKey::from_value(word).map(Named::name).or(WinKey::from_value(word).map(Named::name));
         match (found, builtin) {
-            (Some(key), _) if key.kind == kind => Ok(key),
             (Some(key), _) => {
                 Err(error!(Keyval, "the key {number} is for a {}, not a {}", key.kind.noun(), kind.noun()))
             }

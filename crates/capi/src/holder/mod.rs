@@ -5,8 +5,9 @@ mod attributes;
 mod handler;
 mod keys;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex};
 
 use tutti_engine::RequestId;
@@ -25,9 +26,8 @@ use crate::handle::{Handle, Object};
 static FORMER_HANDLERS: Mutex<BTreeMap<u32, Option<Arc<Handler>>>> = Mutex::new(BTreeMap::new());
 
 /// The `common` field of such an object.
-#[derive(Default)]
 pub struct Common {
-    pub(crate) name: Mutex<CString>,
+    pub(crate) name: Mutex<Cow<'static, CStr>>,
     attributes: Mutex<Attributes>,
     /// `None` until one is set or inherited, which means the default of the object's kind.
     pub(crate) handler: Mutex<Option<Arc<Handler>>>,
@@ -35,10 +35,16 @@ pub struct Common {
 
 static FILE_DEFAULTS: std::sync::LazyLock<Common> = std::sync::LazyLock::new(Common::default);
 
+impl Default for Common {
+    fn default() -> Self {
+        Self { name: Mutex::new(Cow::Borrowed(c"")), attributes: Mutex::default(), handler: Mutex::default() }
+    }
+}
+
 impl Common {
     /// That of a predefined object.
     pub fn named(name: &str) -> Self {
-        Self { name: Mutex::new(CString::new(name).unwrap_or_default()), ..Self::default() }
+        Self { name: Mutex::new(CString::new(name).unwrap_or_default().into()), ..Self::default() }
     }
 
     /// That of an object which starts with `handler`.

@@ -7,7 +7,7 @@ const INT: &Datatype = P::Int.datatype();
 
 fn structure(members: &[(P, i64)]) -> Datatype {
     let (types, at): (Vec<_>, Vec<_>) = members.iter().map(|(of, at)| (of.datatype().clone(), *at)).unzip();
-    Datatype::structure(&vec![1; at.len()], &at, &types).unwrap()
+    Datatype::structure(vec![1; at.len()], &at, &types).unwrap()
 }
 
 fn external<T>(of: P, value: T) -> Result<Vec<u8>, Error> {

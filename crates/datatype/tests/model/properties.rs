@@ -137,7 +137,7 @@ proptest! {
             bytes += element.size();
         }
         let types: Vec<_> = elements.iter().map(|element| element.datatype().clone()).collect();
-        let flat = Datatype::structure(&vec![1; types.len()], &vec![0; types.len()], &types).unwrap();
+        let flat = Datatype::structure(vec![1; types.len()], vec![0; types.len()], &types).unwrap();
         assert_eq!(flat.signature_hash(3), datatype.signature_hash(6));
         assert_eq!(flat.signature_hash(1) == datatype.signature_hash(1), elements.is_empty());
     }

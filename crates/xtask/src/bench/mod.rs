@@ -32,10 +32,10 @@ pub const TASK: Task = Task {
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
 shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
-flat, file, applications and diagnosis. Others run only if named: cold, and sweep and imb, which also leave plots.
+flat, file, applications and diagnosis. Others run only if named: cold, untuned, and sweep and imb, which also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
-                For wide and cold it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
+                For wide, cold and untuned it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
 --rounds N      how often the stacks take turns; 5 by default, 3 in wide, and the second-best round counts
 --hand-off A..B time wide, shm, rma, tcp, floor, overlap and sweep only while a cache line passes between the two cores in
                 A to B ns. For a virtual machine whose host moves its cores

@@ -154,6 +154,13 @@ pub const SUITES: &[Suite] = &[
     SHM,
     WIDE,
     Suite {
+        name: "untuned",
+        title: "twenty cases that nothing is tuned for, µs",
+        program: "wide.c -DUNTUNED",
+        is_usual: false,
+        ..WIDE
+    },
+    Suite {
         name: "cold",
         title: "each case of `wide` in the first calls of a job of its own, µs",
         measure: Measure::Wide(Cold::Each),
