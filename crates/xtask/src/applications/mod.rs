@@ -16,6 +16,7 @@ use tutti_workbench::{Abi, Outcome, Run, cache, repository};
 use crate::packages;
 
 /// Where a program comes from.
+#[derive(Clone, Copy)]
 pub enum Origin {
     Debian(&'static [&'static str]),
     /// Debian's too, but kept in the cache.
@@ -44,10 +45,10 @@ pub struct Job {
     pub ranks: usize,
 }
 
-impl Application {
+impl Origin {
     /// Installs it if need be, and returns its prefix.
-    pub fn install(&self) -> Result<PathBuf> {
-        match self.origin {
+    pub fn install(self) -> Result<PathBuf> {
+        match self {
             Origin::Debian(names) => packages::ensure_installed(names).map(|()| "/usr".into()),
             Origin::Unpacked(names) => packages::unpack(names),
             Origin::Conda => {
@@ -58,11 +59,13 @@ impl Application {
             }
         }
     }
+}
 
+impl Application {
     /// Installs it, and makes an empty folder to run it in.
     pub fn job(&self, folder: &Path, ranks: usize) -> Result<Job> {
         crate::empty_folder(folder)?;
-        Ok(Job { prefix: self.install()?, folder: folder.into(), ranks })
+        Ok(Job { prefix: self.origin.install()?, folder: folder.into(), ranks })
     }
 
     /// The whole command, from a run of `mpirun` that has its rank count.
@@ -99,7 +102,7 @@ fn says(outcome: &Outcome, words: &str) -> bool {
 }
 
 /// Whether `text` has this run of words, however they are spaced.
-fn has_words(text: &str, words: &str) -> bool {
+pub fn has_words(text: &str, words: &str) -> bool {
     text.split_whitespace().collect::<Vec<_>>().join(" ").contains(words)
 }
 
@@ -161,17 +164,19 @@ const NETPIPE: Application = Application {
     is_right: |outcome, _| outcome.stderr.matches("Integrity check passed").count() == 28,
 };
 
-const PETSC: Application = Application {
+/// Where Debian's PETSc is.
+pub fn petsc_folder(job: &Job) -> Result<PathBuf> {
+    // The development packages, which FEniCSx needs, put links beside the version's folder.
+    let versions = fs::read_dir(job.prefix.join("lib/petscdir"))?.flatten();
+    let mut builds = versions.map(|version| version.path().join(format!("{ARCH}-linux-gnu-real")));
+    builds.find(|build| build.is_dir()).context("PETSc is not installed")
+}
+
+pub const PETSC: Application = Application {
     name: "petsc4py",
     abi: Abi::OpenMpi,
     origin: Origin::Debian(&["python3-petsc4py"]),
-    command: |run, job| {
-        // The development packages, which FEniCSx needs, put links beside the version's folder.
-        let versions = fs::read_dir(job.prefix.join("lib/petscdir"))?.flatten();
-        let mut builds = versions.map(|version| version.path().join(format!("{ARCH}-linux-gnu-real")));
-        let build = builds.find(|build| build.is_dir()).context("PETSc is not installed")?;
-        Ok(job.python(run, "ksp.py").env("PETSC_DIR", build))
-    },
+    command: |run, job| Ok(job.python(run, "ksp.py").env("PETSC_DIR", petsc_folder(job)?)),
     is_right: |outcome, _| says(outcome, "size 2 its 50 sum 85850.000"),
 };
 

@@ -4,6 +4,7 @@ mod fabrics;
 mod imb;
 mod placement;
 mod plot;
+mod solvers;
 mod stack;
 mod stored;
 mod suites;
@@ -32,11 +33,11 @@ pub const TASK: Task = Task {
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
 shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
-flat, file, applications and diagnosis. Others run only if named: cold, untuned, and sweep and imb, which also leave plots.
+flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, and sweep and imb, which also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
                 For wide, cold and untuned it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
---rounds N      how often the stacks take turns; 5 by default, 3 in wide, and the second-best round counts
+--rounds N      how often the stacks take turns; 5 by default, 3 in wide and solvers, and the second-best round counts
 --hand-off A..B time wide, shm, rma, tcp, floor, overlap and sweep only while a cache line passes between the two cores in
                 A to B ns. For a virtual machine whose host moves its cores
 --peers NAMES   none, or some of openmpi4,openmpi5,mpich4,mpich5,intel; by default, all that can be had
@@ -121,7 +122,7 @@ impl Options {
         match suite.measure {
             _ if !self.abis.is_empty() => &self.abis,
             Measure::Instructions => &Abi::ALL,
-            Measure::Application => &[Abi::OpenMpi],
+            Measure::Application | Measure::Solver => &[Abi::OpenMpi],
             _ => &[Abi::Mpich],
         }
     }
@@ -168,7 +169,13 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     };
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Application) {
         // While there is still a network. What cannot be installed fails when it is run.
-        [HPCC, LAMMPS].iter().filter_map(|it| it.install().err()).for_each(|error| eprintln!("{error:#}"));
+        [HPCC, LAMMPS]
+            .iter()
+            .filter_map(|it| it.origin.install().err())
+            .for_each(|error| eprintln!("{error:#}"));
+    }
+    for (_, cases) in plan.iter().filter(|(suite, _)| suite.measure == Measure::Solver) {
+        cases.iter().try_for_each(|case| solvers::install(case).map(drop))?;
     }
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Imb) {
         Peer::Intel.prefix()?;
@@ -224,7 +231,11 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
             continue;
         }
         columns.extend(stored.into_iter().flatten());
-        let (table, path) = (table::render(suite, &cases, &columns), format!("bench/{}.md", suite.name));
+        let (mut table, path) = (table::render(suite, &cases, &columns), format!("bench/{}.md", suite.name));
+        if suite.measure == Measure::Solver {
+            let start_up: Vec<_> = cases.iter().map(|case| format!("{case}{}", solvers::START_UP)).collect();
+            table += &format!("\n{}", table::render(suite, &start_up, &columns));
+        }
         if suite.is_wide() && cases.len() > MOST_PRINTED_ROWS {
             let [heading, _, summary @ ..] = &table.split("\n\n").collect::<Vec<_>>()[..] else { continue };
             println!("{heading}\n\n{}\nEvery case is in target/{path}.\n", summary.concat());

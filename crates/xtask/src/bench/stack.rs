@@ -10,7 +10,7 @@ use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
 use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
-use super::{fabrics, imb, wide};
+use super::{fabrics, imb, solvers, wide};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::empty_folder;
@@ -67,7 +67,7 @@ impl Stack<'_> {
     }
 
     pub fn build(&self, suite: &Suite) -> Result<()> {
-        if suite.measure == Measure::Application {
+        if matches!(suite.measure, Measure::Application | Measure::Solver) {
             return Ok(());
         }
         fs::create_dir_all(self.folder())?;
@@ -192,6 +192,9 @@ impl Stack<'_> {
             }),
             Measure::Provider => each_case(&|case| fabrics::latency(self, case, &program)),
             Measure::Application => each_case(&|case| self.time_application(case)),
+            Measure::Solver => {
+                solvers::measure(|ranks| self.mpirun_of_application(ranks), &self.folder(), cases)
+            }
             Measure::Imb => imb::measure(|| self.mpirun_of_abi(suite.setting, ranks), &self.folder(), cases),
             Measure::Instructions => {
                 // The twin has only the first case.
@@ -203,18 +206,19 @@ impl Stack<'_> {
         }
     }
 
+    fn mpirun_of_application(&self, ranks: usize) -> Result<Run> {
+        let fits = ranks <= thread::available_parallelism()?.get();
+        self.mpirun(if fits { Setting::Bound } else { Setting::Crowded }, ranks)
+    }
+
     fn time_application(&self, case: &str) -> Result<f64> {
         let (name, ranks) = case.split_once(':').context("a case is NAME:RANKS[:OPTION]")?;
         let (ranks, option) = ranks.split_once(':').unwrap_or((ranks, ""));
         let application =
             [&HPCC, &LAMMPS].into_iter().find(|it| it.name == name).context("a case is of hpcc or lammps")?;
         let job = application.job(&self.folder().join(name), ranks.parse()?)?;
-        let setting = if job.ranks <= thread::available_parallelism()?.get() {
-            Setting::Bound
-        } else {
-            Setting::Crowded
-        };
-        let outcome = application.run(self.mpirun(setting, job.ranks)?.words(option), &job)?.try_run()?;
+        let outcome =
+            application.run(self.mpirun_of_application(job.ranks)?.words(option), &job)?.try_run()?;
         ensure!(outcome.succeeded() && (application.is_right)(&outcome, &job), "no right answer: {outcome}");
         Ok(outcome.elapsed.as_secs_f64() * 1e3)
     }

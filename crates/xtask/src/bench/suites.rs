@@ -48,6 +48,8 @@ pub enum Measure {
     /// The time from launch to exit of a prebuilt application. The case is its name, the number of ranks, and
     /// perhaps an option of `mpirun`.
     Application,
+    /// The time that a prebuilt application spends in its solver.
+    Solver,
     /// `IMB-MPI1` prints it.
     Imb,
     /// The program lists its cases and prints their figures. Each case names its own setting.
@@ -100,7 +102,7 @@ impl Suite {
     pub fn rounds(&self) -> usize {
         match self.measure {
             _ if !self.is_noisy => 1,
-            Measure::Wide(_) => 3,
+            Measure::Wide(_) | Measure::Solver => 3,
             _ => 5,
         }
     }
@@ -279,6 +281,25 @@ pub const SUITES: &[Suite] = &[
         cases: &["lammps:2", "hpcc:2", "lammps:8", "hpcc:8"],
         measure: Measure::Application,
         peers: &[Peer::OpenMpi4],
+        ..SHM
+    },
+    Suite {
+        name: "solvers",
+        title: "applications built with Open MPI 4: solver time, and then start-up and exit, s",
+        program: "",
+        cases: &[
+            "lammps:2",
+            "openfoam:2",
+            "petsc:2",
+            "armci:2",
+            "lammps:8",
+            "openfoam:8",
+            "petsc:8",
+            "armci:8",
+        ],
+        measure: Measure::Solver,
+        peers: &[Peer::OpenMpi4],
+        is_usual: false,
         ..SHM
     },
     Suite {
