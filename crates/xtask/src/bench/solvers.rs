@@ -33,7 +33,7 @@ const SOLVERS: [Solver; 4] = [
     Solver {
         name: "lammps",
         origin: LAMMPS.origin,
-        steps: 20_000,
+        steps: 11_000,
         command: |run, _, steps| {
             Ok(run.words(&format!("lmp -var steps {steps} -in")).arg(input("lammps.in")))
         },
@@ -62,7 +62,7 @@ const SOLVERS: [Solver; 4] = [
     Solver {
         name: "armci",
         origin: Origin::Unpacked(&["libarmci-mpi-dev"]),
-        steps: 600,
+        steps: 1200,
         command: |run, job, steps| {
             let library = job.prefix.join(format!("lib/{ARCH}-linux-gnu/libarmci-openmpi.a"));
             let compiler =
