@@ -99,15 +99,25 @@ const FABRIC_CALLS: &[(&str, u64)] = &[
     ("fi_send", 50),
     ("fi_inject", 50),
     ("fi_read", 4),
+    ("fi_writemsg", 2),
     ("fi_cq_read", 500),
     ("completion", 200),
 ];
 
 /// A library in front of libfabric that misbehaves as the variable `FAULT` says.
 pub fn faulty_fabric() -> Program {
-    let versions = programs_folder().join("network/faulty_fabric.map");
+    stand_in("network/faulty_fabric.c")
+}
+
+/// A libfabric whose providers keep the rules of real cards.
+pub fn mock_fabric() -> Program {
+    stand_in("network/mock_fabric.c")
+}
+
+fn stand_in(source: &str) -> Program {
+    let versions = programs_folder().join("network/stand_in.map");
     let versions = format!("-Wl,--version-script={}", versions.display());
-    Program::new("network/faulty_fabric.c").flags(["-shared", "-fPIC", "-ldl", &versions])
+    Program::new(source).flags(["-shared", "-fPIC", "-ldl", &versions])
 }
 
 /// One call that fails in one process.

@@ -45,6 +45,10 @@ pub struct Opening<'a> {
     pub purpose: Purpose,
     /// Whether the job cannot do without it. Then it need drive no hardware.
     pub is_required: bool,
+    /// Whether the job goes on when a rank dies.
+    pub tolerates_failures: bool,
+    /// What the trial found, once it has.
+    pub provider: Option<&'a str>,
     /// How many endpoints to open.
     pub shards: usize,
     /// This rank's place among the ranks on its node, and their number.

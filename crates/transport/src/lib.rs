@@ -14,9 +14,11 @@ mod framing;
 pub mod liveness;
 pub mod loopback;
 pub mod memory;
+pub mod memory_monitor;
 pub mod nics;
 pub mod ofi;
 pub mod probe;
+pub mod registration_cache;
 pub mod remote;
 pub mod sm;
 pub mod tcp;
@@ -46,11 +48,17 @@ pub static BTL: Framework = Framework::new(
 /// The settings of this crate.
 pub static SETTINGS: &[&Spec] = &[
     BTL.spec(),
+    ofi::settings::CACHE_SIZE.spec(),
+    ofi::settings::DEVICE_MEMORY.spec(),
     ofi::settings::EAGER_LIMIT.spec(),
     ofi::settings::LIBRARY.spec(),
+    ofi::settings::MOST_NICS.spec(),
+    ofi::settings::NICS.spec(),
+    ofi::settings::PACKET_SIZE.spec(),
     ofi::settings::PROBE_TIMEOUT.spec(),
     ofi::settings::PROVIDER.spec(),
     ofi::settings::RMA.spec(),
+    ofi::settings::WAIT_OBJECT.spec(),
     sm::settings::EAGER_LIMIT.spec(),
     sm::settings::STREAMING.spec(),
     sm::settings::REPLY_IN_PLACE.spec(),

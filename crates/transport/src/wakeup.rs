@@ -7,7 +7,6 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::epoll::{self, EventData, EventFlags};
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 
@@ -37,6 +36,7 @@ pub enum Armed {
 pub struct Wakeup {
     watcher: Arc<Watcher>,
     timer: Timer,
+    has_descriptors: bool,
     is_timer_set: bool,
     has_had_activity: bool,
     /// Since when nothing has happened, in this wait or this computation.
@@ -57,20 +57,27 @@ fn delay(idle: Duration, is_computing: bool, expects_requests: bool) -> Duration
 impl Wakeup {
     /// Starts to watch `descriptors`, of which there may be none.
     pub fn start(descriptors: &[BorrowedFd<'_>], bell: Bell, reactor: &Reactor) -> Result<Self> {
-        let start = || {
-            let (source, timer) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Timer::new()?);
-            let add = |fd: BorrowedFd<'_>| epoll::add(&source, fd, EventData::new_u64(0), EventFlags::IN);
-            add(std::os::fd::AsFd::as_fd(&timer.descriptor()))?;
-            descriptors.iter().copied().try_for_each(add)?;
+        let start = |descriptors: &[BorrowedFd<'_>]| {
+            let timer = Timer::new()?;
+            let copies = descriptors.iter().map(|descriptor| descriptor.try_clone_to_owned().map(Arc::new));
+            let sources = copies.chain([Ok(timer.descriptor())]).collect::<std::io::Result<_>>()?;
+            let watcher = Watcher::start_with(sources, true, bell.clone(), reactor)?;
             // The library is not armed yet.
             timer.set(SHORTEST_INTERRUPTION);
-            std::io::Result::Ok((Watcher::start_with(Arc::new(source), true, bell, reactor)?, timer))
+            Ok((watcher, timer, !descriptors.is_empty()))
         };
-        let (watcher, timer) = start().map_err(|error| Error(format!("cannot watch the fabric: {error}")))?;
+        // The kernel nests only five epoll sets, and `tcp;ofi_rxm` alone has three.
+        let started = start(descriptors).or_else(|error: std::io::Error| {
+            tutti_params::verbose!(Transport, "a timer stands in for the fabric's descriptors: {error}");
+            start(&[])
+        });
+        let (watcher, timer, has_descriptors) =
+            started.map_err(|error| Error(format!("cannot watch the fabric: {error}")))?;
         let now = Instant::now();
         Ok(Self {
             watcher,
             timer,
+            has_descriptors,
             is_timer_set: true,
             has_had_activity: false,
             idle_since: now,
@@ -120,6 +127,7 @@ impl Wakeup {
         if std::mem::take(&mut self.has_had_activity) || is_new_wait {
             self.idle_since = now;
         }
+        let armed = if armed == Armed::Yes && !self.has_descriptors { Armed::No } else { armed };
         let delay = match armed {
             Armed::Yes => Duration::ZERO,
             Armed::Busy => SHORTEST_DELAY,

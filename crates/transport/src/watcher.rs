@@ -69,10 +69,10 @@ struct Watch {
 /// One shard's watch.
 pub struct Watcher {
     bell: Bell,
-    source: Arc<OwnedFd>,
+    sources: Vec<Arc<OwnedFd>>,
     alarm: Arc<OwnedFd>,
     timer: Timer,
-    /// Whether the source is readable only after a call that needs the shard's lock, which the I/O thread cannot make.
+    /// Whether a source is readable only after a call that needs the shard's lock, which the I/O thread cannot make.
     needs_shard_to_arm: bool,
     watch: Mutex<Watch>,
     polls: AtomicU32,
@@ -83,22 +83,24 @@ pub struct Watcher {
 impl Watcher {
     /// Watches `source`, which is readable whenever a poll has work.
     pub fn start(source: Arc<OwnedFd>, bell: Bell, reactor: &Reactor) -> io::Result<Arc<Self>> {
-        Self::start_with(source, false, bell, reactor)
+        Self::start_with(vec![source], false, bell, reactor)
     }
 
-    /// As [`Watcher::start`]. If the source `needs_shard_to_arm`, a timer that finds that polling has stopped leaves
+    /// As [`Watcher::start`]. If a source `needs_shard_to_arm`, a timer that finds that polling has stopped leaves
     /// the alarm to the progress thread.
     pub fn start_with(
-        source: Arc<OwnedFd>,
+        sources: Vec<Arc<OwnedFd>>,
         needs_shard_to_arm: bool,
         bell: Bell,
         reactor: &Reactor,
     ) -> io::Result<Arc<Self>> {
         let alarm = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
-        epoll::add(&alarm, &source, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
+        for source in &sources {
+            epoll::add(&alarm, source, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
+        }
         let watcher = Arc::new(Self {
             bell,
-            source,
+            sources,
             alarm: Arc::clone(&alarm),
             timer: Timer::new()?,
             needs_shard_to_arm,
@@ -156,7 +158,9 @@ impl Watcher {
         if !std::mem::replace(&mut watch.armed, true) {
             let flags = EventFlags::IN | EventFlags::ONESHOT;
             // Changing an entry that exists allocates nothing, and so cannot fail.
-            let _ = epoll::modify(&self.alarm, &self.source, EventData::new_u64(0), flags);
+            self.sources
+                .iter()
+                .for_each(|source| _ = epoll::modify(&self.alarm, source, EventData::new_u64(0), flags));
         }
     }
 

@@ -1,35 +1,11 @@
 /* A libfabric in front of the real one, which reports what it sees. FAULT makes it `crash` or `hang` in its probe,
- * run out of `contexts` on the second rank of a node, or insist on registered memory as `hardware` does.
+ * or run out of `contexts` on the second rank of a node.
  * With FAULT="CALL N RANK", the Nth such call of that rank on a node fails. The CALL `completion` is a transfer's end. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <rdma/fabric.h>
-#include <rdma/fi_cm.h>
-#include <rdma/fi_endpoint.h>
-#include <rdma/fi_errno.h>
-#include <rdma/fi_rma.h>
+#include "stand_in.h"
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#define REAL(name, version) ((__typeof__(name) *)dlvsym(dlopen("libfabric.so.1", RTLD_NOW), #name, version))
-
-static struct fi_ops_fabric real_fabric, own_fabric;
-static struct fi_ops_domain real_domain, own_domain;
-static struct fi_ops_mr real_mr, own_mr;
-static struct fi_ops_msg real_msg, own_msg;
-static struct fi_ops_rma real_rma, own_rma;
 static struct fi_ops_cm real_cm, own_cm;
-static struct fi_ops_cq real_cq, own_cq;
 static struct fi_ops_av real_av, own_av;
-
-/* Stands for a descriptor, which the real provider does not need. */
-struct range {
-    const char *start;
-    size_t len;
-};
 
 static int is(const char *fault) { return getenv("FAULT") && !strcmp(getenv("FAULT"), fault); }
 
@@ -42,36 +18,26 @@ static int fails(const char *call) {
     return dprintf(2, "injected: %s\n", call), 1;
 }
 
-static void check_registered(const char *start, size_t len, struct range *range) {
-    if (!is("hardware")) return;
-    if (!range || start < range->start || start + len > range->start + range->len) abort();
-}
-
 static int own_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset, uint64_t key,
                    uint64_t flags, struct fid_mr **mr, void *context) {
-    if (fails("fi_mr_reg")) return -FI_ENOMEM;
-    int result = real_mr.reg(fid, buf, len, access, offset, key, flags, mr, context);
-    if (!result && is("hardware"))
-        (*mr)->mem_desc = memcpy(malloc(sizeof(struct range)), &(struct range){buf, len}, sizeof(struct range));
-    return result;
+    return fails("fi_mr_reg") ? -FI_ENOMEM : real_mr.reg(fid, buf, len, access, offset, key, flags, mr, context);
 }
 
 static ssize_t own_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t peer, void *context) {
-    check_registered(buf, len, desc);
-    return fails("fi_recv") ? -FI_ENOMEM : real_msg.recv(ep, buf, len, NULL, peer, context);
+    return fails("fi_recv") ? -FI_ENOMEM : real_msg.recv(ep, buf, len, desc, peer, context);
 }
 
 static ssize_t own_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t peer, void *context) {
-    check_registered(buf, len, desc);
-    return fails("fi_send") ? -FI_EIO : real_msg.send(ep, buf, len, NULL, peer, context);
+    return fails("fi_send") ? -FI_EIO : real_msg.send(ep, buf, len, desc, peer, context);
 }
 
 static ssize_t own_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t peer, uint64_t address,
                         uint64_t key, void *context) {
-    static int reads;
-    if (is("hardware") && !reads++) dprintf(1, "read by RMA\n");
-    check_registered(buf, len, desc);
-    return fails("fi_read") ? -FI_EIO : real_rma.read(ep, buf, len, NULL, peer, address, key, context);
+    return fails("fi_read") ? -FI_EIO : real_rma.read(ep, buf, len, desc, peer, address, key, context);
+}
+
+static ssize_t own_writemsg(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
+    return fails("fi_writemsg") ? -FI_EIO : real_rma.writemsg(ep, message, flags);
 }
 
 static ssize_t own_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t peer) {
@@ -124,7 +90,7 @@ static int own_endpoint(struct fid_domain *domain, struct fi_info *info, struct 
     own_msg = real_msg = *(*ep)->msg, own_msg.recv = own_recv, own_msg.send = own_send, (*ep)->msg = &own_msg;
     own_msg.inject = own_inject;
     own_cm = real_cm = *(*ep)->cm, own_cm.getname = own_getname, (*ep)->cm = &own_cm;
-    own_rma = real_rma = *(*ep)->rma, own_rma.read = own_read, (*ep)->rma = &own_rma;
+    own_rma = real_rma = *(*ep)->rma, own_rma.read = own_read, own_rma.writemsg = own_writemsg, (*ep)->rma = &own_rma;
     return 0;
 }
 
@@ -145,16 +111,9 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *con
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags, const struct fi_info *hints,
                struct fi_info **list) {
-    dprintf(1, "local rank %s of %s, key %s\n", getenv("MPI_LOCALRANKID"), getenv("MPI_LOCALNRANKS"), getenv("FI_PSM2_UUID"));
+    static int calls;
+    if (!calls++) dprintf(1, "local rank %s of %s, key %s\n", getenv("MPI_LOCALRANKID"), getenv("MPI_LOCALNRANKS"), getenv("FI_PSM2_UUID"));
     if (is("crash")) raise(SIGSEGV);
     while (is("hang")) pause();
-    int result = fails("fi_getinfo") ? -FI_ENOMEM : REAL(fi_getinfo, "FABRIC_1.3")(version, node, service, flags, hints, list);
-    for (struct fi_info *info = result ? NULL : *list; info && is("hardware"); info = info->next)
-        info->domain_attr->mr_mode |= FI_MR_LOCAL;
-    return result;
+    return fails("fi_getinfo") ? -FI_ENOMEM : REAL(fi_getinfo, "FABRIC_1.3")(version, node, service, flags, hints, list);
 }
-
-uint32_t fi_version(void) { return REAL(fi_version, "FABRIC_1.0")(); }
-const char *fi_strerror(int code) { return REAL(fi_strerror, "FABRIC_1.0")(code); }
-struct fi_info *fi_dupinfo(const struct fi_info *info) { return REAL(fi_dupinfo, "FABRIC_1.3")(info); }
-void fi_freeinfo(struct fi_info *info) { REAL(fi_freeinfo, "FABRIC_1.3")(info); }

@@ -102,6 +102,13 @@ static void flood(void) {
     CHECK(usage.ru_maxrss < 100000);
 }
 
+static void one_way(void) {
+    for (int i = 0; i < 10; i++) {
+        if (rank == 0) MPI_Send(data, 10000, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        else MPI_Recv(data, 10000, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 int main(int argc, char **argv) {
     check_init();
     CHECK(argc > 1 && size == 2);
@@ -112,6 +119,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "cut")) cut(argv[2]);
     else if (!strcmp(argv[1], "forks")) forks();
     else if (!strcmp(argv[1], "flood")) flood();
+    else if (!strcmp(argv[1], "one_way")) one_way();
     else if (!strcmp(argv[1], "lingers")) greet();
     else FAIL("no such mishap");
     check_finalize();

@@ -1,4 +1,4 @@
-//! libfabric: real software providers, and a library that stands in for hardware and its faults.
+//! libfabric: real software providers, and a library in front of them that makes faults.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use tutti_harness::{
 
 use crate::network::{carries_everything, mishap, passed, program};
 
-fn is_available(rig: Rig) -> bool {
+pub fn is_available(rig: Rig) -> bool {
     rig.is_available() && has_programs("libfabric", &["fi_info"])
 }
 
@@ -56,20 +56,74 @@ fn udp_under_rxd_carries_everything() {
     }
 }
 
+fn version_2() -> Option<impl Fn(&str) -> Run> {
+    let library =
+        has_peer(Peer::Mpich5).then(|| Peer::Mpich5.prefix().unwrap().join("lib/libfabric.so.1"))?;
+    is_available(Rig::Loopback)
+        .then_some(move |provider: &str| over(provider).words("--mca btl_ofi_library").arg(&library))
+}
+
 #[test]
 fn version_2_of_libfabric_works_too() {
-    if Rig::Loopback.is_available() && has_peer(Peer::Mpich5) {
-        let library = Peer::Mpich5.prefix().unwrap().join("lib/libfabric.so.1");
-        for provider in ["tcp;ofi_rxm", "shm", "udp;ofi_rxd"] {
-            passed(
-                over(provider)
-                    .words("--mca btl_ofi_library")
-                    .arg(&library)
-                    .ranks(2)
-                    .arg(program("traffic"))
-                    .run(),
-            );
-        }
+    let Some(over) = version_2() else { return };
+    for provider in ["tcp", "tcp;ofi_rxm", "shm", "udp;ofi_rxd"] {
+        passed(over(provider).ranks(2).arg(program("traffic")).run());
+    }
+}
+
+/// Version 2 loses what a process has sent just before it exits. A time limit that ran out would end the run too.
+#[test]
+fn a_rank_that_only_receives_hears_its_peer_leave() {
+    let Some(over) = version_2() else { return };
+    for _ in 0..3 {
+        passed(mishap(over("tcp;ofi_rxm").words("--mca btl_tcp_timeout 900"), "one_way").run());
+    }
+}
+
+#[test]
+fn a_peer_that_never_answers_a_rank_that_leaves_is_given_up() {
+    if is_available(Rig::Loopback) {
+        passed(
+            over("tcp;ofi_rxm").words("--mca btl_tcp_timeout 3").ranks(2).arg(program("unanswered")).run(),
+        );
+    }
+}
+
+/// Two hosts whose fabric is their link `data`. They have another link for the launcher.
+fn over_data_link() -> Run {
+    let run = crate::network::on_hosts("ip -n $host address add 198.51.100.$n/24 dev data");
+    run.words(
+        "--host a,b --mca btl ofi,self --mca btl_ofi_provider_include tcp;ofi_rxm --mca btl_ofi_nics data",
+    )
+    .words("--mca btl_tcp_timeout 3")
+}
+
+#[test]
+fn a_cut_link_ends_the_job_and_a_stopped_peer_does_not() {
+    if is_available(Rig::Hosts) {
+        let cut = |options| {
+            mishap(over_data_link().words(options), "cut")
+                .arg("PATH=$PATH:/usr/sbin ip link set data down")
+                .spawn()
+        };
+        let (fabric_alone, both) =
+            (cut("--mca btl_tcp_if_include eth0"), cut("--mca btl_tcp_if_include data"));
+        let harmless = ["stopped", "lingers"].map(|name| mishap(over_data_link(), name).spawn());
+        fabric_alone
+            .wait()
+            .failure()
+            .stderr_has("but has not answered on the fabric")
+            .stderr_has("the link is cut");
+        both.wait().failure().stderr_has("is down or the link is cut");
+        harmless.into_iter().for_each(|run| passed(run.wait()));
+    }
+}
+
+#[test]
+fn long_messages_are_striped_over_the_nics_that_are_named() {
+    if is_available(Rig::Hosts) {
+        let run = over_data_link().words("--mca btl_ofi_nics data,ETH0 --mca mpi_verbose transport");
+        run.ranks(2).arg(program("traffic")).run().success().stdout_has(PASSED).stderr_has("striped over 2");
     }
 }
 
@@ -85,15 +139,6 @@ fn a_provider_that_was_asked_for_and_is_missing_is_an_error() {
             .run()
             .failure()
             .stderr_has("crashed with signal 11");
-    }
-}
-
-#[test]
-fn the_users_memory_is_not_registered_where_a_child_would_lose_it() {
-    if is_available(Rig::Loopback) {
-        let start = || with_fault(over("tcp;ofi_rxm"), "hardware");
-        let outcome = mishap(start().env("RDMAV_FORK_SAFE", "1"), "forks").run();
-        outcome.success().stdout_has(PASSED).check(!outcome.stdout.contains("by RMA"), "no RMA");
     }
 }
 
@@ -118,10 +163,10 @@ fn recorded_key(outcome: &Outcome, ranks_by_node: &[usize]) -> String {
 }
 
 #[test]
-fn providers_get_registered_memory_a_fresh_key_and_their_place_on_the_node() {
+fn providers_get_a_fresh_key_and_their_place_on_the_node() {
     if is_available(Rig::Hosts) {
-        let outcome = on_hosts("hardware", "--mca btl_ofi_rma always");
-        outcome.stdout_has("read by RMA").quiet();
+        let outcome = on_hosts("none", "");
+        outcome.quiet();
         let other = mishap(with_fault(over("shm"), "none"), "sockets").run();
         assert_ne!(recorded_key(&outcome, &[2, 2]), recorded_key(&other, &[2]));
     }

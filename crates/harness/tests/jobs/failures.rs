@@ -2,7 +2,7 @@
 
 use tutti_harness::{
     Abi, Peer, Program, Rig, Run, abis, any_abi, compile, has_abi, has_peer, mpi4py, mpirun, programs_folder,
-    repository,
+    random, repository,
 };
 
 use crate::supervision::Mark;
@@ -38,6 +38,16 @@ fn survivors_go_on_on_one_node() {
 fn survivors_go_on_over_tcp() {
     if Rig::Loopback.is_available() {
         SCENES.iter().for_each(|scene| plays(over_tcp().ranks(4).arg(compile(SURVIVORS, any_abi())), scene));
+    }
+}
+
+#[test]
+fn survivors_go_on_over_libfabric() {
+    if crate::fabric::is_available(Rig::Loopback) {
+        let setups = [random::OFI_TCP, random::OFI_SHM].into_iter().cycle();
+        for (scene, setup) in SCENES.iter().zip(setups) {
+            plays(setup.apply(tolerant()).ranks(4).arg(compile(SURVIVORS, any_abi())), scene);
+        }
     }
 }
 

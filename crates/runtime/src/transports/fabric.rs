@@ -71,7 +71,9 @@ impl Attempt {
         Error(format!("{} cannot be used on {}: {why}", self.network.library, self.job.info().host))
     }
 
-    fn open(&self, shards: usize, purpose: Purpose) -> Result<Option<Opened>> {
+    /// Opens the library for the job if the probe has found a `provider`, and otherwise as that probe.
+    fn open(&self, shards: usize, provider: Option<&str>) -> Result<Option<Opened>> {
+        let purpose = if provider.is_some() { Purpose::Job } else { Purpose::Probe };
         let (me, job) = (self.directory.me(), Arc::clone(&self.job));
         let ranks: Vec<_> = self
             .directory
@@ -92,6 +94,8 @@ impl Attempt {
             directory: &self.directory,
             purpose,
             is_required: self.is_required,
+            tolerates_failures: crate::failures::are_tolerated(&self.registry, &*self.job),
+            provider,
             shards,
             place: (ranks.partition_point(|&rank| rank < me), ranks.len()),
             cpus: &|| ranks.iter().map(cpus_of).collect(),
@@ -111,7 +115,7 @@ impl Attempt {
         let outcome = if is_tried {
             let setting = self.network.probe_timeout;
             let limit = Duration::from_secs(self.registry.get(setting) as u64);
-            let probe = || encode(&self.open(1, Purpose::Probe).map(|opened| opened.map(|it| it.provider)));
+            let probe = || encode(&self.open(1, None).map(|opened| opened.map(|it| it.provider)));
             tutti_transport::probe::in_child(limit, setting.name(), probe)
                 .and_then(|answer| decode(&answer))
                 .map_err(|why| self.on_host(why))
@@ -128,7 +132,7 @@ impl Attempt {
             .filter(|found| found == provider)
             .ok_or_else(|| self.on_host(differs()))?;
         let opened = tutti_os::fork::sealing(|| {
-            tutti_os::thread_states::adopting_threads(|| self.open(shards, Purpose::Job))
+            tutti_os::thread_states::adopting_threads(|| self.open(shards, Some(provider)))
         })
         .and_then(|opened| opened.filter(|it| it.provider == provider).ok_or_else(differs));
         let publish = |Opened { endpoints, .. }| {

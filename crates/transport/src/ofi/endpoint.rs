@@ -1,30 +1,35 @@
-//! A reliable-datagram endpoint, with the objects that it needs. One thread at a time uses it.
+//! A reliable-datagram endpoint on one NIC, with the objects that it needs. One thread at a time uses it.
 
-use std::cell::UnsafeCell;
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 use std::ops::Deref;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{NonNull, null_mut};
 
-use super::provider::Provider;
-use super::sys::{self, Fid, Library, Object, Pointer};
-use crate::{Error, PeerId, Result};
+use super::info::Offer;
+use super::sys::{self, Fid, Library};
+use crate::remote::{MemoryKind, Span};
+use crate::wakeup::Armed;
+use crate::{Error, Result};
+
+/// More than all of the operations that a shard can have in flight, since EFA does not guard against an overrun.
+const COMPLETIONS: usize = 2048;
 
 /// One of libfabric's objects, which is closed when this is dropped.
-pub struct Owned<T>(NonNull<Object<T>>);
+pub struct Owned<T>(NonNull<T>);
 
 impl<T> Owned<T> {
     /// Takes the object that `open` writes to the place that it is given.
-    fn open(library: &Library, call: &str, open: impl FnOnce(*mut *mut Object<T>) -> c_int) -> Result<Self> {
+    fn open(library: &Library, call: &str, open: impl FnOnce(*mut *mut T) -> c_int) -> Result<Self> {
         let mut object = null_mut();
         library.check(call, open(&mut object))?;
         NonNull::new(object).map(Self).ok_or_else(|| library.error(call, libc::EINVAL))
     }
 
-    fn raw(&self) -> *mut Object<T> {
+    pub(super) fn raw(&self) -> *mut T {
         self.0.as_ptr()
     }
 
+    /// Every object starts with one.
     fn fid(&self) -> *mut Fid {
         self.raw().cast()
     }
@@ -46,8 +51,8 @@ impl<T> Deref for Owned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: the object is open, and these fields do not change while they are borrowed.
-        unsafe { &(*self.raw()).own }
+        // SAFETY: the object is open, and the declared fields do not change while they are borrowed.
+        unsafe { self.0.as_ref() }
     }
 }
 
@@ -59,89 +64,57 @@ impl<T> Drop for Owned<T> {
 }
 
 /// Memory that the provider knows.
-pub type Registration = Owned<sys::Mr>;
-
-/// What an operation is for. The numbers name buffers.
-#[derive(Clone, Copy, Debug)]
-pub enum Work {
-    Receive(usize),
-    Send(usize),
-    Read(PeerId),
-}
-
-/// What stands for an operation while the provider has it.
-#[repr(C)]
-pub struct Context {
-    /// A `fi_context2`, for the provider to use.
-    scratch: UnsafeCell<[usize; 8]>,
-    work: Work,
-}
-
-impl Context {
-    pub fn new(work: Work) -> Self {
-        Self { scratch: UnsafeCell::default(), work }
-    }
-
-    /// What the operation of `entry` was for. An injected message has no context, and ends only if its peer has gone.
-    ///
-    /// # Safety
-    /// The entry must have just come from [`Endpoint::complete`], so that its context is still there.
-    #[inline]
-    pub unsafe fn work_of(entry: &sys::CqEntry) -> Option<Work> {
-        // SAFETY: the caller vouches for it.
-        unsafe { entry.context.cast::<Self>().as_ref() }.map(|context| context.work)
-    }
-
-    fn pointer(&self) -> Pointer {
-        std::ptr::from_ref(self).cast_mut().cast()
-    }
-}
-
-/// A range of local memory, and the descriptor of its registration, or null.
-#[derive(Clone, Copy)]
-pub struct Local {
-    pub start: *mut u8,
-    pub len: usize,
-    pub desc: Pointer,
-}
-
-/// Where a peer's registered memory is, as its provider names it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Remote {
-    pub address: u64,
-    pub key: u64,
-}
+pub type MemoryRegion = Owned<sys::Mr>;
 
 /// The fields are closed in this order.
 pub struct Endpoint {
     ep: Option<Owned<sys::Ep>>,
     av: Owned<sys::Av>,
-    cq: Owned<sys::Cq>,
+    pub(super) cq: Owned<sys::Cq>,
     domain: Owned<sys::Domain>,
-    _fabric: Owned<sys::Fabric>,
-    library: Library,
+    fabric: Owned<sys::Fabric>,
+    pub(super) library: Library,
+    wait_object: Option<RawFd>,
     mr_mode: c_int,
     key_mask: u64,
-    pub inject_size: usize,
-    pub longest: usize,
+    pub longest_inject: usize,
+    pub longest_send: usize,
+    pub longest_rma: usize,
+    pub most_receives: usize,
 }
 
 impl Endpoint {
-    pub fn open(provider: &Provider, peers: usize) -> Result<Self> {
-        let (library, info) = (&provider.library, provider.info);
+    /// Opens what is offered, with a descriptor to wait on if `may_wait` and the provider has one.
+    pub fn open(offer: &Offer, peers: usize, may_wait: bool) -> Result<Self> {
+        let (library, info) = (&offer.library, offer.raw());
         // SAFETY: each call gets objects that are open, and the description that libfabric gave.
         unsafe {
-            let attributes = &*(*info).domain;
-            let fabric =
-                Owned::open(library, "fi_fabric", |out| (library.fabric)((*info).fabric, out, null_mut()))?;
+            let attributes = &*(*info).domain_attr;
+            let fabric = Owned::open(library, "fi_fabric", |out| {
+                (library.fabric)((*info).fabric_attr, out, null_mut())
+            })?;
             let domain = Owned::open(library, "fi_domain", |out| {
-                ((*fabric).0.domain)(fabric.raw(), info, out, null_mut())
+                (fabric.ops.domain)(fabric.raw(), info, out, null_mut())
             })?;
-            let mut queue = sys::CqAttr { size: 2048, format: sys::CQ_FORMAT_MSG, ..Default::default() };
-            let cq = Owned::open(library, "fi_cq_open", |out| {
-                (domain.ops.cq_open)(domain.raw(), &mut queue, out, null_mut())
-            })?;
-            let mut table = sys::AvAttr { kind: attributes.av_type, count: peers, ..Default::default() };
+            let open_queue = |wait_obj| {
+                let mut queue = sys::CqAttr {
+                    size: COMPLETIONS,
+                    format: sys::CQ_FORMAT_MSG,
+                    wait_obj,
+                    ..Default::default()
+                };
+                Owned::open(library, "fi_cq_open", |out| {
+                    (domain.ops.cq_open)(domain.raw(), &mut queue, out, null_mut())
+                })
+            };
+            let with_wait_object = may_wait.then(|| open_queue(sys::WAIT_FD).ok()).flatten().and_then(|cq| {
+                let mut descriptor: RawFd = -1;
+                let result = ((*cq.fid()).ops.control)(cq.fid(), sys::GETWAIT, (&raw mut descriptor).cast());
+                (result == 0 && descriptor >= 0).then_some((cq, Some(descriptor)))
+            });
+            let (cq, wait_object) =
+                with_wait_object.map_or_else(|| open_queue(sys::WAIT_NONE).map(|cq| (cq, None)), Ok)?;
+            let mut table = sys::AvAttr { r#type: attributes.av_type, count: peers, ..Default::default() };
             let av = Owned::open(library, "fi_av_open", |out| {
                 (domain.ops.av_open)(domain.raw(), &mut table, out, null_mut())
             })?;
@@ -158,17 +131,27 @@ impl Endpoint {
                 _ => error,
             })?;
             ep.enable(library, &[(av.fid(), 0), (cq.fid(), sys::SEND | sys::RECV)])?;
+            // The attributes only bound all kinds of operation together. A provider whose kinds differ has an option.
+            let limit = |option, bound: usize| {
+                let (mut value, mut len) = (bound, size_of::<usize>());
+                let result = (ep.ops.getopt)(ep.fid(), sys::OPT_ENDPOINT, option, &mut value, &mut len);
+                if result == 0 { value.min(bound) } else { bound }
+            };
+            let longest = (*(*info).ep_attr).max_msg_size;
             Ok(Self {
+                longest_inject: limit(sys::OPT_INJECT_MSG_SIZE, (*(*info).tx_attr).inject_size),
+                longest_send: limit(sys::OPT_MAX_MSG_SIZE, longest),
+                longest_rma: limit(sys::OPT_MAX_RMA_SIZE, longest),
+                most_receives: (*(*info).rx_attr).size.max(1),
                 ep: Some(ep),
                 av,
                 cq,
                 domain,
-                _fabric: fabric,
+                fabric,
                 library: *library,
+                wait_object,
                 mr_mode: attributes.mr_mode,
                 key_mask: u64::MAX >> (65 - 8 * attributes.mr_key_size.clamp(1, 8)),
-                inject_size: (*(*info).tx).inject_size,
-                longest: (*(*info).ep).max_msg_size,
             })
         }
     }
@@ -183,13 +166,31 @@ impl Endpoint {
         self.mr_mode & sys::MR_ENDPOINT != 0
     }
 
-    /// Whether the local memory of an operation must be registered.
-    pub fn needs_local_registration(&self) -> bool {
-        self.mr_mode & sys::MR_LOCAL != 0
+    /// Whether peers name registered memory by its address, and not by an offset.
+    pub fn uses_addresses(&self) -> bool {
+        self.mr_mode & sys::MR_VIRT_ADDR != 0
     }
 
-    fn ep(&self) -> &Owned<sys::Ep> {
+    #[inline]
+    pub(super) fn ep(&self) -> &Owned<sys::Ep> {
         self.ep.as_ref().expect("it is shut only when it is dropped")
+    }
+
+    /// What becomes readable after [`Endpoint::arm`].
+    pub fn wait_object(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: it is open for as long as the completion queue is.
+        self.wait_object.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
+    }
+
+    /// Asks for the wait object to be signalled when there is work.
+    pub fn arm(&self) -> Armed {
+        // SAFETY: the queue is open, belongs to that fabric, and has a wait object.
+        let try_wait = |_| unsafe { -(self.fabric.ops.trywait)(self.fabric.raw(), &mut self.cq.fid(), 1) };
+        match self.wait_object.map(try_wait) {
+            Some(0) => Armed::Yes,
+            Some(libc::EAGAIN) => Armed::Busy,
+            _ => Armed::No,
+        }
     }
 
     /// The address that peers need.
@@ -205,10 +206,10 @@ impl Endpoint {
 
     /// The provider's number for the peer whose [`Endpoint::name`] is `name`.
     pub fn resolve(&self, name: &[u8]) -> Result<u64> {
-        let (mut address, mut name) = (sys::ANY_ADDRESS, name.to_vec());
+        let (mut address, mut name) = (sys::ADDR_UNSPEC, name.to_vec());
         name.resize(513, 0);
         // SAFETY: no name is longer than the copy, which also ends a string.
-        match unsafe { ((*self.av).0.insert)(self.av.raw(), name.as_ptr(), 1, &mut address, 0, null_mut()) } {
+        match unsafe { (self.av.ops.insert)(self.av.raw(), name.as_ptr(), 1, &mut address, 0, null_mut()) } {
             1 => Ok(address),
             result => Err(self
                 .library
@@ -216,120 +217,45 @@ impl Endpoint {
         }
     }
 
-    /// Registers memory for `access`, and says how a peer would name its start.
+    /// Registers memory for `access`. Device memory needs a provider that was opened for it.
     ///
     /// # Safety
-    /// It must stay mapped until the registration is dropped, which must be before this is.
-    pub unsafe fn register(
-        &self,
-        start: *const u8,
-        len: usize,
-        access: u64,
-    ) -> Result<(Registration, Remote)> {
-        // Where the key is Tutti's to choose, a stranger should not be able to guess it.
-        let key = tutti_os::secret::random().map_err(|error| Error(error.to_string()))?;
-        let key = u64::from_ne_bytes(key) & self.key_mask;
-        // SAFETY: the caller vouches for the memory.
-        let register = |out| unsafe {
-            (self.domain.mr.reg)(self.domain.fid(), start, len, access, 0, key, 0, out, null_mut())
+    /// No operation may use the region unless the memory is mapped, and it must be dropped before this is.
+    pub unsafe fn register(&self, Span { start, len, kind }: Span, access: u64) -> Result<MemoryRegion> {
+        /// Keys may be as short as two bytes.
+        const DRAWS: usize = 8;
+        let (domain, range) = (&self.domain, libc::iovec { iov_base: start.cast(), iov_len: len });
+        let device = match kind {
+            MemoryKind::Host => None,
+            MemoryKind::Cuda(number) => Some((sys::HMEM_CUDA, number.into())),
+            MemoryKind::Hip(number) => Some((sys::HMEM_ROCR, number.into())),
         };
-        let registration = Owned::open(&self.library, "fi_mr_reg", register)?;
-        if self.binds_memory() {
-            registration.enable(&self.library, &[(self.ep().fid(), 0)])?;
-        }
-        let address = if self.mr_mode & sys::MR_VIRT_ADDR == 0 { 0 } else { start as u64 };
-        let remote = Remote { address, key: registration.key };
-        Ok((registration, remote))
-    }
-
-    /// Whether an operation was taken. If not, it should be tried again after [`Endpoint::complete`].
-    #[inline]
-    fn taken(&self, call: &str, result: isize) -> Result<bool> {
-        match -result as c_int {
-            0 => Ok(true),
-            libc::EAGAIN => Ok(false),
-            code => Err(self.library.error(call, code)),
-        }
-    }
-
-    /// Sends a short message, whose memory is free again at once.
-    ///
-    /// # Safety
-    /// The memory must be readable.
-    pub unsafe fn inject(&self, from: Local, to: u64) -> Result<bool> {
-        // SAFETY: the caller vouches for the memory.
-        self.taken("fi_inject", unsafe { (self.ep().msg.inject)(self.ep().raw(), from.start, from.len, to) })
-    }
-
-    /// Starts a send.
-    ///
-    /// # Safety
-    /// The memory and the context must be left to the provider until the operation completes, or this is shut.
-    pub unsafe fn send(&self, from: Local, to: u64, context: &Context) -> Result<bool> {
-        let Local { start, len, desc } = from;
-        // SAFETY: the caller vouches for both.
-        self.taken("fi_send", unsafe {
-            (self.ep().msg.send)(self.ep().raw(), start, len, desc, to, context.pointer())
-        })
-    }
-
-    /// Starts a receive from any peer.
-    ///
-    /// # Safety
-    /// As for [`Endpoint::send`].
-    pub unsafe fn receive(&self, into: Local, context: &Context) -> Result<bool> {
-        let (Local { start, len, desc }, ep) = (into, self.ep());
-        // SAFETY: the caller vouches for both.
-        self.taken("fi_recv", unsafe {
-            (ep.msg.recv)(ep.raw(), start, len, desc, sys::ANY_ADDRESS, context.pointer())
-        })
-    }
-
-    /// Starts to read a peer's memory.
-    ///
-    /// # Safety
-    /// As for [`Endpoint::send`].
-    pub unsafe fn read(&self, into: Local, peer: u64, from: Remote, context: &Context) -> Result<bool> {
-        let (Local { start, len, desc }, ep) = (into, self.ep());
-        // SAFETY: the caller vouches for both.
-        let result = unsafe {
-            (ep.rma.read)(ep.raw(), start, len, desc, peer, from.address, from.key, context.pointer())
-        };
-        self.taken("fi_read", result)
-    }
-
-    /// Makes progress, and writes the operations that have ended to `room`.
-    #[inline]
-    pub fn complete<'a>(&self, room: &'a mut MaybeUninit<[sys::CqEntry; 16]>) -> Result<Ended<'a>> {
-        let entries = room.as_mut_ptr().cast();
-        // SAFETY: there is room for that many entries, of which it fills as many as it says.
-        unsafe {
-            match ((*self.cq).0.read)(self.cq.raw(), entries, 16) {
-                count @ 0.. => Ok(Ended::Well(std::slice::from_raw_parts(entries, count as usize))),
-                code if code == -sys::EAVAIL => Ok(self.failure()),
-                code => self.taken("fi_cq_read", code).map(|_| Ended::Well(&[])),
+        let register_as = |key, out| match device {
+            // SAFETY: the caller vouches for the memory.
+            None => unsafe { (domain.mr.reg)(domain.fid(), start, len, access, 0, key, 0, out, null_mut()) },
+            Some((iface, device)) => {
+                let attributes = sys::MrAttr { mr_iov: &range, iov_count: 1, access, ..Default::default() };
+                // SAFETY: as above, and the attributes outlive the call.
+                unsafe {
+                    (domain.mr.regattr)(
+                        domain.fid(),
+                        &sys::MrAttr { requested_key: key, iface, device, ..attributes },
+                        0,
+                        out,
+                    )
+                }
             }
+        };
+        let region = Owned::open(&self.library, "fi_mr_reg", |out| {
+            // Where the key is Tutti's to choose, a stranger should not be able to guess it.
+            let draw = |_| tutti_os::secret::random().map(|key| u64::from_ne_bytes(key) & self.key_mask);
+            let mut results =
+                (0..DRAWS).map(draw).map(|key| key.map_or(-libc::EIO, |key| register_as(key, out)));
+            results.find(|&result| result != -sys::ENOKEY).unwrap_or(-sys::ENOKEY)
+        })?;
+        if self.binds_memory() {
+            region.enable(&self.library, &[(self.ep().fid(), 0)])?;
         }
+        Ok(region)
     }
-
-    #[cold]
-    fn failure(&self) -> Ended<'static> {
-        let mut failure = sys::CqError::default();
-        // SAFETY: the queue is open, and there is room for an error.
-        match unsafe { ((*self.cq).0.readerr)(self.cq.raw(), &mut failure, 0) } {
-            1 => Ended::Badly(
-                failure.entry,
-                failure.err.abs(),
-                self.library.error("a transfer", failure.err.abs()),
-            ),
-            _ => Ended::Well(&[]),
-        }
-    }
-}
-
-/// What one look at the completion queue found.
-pub enum Ended<'a> {
-    Well(&'a [sys::CqEntry]),
-    /// With libfabric's number for the error.
-    Badly(sys::CqEntry, c_int, Error),
 }

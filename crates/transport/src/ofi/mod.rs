@@ -1,147 +1,73 @@
-//! The libfabric transport. Each shard has an endpoint, over which it keeps a stream of frames to each peer.
+//! The libfabric transport. Each shard has an endpoint on each of its NICs, which are its *rails*.
 //!
-//! Tutti numbers its packets and matches its messages itself, so it asks a provider only for reliable datagrams,
-//! in any order, and for RMA reads. Not every provider has a descriptor to wait on, so a rank that sleeps or
-//! computes looks at its endpoint by a timer.
+//! The first rail carries a stream of frames to each peer. Tutti numbers its packets and matches its messages itself,
+//! so it asks a provider only for reliable datagrams, in any order. All rails offer [remote memory](crate::remote).
 
+mod buffers;
 mod endpoint;
+mod environment;
 mod inbound;
+mod info;
+mod open;
+mod operations;
 mod outbound;
 mod packet;
 mod pages;
+mod peer;
 mod provider;
+mod registrations;
+mod remote;
 pub mod settings;
 mod sys;
+mod tuning;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem::MaybeUninit;
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use endpoint::{Context, Ended, Endpoint, Local, Registration, Work};
-use inbound::Reading;
-use outbound::Outgoing;
-use packet::{Head, PACKET};
-use pages::Pages;
-use provider::Provider;
+use buffers::Buffers;
+use endpoint::Endpoint;
+pub use open::NETWORK;
+use packet::{CLOSE, DATA, HEARTBEAT};
+use peer::{Listing, Peer, Reach};
 pub use provider::has_card;
-use tutti_os::doorbell::Bell;
-use tutti_os::reactor::Reactor;
-use tutti_params::Registry;
+use registrations::Registrations;
+use remote::Operations;
+use tuning::Tuning;
 
-use crate::fabric::{self, Network, Opened, Opening};
-use crate::framing::{Decoder, LONGEST};
-use crate::liveness::Liveness;
-use crate::watcher::{Timer, Watcher};
-use crate::{Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport, Urgency};
+use crate::burst::Reminder;
+use crate::liveness::{Monitor, Verdict};
+use crate::remote::RemoteMemory;
+use crate::wakeup::{Armed, Wakeup};
+use crate::{Description, Directory, Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
-/// How many buffers there are for sending. Those for receiving are numbered after them.
-const SENDS: usize = 192;
-const RECEIVES: usize = 32;
-/// Receives are posted again this many at a time, since each turn may take a lock that senders want too.
-const REPOSTS: usize = 8;
-/// While nobody polls, the pause between looks doubles from the first of these to the second.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
-const LONGEST_PAUSE: Duration = Duration::from_millis(8);
-/// How long a rank that is leaving waits for a peer that needs nothing more, and may have exited.
-const GRACE: Duration = Duration::from_millis(200);
+const MOST_RAILS: usize = 8;
+/// Rails that seem to have nothing to do are looked at once in this many polls.
+const IDLE_RAIL_POLLS: u32 = 256;
 
-/// Where the counts of packets start. They wrap soon after, so that every test of a hundred packets covers that.
-const FIRST_PACKET: u32 = u32::MAX - 50;
-
-/// What a shard knows of a peer. The counts are of packets of data, and wrap. Any two that are compared are at most a
-/// window apart.
-struct Peer {
-    id: PeerId,
-    address: u64,
-    token: u64,
-    /// How many have been sent, and how many of those it has said that it took.
-    sent: u32,
-    confirmed: u32,
-    /// How many have been taken from it, and how many it has been told of.
-    taken: u32,
-    reported: u32,
-    /// The count at which it wants to be told.
-    asked_for: Option<u32>,
-    /// How many buffers it holds, and those of them that the provider has not taken yet.
-    held: usize,
-    backlog: VecDeque<usize>,
-    /// The flags of the answer that it is owed.
-    owed: u32,
-    /// The frame that it has been lent, which is registered until it is returned.
-    lent: Option<(Header, Option<Registration>)>,
-    early: BTreeMap<u32, (u32, Vec<u8>)>,
-    decoder: Decoder,
-    reading: Option<Reading>,
-    context: Context,
-    /// When this rank took leave, if it has sent nothing since.
-    farewell: Option<Instant>,
-    /// If it has taken leave, and sent nothing since, the count of its packets then.
-    left_at: Option<u32>,
-    /// Whether it has been sent a frame that it needs since it last took leave.
-    is_unanswered: bool,
-    is_lost: bool,
-    is_listed: bool,
-}
-
-impl Peer {
-    fn has_work(&self) -> bool {
-        let must_read = self.reading.as_ref().is_some_and(|reading| !reading.has_started);
-        !self.is_lost && (self.owed != 0 || !self.backlog.is_empty() || must_read)
-    }
-
-    /// Whether the loss of a packet with `flags` is an error. The peer may be waiting even for one without data, but
-    /// once this rank has taken leave, it may have exited instead.
-    fn needs_packet(&self, flags: u32) -> bool {
-        flags & packet::DATA != 0 || self.farewell.is_none()
-    }
-
-    fn enlist(&mut self, busy: &mut Vec<PeerId>) {
-        if self.has_work() && !std::mem::replace(&mut self.is_listed, true) {
-            busy.push(self.id);
-        }
-    }
-
-    fn needs_nothing(&self) -> bool {
-        let has_everything = self.confirmed == self.sent;
-        let is_settled = |since: Instant| {
-            (has_everything && self.held == 0 && self.owed == 0)
-                || ((has_everything || self.left_at.is_some()) && since.elapsed() > GRACE)
-        };
-        self.is_lost || self.farewell.is_some_and(is_settled)
-    }
-}
-
-/// An endpoint and its buffers. The fields are dropped in this order.
+/// The endpoints and their memory. The fields are dropped in this order.
 struct Fabric {
-    pages: Pages,
-    spare: Option<Pages>,
-    endpoint: Endpoint,
-    /// By buffer.
-    contexts: Box<[Context]>,
-    outgoing: Box<[Outgoing]>,
-    free: Vec<usize>,
-    unposted: Vec<usize>,
+    registrations: Registrations,
+    buffers: Buffers,
+    rails: Vec<Endpoint>,
+    tuning: Tuning,
     me: PeerId,
-    eager_limit: usize,
-    may_register: bool,
 }
 
 impl Fabric {
-    #[inline]
-    fn buffer(&self, slot: usize, len: usize) -> Local {
-        self.pages.part(slot * PACKET, len)
+    /// Sends nothing more to a peer.
+    #[cold]
+    fn give_up(&mut self, peer: &mut Peer, reach: Reach) {
+        (peer.reach, peer.owed) = (reach, 0);
+        peer.early.clear();
+        std::mem::take(&mut peer.backlog).into_iter().for_each(|slot| self.release(peer, slot));
     }
+}
 
-    fn post_receives(&mut self) -> Result<()> {
-        while let Some(&slot) = self.unposted.last()
-            // SAFETY: the buffer and its context are left alone until the receive has completed.
-            && unsafe { self.endpoint.receive(self.buffer(slot, PACKET), &self.contexts[slot]) }?
-        {
-            self.unposted.pop();
-        }
-        Ok(())
-    }
+/// What has a shard polled when no thread would.
+struct Watch {
+    wakeup: Wakeup,
+    reminder: Reminder,
+    monitor: Monitor,
 }
 
 /// One shard's libfabric transport.
@@ -149,244 +75,155 @@ pub struct Ofi {
     /// By rank.
     peers: Vec<Option<Box<Peer>>>,
     fabric: Fabric,
-    /// The peers with something to send or to start.
+    operations: Operations,
+    /// The peers with something to send.
     busy: Vec<PeerId>,
+    dead: HashSet<PeerId>,
     directory: Arc<Directory>,
     shard: usize,
     token: u64,
-    watch: Option<(Arc<Watcher>, Timer)>,
-    pause: Duration,
+    watch: Option<Watch>,
+    /// It wraps.
+    polls: u32,
+    /// Whether an operation has found no room since the last poll.
+    must_retry: bool,
     is_leaving: bool,
+    tolerates_failures: bool,
+    /// Whether it was Tutti's decision, if the user's memory may not be registered.
+    explains_copying: bool,
     is_verbs: bool,
+    description: Description,
 }
 
-// SAFETY: the domain is this value's alone, and was opened for use by any one thread at a time.
+// SAFETY: the domains are this value's alone, and were opened for use by any one thread at a time.
 unsafe impl Send for Ofi {}
 
-/// What packets for `rank` must carry.
-fn token(directory: &Directory, rank: PeerId) -> u64 {
-    let identity = directory.identity(rank);
-    let derived = directory.secret(identity.job).derive(&format!("ofi token {identity:?}"));
-    u128::from_le_bytes(derived) as u64
-}
-
 impl Ofi {
-    /// Opens the endpoint of `shard`.
-    fn open(
-        provider: &Provider,
-        registry: &Registry,
-        directory: &Arc<Directory>,
-        shard: usize,
-    ) -> Result<Self> {
-        // Some providers open a socket for each peer.
-        tutti_os::descriptors::make_room_for(((shard + 1) * directory.job_size()) as u64);
-        let endpoint = Endpoint::open(provider, directory.job_size())?;
-        let work = |slot| if slot < SENDS { Work::Send(slot) } else { Work::Receive(slot) };
-        let fabric = Fabric {
-            // SAFETY: they come before the endpoint among the fields.
-            pages: unsafe { Pages::new(&endpoint, (SENDS + RECEIVES) * PACKET) }?,
-            spare: None,
-            endpoint,
-            contexts: (0..SENDS + RECEIVES).map(work).map(Context::new).collect(),
-            outgoing: vec![Outgoing::default(); SENDS].into(),
-            free: (0..SENDS).collect(),
-            unposted: (SENDS..SENDS + RECEIVES).collect(),
-            me: directory.me(),
-            eager_limit: registry.get(&settings::EAGER_LIMIT),
-            may_register: provider.may_register,
-        };
-        let mut ofi = Self {
-            peers: std::iter::repeat_with(|| None).take(directory.job_size()).collect(),
-            fabric,
-            busy: Vec::new(),
-            directory: Arc::clone(directory),
-            shard,
-            token: token(directory, directory.me()),
-            watch: None,
-            pause: SHORTEST_PAUSE,
-            is_leaving: false,
-            is_verbs: provider.name().starts_with("verbs"),
-        };
-        ofi.fabric.post_receives().map(|()| ofi)
-    }
-
     fn key(&self) -> String {
         format!("ofi{}", self.shard)
     }
 
-    fn look_later(&mut self) {
-        if let Some((watcher, timer)) = &self.watch {
-            timer.set(self.pause);
-            watcher.arm();
-            self.pause = LONGEST_PAUSE.min(2 * self.pause);
-        }
-    }
-
-    #[cold]
+    /// Looks a peer up, unless that has been done.
     fn meet(&mut self, id: PeerId) -> Result<()> {
-        if self.peers.get(id.index()).ok_or_else(|| Error("it is in another job".into()))?.is_none() {
-            self.peers[id.index()] = Some(Box::new(Peer {
-                id,
-                address: self.fabric.endpoint.resolve(&self.directory.address(id, &self.key())?)?,
-                token: token(&self.directory, id),
-                sent: FIRST_PACKET,
-                confirmed: FIRST_PACKET,
-                taken: FIRST_PACKET,
-                reported: FIRST_PACKET,
-                asked_for: None,
-                held: 0,
-                backlog: VecDeque::new(),
-                owed: 0,
-                lent: None,
-                early: BTreeMap::new(),
-                decoder: Decoder::default(),
-                reading: None,
-                context: Context::new(Work::Read(id)),
-                farewell: None,
-                left_at: None,
-                is_unanswered: false,
-                is_lost: false,
-                is_listed: false,
-            }));
+        if self.peers.get(id.index()).ok_or_else(|| Error("it is in another job".into()))?.is_some() {
+            return Ok(());
         }
+        let listing = tutti_codec::decode::<Listing>(&self.directory.address(id, &self.key())?);
+        let listing = listing
+            .filter(|it| !it.names.is_empty())
+            .ok_or_else(|| Error("its address is malformed".into()))?;
+        let rails = self.fabric.rails.iter().zip(&listing.names).map(|(rail, name)| rail.resolve(name));
+        let Buffers { packet, large_packet, .. } = self.fabric.buffers;
+        let sizes = [packet, large_packet].map(|len| len.min(listing.longest_packet));
+        let mut peer = Peer::new(id, peer::token(&self.directory, id), rails.collect::<Result<_>>()?, sizes);
+        peer.reach = if self.dead.contains(&id) { Reach::Lost } else { Reach::Alive };
+        self.peers[id.index()] = Some(Box::new(peer));
         Ok(())
     }
 
+    #[cold]
+    fn loss(&self, id: PeerId, why: &Error) -> Error {
+        Error(format!("lost {} over libfabric: {why}", self.directory.describe(id)))
+    }
+
     /// Does `work` for a peer that was met. If that fails the peer is lost, which is an error unless it has left.
-    #[inline]
+    #[inline(always)]
     fn with(
         &mut self,
         id: PeerId,
         work: impl FnOnce(&mut Fabric, &mut Peer) -> Result<bool>,
     ) -> Result<bool> {
         let peer = self.peers[id.index()].as_deref_mut().expect("it was met");
-        let result = if peer.is_lost { Ok(true) } else { work(&mut self.fabric, peer) };
-        peer.is_lost |= result.is_err();
-        peer.enlist(&mut self.busy);
-        match result {
-            Err(_) if peer.left_at.is_some() && !peer.is_unanswered => Ok(true),
-            Err(why) => Err(Error(format!("lost {} over libfabric: {why}", self.directory.describe(id)))),
-            taken => taken,
+        match work(&mut self.fabric, peer) {
+            Ok(taken) => {
+                peer.enlist(&mut self.busy);
+                Ok(taken)
+            }
+            Err(_) if peer.closing.has_peer_left() => {
+                self.fabric.give_up(peer, Reach::Exited);
+                Ok(true)
+            }
+            Err(why) => {
+                self.fabric.give_up(peer, Reach::Lost);
+                Err(self.loss(id, &why))
+            }
         }
     }
 
-    /// As [`Ofi::with`], in a poll, where the sink judges a loss.
+    /// As [`Ofi::with`], in a poll, where the sink judges a loss. It does nothing for a peer that is lost already.
+    #[inline(always)]
     fn serve(
         &mut self,
         id: PeerId,
         sink: &mut dyn Sink,
         work: impl FnOnce(&mut Fabric, &mut Peer, &mut dyn Sink) -> Result<()>,
     ) -> Result<()> {
-        let result = self.with(id, |fabric, peer| work(fabric, peer, sink).map(|()| true));
+        let result = self.with(id, |fabric, peer| {
+            if peer.reach == Reach::Lost { Ok(true) } else { work(fabric, peer, sink).map(|()| true) }
+        });
         result.map(drop).or_else(|why| sink.lose(id, why))
     }
 
+    /// Sends what is queued or owed. Returns whether that has freed a buffer.
     #[inline(never)]
-    fn do_queued_work(&mut self, sink: &mut dyn Sink) -> Result<()> {
-        std::mem::take(&mut self.busy).into_iter().try_for_each(|id| {
-            self.serve(id, sink, |fabric, peer, _| {
-                peer.is_listed = false;
-                fabric.post(peer).and_then(|()| fabric.answer(peer)).and_then(|()| fabric.start_reading(peer))
-            })
-        })
-    }
-
-    #[inline(never)]
-    fn finish_all(&mut self, ended: Ended<'_>, sink: &mut dyn Sink) -> Result<()> {
-        // SAFETY: the entries are fresh, and contexts last as long as the fabric and its peers.
-        let work = |entry: &sys::CqEntry| unsafe { Context::work_of(entry) };
-        match ended {
-            Ended::Well(entries) => (entries.iter().filter_map(|entry| Some((work(entry)?, entry.len))))
-                .try_for_each(|(work, len)| self.finish(work, Ok(len), sink)),
-            Ended::Badly(entry, code, why) => match work(&entry) {
-                // Only a stranger sends what does not fit, and a receive that is cancelled had no packet.
-                Some(work @ Work::Receive(_))
-                    if [sys::ETRUNC, libc::EMSGSIZE, libc::ECANCELED].contains(&code) =>
-                {
-                    self.finish(work, Ok(0), sink)
-                }
-                work => work.map_or(Ok(()), |work| self.finish(work, Err(why), sink)),
-            },
+    fn flush(&mut self, sink: &mut dyn Sink) -> Result<bool> {
+        let (listed, free) = (self.busy.len(), self.fabric.buffers.free.len());
+        for place in 0..listed {
+            self.serve(self.busy[place], sink, |fabric, peer, _| {
+                peer.delist();
+                fabric.post(peer).and_then(|()| fabric.answer(peer))
+            })?;
         }
+        self.busy.drain(..listed);
+        Ok(self.fabric.buffers.free.len() > free)
     }
 
-    #[inline]
-    fn finish(&mut self, work: Work, result: Result<usize>, sink: &mut dyn Sink) -> Result<()> {
-        match work {
-            Work::Receive(slot) => {
-                self.fabric.unposted.push(slot);
-                let len = match result {
-                    Ok(len) => len.min(PACKET),
-                    // A peer may exit in the middle of its last packet.
-                    Err(_) if self.peers.iter().flatten().any(|peer| peer.farewell.is_some()) => 0,
-                    Err(why) => return Err(Error(format!("lost a packet over libfabric: {why}"))),
-                };
-                let buffer = self.fabric.buffer(slot, len);
-                // SAFETY: the receive has filled this much, and the buffer is not posted again before the next poll.
-                let packet = Head::split(unsafe { std::slice::from_raw_parts(buffer.start, buffer.len) });
-                let Some((head, body)) = packet.filter(|(head, _)| head.token == self.token) else {
-                    return Ok(());
-                };
-                if !matches!(self.peers.get(head.sender as usize), Some(Some(_))) {
-                    self.meet(PeerId(head.sender))?;
-                }
-                self.serve(PeerId(head.sender), sink, |fabric, peer, sink| {
-                    fabric.accept(peer, &head, body, sink)
-                })
-            }
-            Work::Send(slot) => {
-                let Outgoing { to, flags, .. } = self.fabric.outgoing[slot];
-                let peer = self.peers[to.index()].as_deref_mut().expect("it was met");
-                self.fabric.release(peer, slot);
-                let is_needed = peer.needs_packet(flags);
-                match result {
-                    Err(why) if is_needed => self.serve(to, sink, |_, _, _| Err(why)),
-                    _ => Ok(()),
-                }
-            }
-            Work::Read(id) => {
-                self.serve(id, sink, |fabric, peer, sink| result.and_then(|_| fabric.end_reading(peer, sink)))
-            }
+    /// Does what is due after a rank has been woken.
+    #[cold]
+    fn inspect(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.fabric.registrations.cache.drop_stale();
+        let Some(Watch { monitor, .. }) = self.watch.as_mut().filter(|watch| watch.monitor.take_due()) else {
+            return Ok(());
+        };
+        let is_watched = |peer: &Peer| {
+            peer.reach == Reach::Alive
+                && (peer.has_talked || peer.was_asked || peer.operations > 0)
+                && !peer.closing.has_begun()
+        };
+        let watched = self.peers.iter_mut().flatten().filter(|peer| is_watched(peer));
+        let verdicts = watched.map(|peer| (peer.id, monitor.check(peer.id, &mut peer.silence)));
+        for (id, verdict) in
+            verdicts.filter(|(_, verdict)| !matches!(verdict, Verdict::Wait)).collect::<Vec<_>>()
+        {
+            self.serve(id, sink, |_, peer, _| {
+                peer.owed |= HEARTBEAT;
+                if let Verdict::Lost(why) = verdict { Err(why) } else { Ok(()) }
+            })?;
         }
-    }
-}
-
-/// libfabric.
-pub static NETWORK: Network = Network {
-    btl: "ofi",
-    library: "libfabric",
-    probe_timeout: &settings::PROBE_TIMEOUT,
-    is_likely: |registry| {
-        [&settings::LIBRARY, &settings::PROVIDER].iter().any(|it| !registry.get(it).is_empty()) || has_card()
-    },
-    open,
-};
-
-fn open(
-    &Opening { registry, directory, is_required, purpose, shards, .. }: &Opening<'_>,
-) -> Result<Option<Opened>> {
-    let Some(provider) = Provider::find(registry, directory, is_required, purpose)? else {
-        let is_named = !registry.get(&settings::PROVIDER).is_empty();
-        return if is_required || is_named { Err(Provider::absence(registry)) } else { Ok(None) };
-    };
-    let open = |shard| Ofi::open(&provider, registry, directory, shard).map(|end| Box::new(end) as _);
-    let endpoints = (0..shards).map(open).collect::<Result<_>>();
-    let endpoints = endpoints.map_err(|why| Error(format!("provider {}: {why}", provider.name())))?;
-    Ok(Some(Opened { provider: provider.name(), endpoints }))
-}
-
-impl fabric::Endpoint for Ofi {
-    fn address(&self) -> Result<(String, Vec<u8>)> {
-        Ok((self.key(), self.fabric.endpoint.name()?))
-    }
-
-    fn watch(&mut self, bell: Bell, reactor: &Reactor, _: &Arc<Liveness>) -> Result<()> {
-        let start = |timer: Timer| Ok((Watcher::start(timer.descriptor(), bell, reactor)?, timer));
-        self.watch = Some(
-            Timer::new().and_then(start).map_err(|error| Error(format!("cannot make a timer: {error}")))?,
-        );
-        self.look_later();
         Ok(())
+    }
+
+    /// Polls the rails after the first, if they may have work. A provider may need that of a target too.
+    #[inline(never)]
+    fn poll_other_rails(&mut self, was_woken: bool, sink: &mut dyn Sink) -> Result<bool> {
+        let may_have_work = self.operations.are_striped()
+            || self.must_retry
+            || self.fabric.registrations.exposed_messages > 0;
+        let is_due = may_have_work || was_woken || self.polls.is_multiple_of(IDLE_RAIL_POLLS);
+        let mut rails = 1..if is_due { self.fabric.rails.len() } else { 1 };
+        rails.try_fold(false, |any, rail| Ok(self.poll_rail(rail, sink)?.1 | any))
+    }
+
+    /// Runs `wait` with a function that arms every rail.
+    fn arm(&mut self, wait: impl FnOnce(&mut Wakeup, &dyn Fn() -> Armed)) {
+        let (rails, has_queued_work) = (&self.fabric.rails, self.must_retry || !self.busy.is_empty());
+        let arm = || {
+            let failure = rails.iter().map(Endpoint::arm).find(|&armed| armed != Armed::Yes);
+            failure.unwrap_or(if has_queued_work { Armed::No } else { Armed::Yes })
+        };
+        if let Some(watch) = &mut self.watch {
+            wait(&mut watch.wakeup, &arm);
+        }
     }
 }
 
@@ -395,72 +232,97 @@ impl Transport for Ofi {
         "ofi"
     }
 
+    fn describe(&self) -> Option<Description> {
+        Some(self.description.clone())
+    }
+
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
-        self.meet(peer).map(|()| Limits { frame: LONGEST, piece: LONGEST, eager: self.fabric.eager_limit })
+        self.meet(peer)?;
+        let frame = self.fabric.longest_frame(self.peers[peer.index()].as_ref().expect("it was met"));
+        Ok(Limits { frame, piece: frame, eager: self.fabric.tuning.eager_limit })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
-        self.with(to, |fabric, peer| {
-            peer.farewell = None;
-            peer.is_unanswered |= payload.urgency != Urgency::Expendable;
-            fabric.copy(peer, header, payload)
-        })
+        self.send_frame(to, header, payload, false)
     }
 
     fn send_steadily(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
-        self.with(to, |fabric, peer| {
-            (peer.farewell, peer.is_unanswered) = (None, true);
-            if peer.lent.is_some() {
-                return Ok(peer
-                    .lent
-                    .take_if(|(lent, registration)| lent == header && registration.is_none())
-                    .is_some());
-            }
-            // SAFETY: the frame is refused, and so stays, until the loan has been returned.
-            Ok(!unsafe { fabric.lend(peer, header, payload) }? && fabric.copy(peer, header, payload)?)
-        })
+        self.send_frame(to, header, payload, true)
+    }
+
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        Some(self)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool> {
-        self.watch.as_ref().inspect(|(watcher, _)| _ = watcher.note_poll());
-        let (mut room, mut any) = (MaybeUninit::uninit(), false);
-        if self.fabric.unposted.len() >= REPOSTS {
-            self.fabric.post_receives()?;
+        self.polls = self.polls.wrapping_add(1);
+        let was_woken = self.watch.as_ref().is_some_and(|watch| {
+            watch.reminder.clear();
+            watch.wakeup.note_poll()
+        });
+        let mut any = !self.busy.is_empty() && self.flush(sink)?;
+        let Fabric { buffers, rails, .. } = &mut self.fabric;
+        // Each turn of posting may take a lock that senders want too.
+        if 4 * buffers.unposted.len() >= buffers.receives {
+            buffers.post_receives(&rails[0])?;
         }
-        match self.fabric.endpoint.complete(&mut room)? {
-            Ended::Well([]) => {}
-            ended => {
-                (self.pause, any) = (SHORTEST_PAUSE, true);
-                self.finish_all(ended, sink)?;
-            }
+        any |= self.poll_rail(0, sink)?.1;
+        if self.fabric.rails.len() > 1 {
+            any |= self.poll_other_rails(was_woken, sink)?;
+        }
+        self.must_retry = false;
+        if was_woken {
+            self.inspect(sink)?;
         }
         if !self.busy.is_empty() {
-            self.do_queued_work(sink)?;
+            any |= self.flush(sink)?;
+        }
+        if let Some(watch) = &mut self.watch {
+            if any {
+                watch.wakeup.note_activity();
+            }
+            if !self.busy.is_empty() {
+                watch.wakeup.poll_soon();
+            }
         }
         Ok(any)
     }
 
+    fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
+        self.forget_peer(peer, sink);
+    }
+
     fn prepare_to_sleep(&mut self) {
-        self.look_later();
+        self.arm(|wakeup, arm| wakeup.before_sleep(arm));
     }
 
     fn wake_peers(&mut self) -> bool {
-        if self.watch.as_ref().is_some_and(|(watcher, _)| watcher.take_progress_request()) {
-            self.look_later();
-        }
-        false
+        let Fabric { registrations, tuning, .. } = &self.fabric;
+        let serves_gets = registrations.exposed_messages > 0 && !tuning.offloads_gets;
+        let expects_requests = registrations.exposed_windows > 0 || serves_gets;
+        self.arm(|wakeup, arm| wakeup.after_progress(expects_requests, arm));
+        // No bell rings when the time for an answer is up.
+        self.is_leaving
     }
 
     fn begin_leaving(&mut self, is_left: &dyn Fn(PeerId) -> bool) {
-        // Its peers are all of this job, and so are left together.
-        self.is_leaving = self.peers.iter().flatten().any(|peer| is_left(peer.id));
-        self.peers.iter_mut().flatten().for_each(|peer| peer.farewell = None);
+        for peer in self.peers.iter_mut().flatten().filter(|peer| peer.has_talked && is_left(peer.id)) {
+            peer.closing.begin();
+            self.is_leaving = true;
+        }
     }
 
     fn has_left(&mut self) -> bool {
-        if self.is_leaving {
-            self.take_leave();
-            self.is_leaving = !self.peers.iter().flatten().all(|peer| peer.needs_nothing());
+        let Some(watch) = self.watch.as_mut().filter(|_| self.is_leaving) else { return true };
+        self.is_leaving = false;
+        for peer in self.peers.iter_mut().flatten().filter(|peer| peer.reach == Reach::Alive) {
+            if peer.owed & CLOSE == 0 && peer.closing.take_due() {
+                peer.owed |= CLOSE | DATA;
+                peer.enlist(&mut self.busy);
+                watch.wakeup.poll_soon();
+            }
+            self.is_leaving |=
+                !peer.closing.is_over(peer.held == 0 && peer.owed == 0, watch.monitor.patience());
         }
         !self.is_leaving
     }
@@ -476,10 +338,12 @@ impl Transport for Ofi {
 
 impl Drop for Ofi {
     fn drop(&mut self) {
-        if self.fabric.endpoint.binds_memory() {
-            self.fabric.pages.registration = None;
-            self.fabric.spare = None;
+        let Fabric { registrations, buffers, rails, .. } = &mut self.fabric;
+        if rails[0].binds_memory() {
+            registrations.cache.clear();
+            buffers.pages.registration = None;
+            buffers.large_pages.iter_mut().flatten().for_each(|pages| pages.registration = None);
         }
-        self.fabric.endpoint.shut();
+        rails.iter_mut().for_each(Endpoint::shut);
     }
 }

@@ -1,23 +1,22 @@
-//! Loading libfabric in an environment that suits the job, and choosing a provider.
+//! Choosing a provider and NICs, and what to ask of them.
 
-use std::ffi::CString;
-use std::ptr::{null, null_mut};
+use std::cmp::Reverse;
 use std::{env, fs};
 
-use tutti_os::secret::to_hex;
 use tutti_params::Registry;
 
+use super::environment::{self, ProviderMonitor};
+use super::info::{Hints, Offer};
 use super::settings;
-use super::sys::{self, Info, Library, text};
-use crate::fabric::Purpose;
-use crate::{Directory, Error, PeerId, Result};
+use super::sys::{self, Library};
+use crate::fabric::Opening;
+use crate::nics::{self, Nic};
+use crate::{Error, Result};
 
-/// The newest version of the programming interface that Tutti is written for.
-const API: u32 = 1 << 16 | 18;
 /// Providers that Tutti's own transports outdo.
 const SOFTWARE: &[&str] = &["tcp", "udp", "net", "sockets", "shm", "sm2", "lnx"];
-/// Each of these has libfabric mark registered memory `MADV_DONTFORK`, which hides it from a child.
-const FORK_SWITCHES: &[&str] = &["RDMAV_FORK_SAFE", "FI_EFA_FORK_SAFE", "CXI_FORK_SAFE", "IBV_FORK_SAFE"];
+/// Providers for cards that are installed only to be a cluster's fabric. Any Ethernet port may offer verbs.
+const DEDICATED: &[&str] = &["cxi", "efa", "gni", "opx", "psm2", "psm"];
 
 /// Whether a fabric card shows in `/dev` or `/sys`.
 pub fn has_card() -> bool {
@@ -28,147 +27,194 @@ pub fn has_card() -> bool {
         || names("/dev").any(|name| is_card(&name.to_string_lossy()))
 }
 
-/// Whether a kernel of this release gives a child its own copy of pinned pages, as Linux does from 5.12.
-fn copies_pinned_pages(release: &str) -> bool {
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    (numbers.next(), numbers.next()) >= (Some(5), Some(12))
+pub fn is_hardware(offer: &Offer) -> bool {
+    // psm3 also runs over sockets.
+    !SOFTWARE.contains(&offer.core()) && (offer.core() != "psm3" || has_card())
 }
 
-/// Tells providers what they read from the environment. Returns whether the user's memory may be registered.
-fn prepare_environment(registry: &Registry, directory: &Directory, purpose: Purpose) -> bool {
-    // SAFETY: providers take these in no other way. Tutti's threads never read the environment, and programs
-    // expect `MPI_Init` to change it.
-    let set = |name: &str, value: &str| unsafe { env::set_var(name, value) };
-    let suggest = |name: &str, value: &str| _ = env::var_os(name).is_none().then(|| set(name, value));
-    let (me, job) = (directory.me(), directory.identity(directory.me()).job);
-    let key = directory.secret(job).derive(&format!("provider key for {purpose:?} {}", to_hex(&job)));
-    let uuid = [0..4, 4..6, 6..8, 8..10, 10..16].map(|digits| to_hex(&key[digits])).join("-");
-    for name in ["FI_PSM_UUID", "FI_PSM2_UUID", "FI_PSM3_UUID", "FI_OPX_UUID"] {
-        set(name, &uuid);
+/// The lower, the better. Among equals libfabric's own order decides.
+fn class(offer: &Offer) -> u8 {
+    match offer.title() {
+        _ if !is_hardware(offer) => 4,
+        // This emulates reliability, and EFA's other fabric has atomics and flow control.
+        name if name.ends_with("ofi_rxd") => 3,
+        "efa-direct" => 1,
+        name if DEDICATED.contains(&name) => 0,
+        _ => 2,
     }
-    let (place, count) = match purpose {
-        Purpose::Probe => (0, 1),
-        Purpose::Job => {
-            ((0..me.0).filter(|&rank| directory.is_nearby(PeerId(rank))).count(), directory.ranks_on_node())
-        }
-    };
-    set("MPI_LOCALRANKID", &place.to_string());
-    set("MPI_LOCALNRANKS", &count.to_string());
-    // The verbs provider sizes its completion queue by this. Its default of 1,024 is too few for a large job, and too
-    // many for a small device.
-    suggest("FI_UNIVERSE_SIZE", &directory.job_size().clamp(16, 8192).to_string());
-    // Otherwise providers would patch `mmap`, and take over the program's signal handlers.
-    suggest("FI_MR_CACHE_MONITOR", "userfaultfd");
-    suggest("IPATH_NO_BACKTRACE", "1");
+}
 
-    let kernel_copies = copies_pinned_pages(&rustix::system::uname().release().to_string_lossy());
-    let is_safe = kernel_copies && FORK_SWITCHES.iter().all(|name| env::var_os(name).is_none());
-    let may_register = match registry.get(&settings::RMA) {
-        "auto" => is_safe,
-        choice => choice == "always",
-    };
-    if !kernel_copies && !may_register {
-        // Only the libraries' own buffers are pinned now, and a child has no use for those.
-        FORK_SWITCHES.iter().for_each(|name| suggest(name, "1"));
+/// Keeps the offers on the NICs that the setting allows. Returns whether it names those to use.
+fn apply_nic_setting(offers: &mut Vec<Offer>, opening: &Opening<'_>) -> Result<bool> {
+    let setting = opening.registry.get(&settings::NICS);
+    let (list, is_excluding) =
+        setting.trim().strip_prefix('^').map_or((&*setting, false), |rest| (rest, true));
+    let names: Vec<_> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    if names.is_empty() || offers.is_empty() {
+        return Ok(false);
     }
-    may_register
+    let has_name = |offer: &Offer, name: &str| {
+        [&offer.nic, &offer.domain].iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
+    let mut known: Vec<_> = offers.iter().map(|offer| offer.nic.clone()).collect();
+    known.sort();
+    known.dedup();
+    let unknown = names.iter().find(|name| !offers.iter().any(|offer| has_name(offer, name)));
+    offers.retain(|offer| names.iter().any(|name| has_name(offer, name)) != is_excluding);
+    if offers.is_empty() {
+        return Err(Error(format!(
+            "btl_ofi_nics={setting} leaves none of its NICs, which are {}",
+            known.join(", ")
+        )));
+    }
+    if let Some(name) = unknown {
+        (opening.notice)(&format!(
+            "btl_ofi_nics names {name}, which is not among the NICs: {}",
+            known.join(", ")
+        ));
+    }
+    Ok(!is_excluding)
 }
 
-/// A provider that has what Tutti needs.
-pub struct Provider {
-    pub(super) library: Library,
-    pub(super) info: *mut Info,
-    pub(super) may_register: bool,
+/// Keeps one offer for each NIC that is as good as the best, and says why those.
+fn keep_best(offers: &mut Vec<Offer>, spans_nodes: bool, are_named: bool) -> Option<String> {
+    let title = offers.iter().min_by_key(|offer| class(offer))?.title().to_owned();
+    let mut others: Vec<_> = offers.iter().map(Offer::title).filter(|&other| other != title).collect();
+    others.sort_unstable();
+    others.dedup();
+    let reason = match others.join(", ") {
+        others if others.is_empty() => format!("{title} is the only provider that suits"),
+        others => format!("{title} is preferred to {others}"),
+    };
+    offers.retain(|offer| offer.title() == title);
+    let merit = |offer: &Offer| {
+        ((offer.domain == "lo") == spans_nodes, Reverse(offer.link.speed), offer.link.is_ethernet)
+    };
+    // psm3 lists first a domain in which it chooses for itself, by the same rules and by its own variables.
+    if !offers[0].domain.starts_with("autoselect") {
+        offers.sort_by_key(merit);
+    }
+    let (best, fabric, format) = (merit(&offers[0]), offers[0].fabric.clone(), offers[0].address_format);
+    let (mut seen, chooses_itself) = (Vec::new(), offers[0].domain.starts_with("autoselect"));
+    offers.retain(|offer| {
+        // NICs on different subnets may not reach each other.
+        let is_equal = are_named || (merit(offer) == best && offer.fabric == fabric);
+        let is_kept = seen.is_empty()
+            || (is_equal && !chooses_itself && offer.address_format == format && !seen.contains(&offer.nic));
+        seen.extend(is_kept.then(|| offer.nic.clone()));
+        is_kept
+    });
+    Some(reason)
 }
 
-impl Provider {
-    /// Loads libfabric, and takes the first provider that it offers, or unless `any`, the first that drives hardware.
-    pub fn find(
-        registry: &Registry,
-        directory: &Directory,
-        any: bool,
-        purpose: Purpose,
-    ) -> Result<Option<Self>> {
-        let may_register = prepare_environment(registry, directory, purpose);
+/// Whether the program has loaded a GPU's runtime.
+fn uses_gpu() -> bool {
+    let mappings = fs::read("/proc/self/maps").unwrap_or_default();
+    ["/libcuda.so", "/libcudart.so", "/libamdhip64.so"]
+        .iter()
+        .any(|name| String::from_utf8_lossy(&mappings).contains(name))
+}
+
+/// What a rank will open.
+pub struct Choice {
+    /// One for each of its NICs. The first carries the frames.
+    pub offers: Vec<Offer>,
+    pub monitor: ProviderMonitor,
+    pub reasons: Vec<String>,
+}
+
+impl Choice {
+    /// Loads libfabric and chooses. Unless it is required or a provider is named, only hardware will do.
+    pub fn make(opening: &Opening<'_>) -> Result<Option<Self>> {
+        let &Opening { registry, directory, .. } = opening;
+        environment::prepare(opening);
         let path = Some(registry.get(&settings::LIBRARY)).filter(|path| !path.is_empty());
         let library = Library::load(path.as_deref().unwrap_or("libfabric.so.1"))?;
-        let named = CString::new(registry.get(&settings::PROVIDER)).unwrap_or_default();
-        let spans_nodes = directory.ranks_on_node() < directory.job_size();
-        // SAFETY: an empty `fi_info` has all of its parts, and owns the name given to it. A list from
-        // `fi_getinfo` is valid until it is freed, and what is kept is a copy.
-        unsafe {
-            let hints = (library.dupinfo)(null())
-                .as_mut()
-                .ok_or_else(|| library.error("fi_allocinfo", libc::ENOMEM))?;
-            hints.caps = sys::MSG | sys::SEND | sys::RECV | sys::RMA | sys::READ | sys::REMOTE_READ;
-            hints.caps |= if spans_nodes { sys::REMOTE_COMM } else { 0 };
-            hints.mode = sys::CONTEXT | sys::CONTEXT2;
-            (*hints.ep).kind = sys::EP_RDM;
-            let domain = &mut *hints.domain;
-            (domain.threading, domain.resource_mgmt) = (sys::THREAD_DOMAIN, sys::RM_ENABLED);
-            domain.mr_mode =
-                sys::MR_LOCAL | sys::MR_VIRT_ADDR | sys::MR_ALLOCATED | sys::MR_PROV_KEY | sys::MR_ENDPOINT;
-            if !named.is_empty() {
-                (*hints.fabric).prov_name = libc::strdup(named.as_ptr());
-            }
-            let mut list = null_mut();
-            let result = (library.getinfo)(API.min((library.version)()), null(), null(), 0, hints, &mut list);
-            (library.freeinfo)(hints);
-            if result == -libc::ENODATA {
-                return Ok(None);
-            }
-            library.check("fi_getinfo", result)?;
+        let monitor =
+            environment::choose_monitor(&library, opening.provider, registry.get(&settings::CACHE_SIZE) > 0);
 
-            let is_hardware = |info: &Info| {
-                let name = text((*info.fabric).prov_name);
-                let core = name.split(';').next().unwrap_or_default();
-                // psm3 also runs over sockets.
-                !SOFTWARE.contains(&core) && (core != "psm3" || has_card())
+        let named = registry.get(&settings::PROVIDER);
+        let (is_direct, spans_nodes) =
+            (named == "efa-direct", directory.ranks_on_node() < directory.job_size());
+        let directions =
+            sys::SEND | sys::RECV | sys::READ | sys::WRITE | sys::REMOTE_READ | sys::REMOTE_WRITE;
+        let hints = Hints {
+            provider: if is_direct { "efa".into() } else { named.clone() },
+            caps: sys::MSG | sys::RMA | directions | if spans_nodes { sys::REMOTE_COMM } else { 0 },
+            mr_mode: sys::MR_LOCAL
+                | sys::MR_VIRT_ADDR
+                | sys::MR_ALLOCATED
+                | sys::MR_PROV_KEY
+                | sys::MR_ENDPOINT,
+        };
+        let mut offers = Offer::list(&library, &hints)?;
+        let takes_any = opening.is_required || !named.is_empty();
+        offers.retain(|it| {
+            !it.link.is_down && (takes_any || is_hardware(it)) && (!is_direct || it.title() == named)
+        });
+        let are_named = apply_nic_setting(&mut offers, opening)?;
+        let Some(reason) = keep_best(&mut offers, spans_nodes, are_named) else {
+            return if takes_any { Err(absence(registry)) } else { Ok(None) };
+        };
+
+        let located: Vec<_> =
+            offers.iter().map(|it| Nic::locate(&it.nic, it.link.pci_address.as_deref())).collect();
+        let (cpus, place) =
+            if offers.len() > 1 { ((opening.cpus)(), opening.place.0) } else { (vec![Vec::new()], 0) };
+        let assignment = nics::assign(&located, &cpus, place, registry.get(&settings::MOST_NICS) as usize);
+        let mut offers: Vec<_> = offers.into_iter().map(Some).collect();
+        let offers = assignment.nics.iter().filter_map(|&index| offers[index].take()).collect();
+        let mut choice = Self { offers, monitor, reasons: vec![reason, assignment.reason] };
+        choice.refine(hints, opening)?;
+        Ok(Some(choice))
+    }
+
+    /// Asks the chosen provider for what Tutti can do without. To ask at first would rule out some that are better.
+    fn refine(&mut self, hints: Hints, opening: &Opening<'_>) -> Result<()> {
+        let mut hints = Hints { provider: self.offers[0].provider.clone(), ..hints };
+        // EFA caches registrations only without this duty, and then fails unless its monitor starts.
+        let spares_duty = self.offers[0].title() == "efa" && self.monitor == ProviderMonitor::Userfaultfd;
+        let mut ask = |caps, mr_mode: &dyn Fn(i32) -> i32| {
+            let more = Hints { caps: hints.caps | caps, mr_mode: mr_mode(hints.mr_mode), ..hints.clone() };
+            let mut offered = Offer::list(&self.offers[0].library, &more)?;
+            let take = |old: &Offer| {
+                Some(
+                    offered
+                        .remove(offered.iter().position(|new| new.is_like(old) && new.caps & caps == caps)?),
+                )
             };
-            let is_loopback = |info: &Info| text((*info.domain).name) == "lo";
-            let offered = std::iter::successors(list.as_ref(), |info| info.next.as_ref());
-            let best = offered
-                .filter(|info| any || !named.is_empty() || is_hardware(info))
-                .min_by_key(|info| (!is_hardware(info), is_loopback(info) == spans_nodes));
-            let info = best.map_or(null_mut(), |info| (library.dupinfo)(info));
-            (library.freeinfo)(list);
-            Ok((!info.is_null()).then(|| Self { library, info, may_register }))
+            let granted: Option<Vec<_>> = self.offers.iter().map(take).collect();
+            Result::Ok(granted.map(|granted| (self.offers, hints) = (granted, more)).is_some())
+        };
+        if spares_duty {
+            ask(0, &|mode| mode & !sys::MR_LOCAL)?;
         }
-    }
-
-    /// Why [`Provider::find`] gave none.
-    pub fn absence(registry: &Registry) -> Error {
-        let limits = [
-            ("FI_PROVIDER", env::var("FI_PROVIDER").unwrap_or_default()),
-            ("btl_ofi_provider_include", registry.get(&settings::PROVIDER)),
-        ];
-        let limits = limits
-            .map(|(name, value)| if value.is_empty() { value } else { format!(", given {name}={value}") });
-        Error(format!(
-            "it has no provider with reliable datagrams and RMA that suits this job{}",
-            limits.concat()
-        ))
-    }
-
-    /// Its name, such as `verbs;ofi_rxm`.
-    pub fn name(&self) -> String {
-        // SAFETY: the description is this value's own.
-        unsafe { text((*(*self.info).fabric).prov_name) }
+        ask(sys::ATOMIC, &|mode| mode)?;
+        // With this, several providers stop injecting, which slows every short message.
+        let devices = opening.registry.get(&settings::DEVICE_MEMORY);
+        if (devices == "always" || (devices == "auto" && uses_gpu()))
+            && !ask(sys::HMEM, &|mode| mode | sys::MR_HMEM)?
+        {
+            let reason = format!("{} cannot register device memory", self.offers[0].title());
+            if devices == "always" {
+                (opening.notice)(&format!("btl_ofi_device_memory is `always`, but {reason}"));
+            }
+            self.reasons.push(reason);
+        }
+        Ok(())
     }
 }
 
-impl Drop for Provider {
-    fn drop(&mut self) {
-        // SAFETY: objects that were opened from it keep copies.
-        unsafe { (self.library.freeinfo)(self.info) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_newer_kernels_fork_pinned_pages_safely() {
-        let releases = ["4.18.0-553.el8_10.x86_64", "5.4.0", "5.12.0-rc1", "6.1", "odd"];
-        assert_eq!(releases.map(super::copies_pinned_pages), [false, false, true, true, false]);
-    }
+/// Why there is nothing to choose from.
+fn absence(registry: &Registry) -> Error {
+    let limits = [
+        ("FI_PROVIDER", env::var("FI_PROVIDER").unwrap_or_default()),
+        ("btl_ofi_provider_include", registry.get(&settings::PROVIDER)),
+    ];
+    let limits =
+        limits.map(|(name, value)| if value.is_empty() { value } else { format!(", given {name}={value}") });
+    Error(format!(
+        "it has no provider with reliable datagrams and RMA that suits this job{}",
+        limits.concat()
+    ))
 }

@@ -4,6 +4,7 @@
 
 #![cfg(not(loom))]
 
+mod devices;
 mod frames;
 mod job;
 mod open;
@@ -54,10 +55,10 @@ suite! {
     sm: open::sm("cma"), RemoteMemory;
     sm_without_single_copy: open::sm("none"), Frames;
     tcp: open::tcp(), Frames;
-    ofi_tcp: open::ofi("tcp"), Frames;
-    ofi_rxm: open::ofi("tcp;ofi_rxm"), Frames;
-    ofi_rxd: open::ofi("udp;ofi_rxd"), Frames;
-    ofi_shm: open::ofi("shm"), Frames;
     ucx: open::ucx(), Atomics;
+    ofi_tcp: open::ofi("tcp"), RemoteMemory;
+    ofi_rxm: open::ofi("tcp;ofi_rxm"), Atomics;
+    ofi_rxd: open::ofi("udp;ofi_rxd"), RemoteMemory;
+    ofi_shm: open::ofi("shm"), Atomics;
     memory: open::memory(RemoteOptions::default()), Atomics;
 }

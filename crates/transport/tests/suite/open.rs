@@ -102,7 +102,7 @@ fn one_at_a_time() -> MutexGuard<'static, ()> {
     lock(&OPENING)
 }
 
-fn fabric(network: &Network, settings: &[(&str, &str)]) -> Option<Job> {
+pub fn fabric(network: &Network, settings: &[(&str, &str)]) -> Option<Job> {
     own_network()?;
     let _opening = one_at_a_time();
     Some(job(settings, |rank| {
@@ -112,6 +112,8 @@ fn fabric(network: &Network, settings: &[(&str, &str)]) -> Option<Job> {
             directory,
             purpose: Purpose::Job,
             is_required: true,
+            tolerates_failures: false,
+            provider: None,
             shards: 1,
             place: (directory.me().index(), RANKS as usize),
             cpus: &|| vec![tutti_os::cpus::allowed_mask(); RANKS as usize],
