@@ -1,6 +1,7 @@
 //! Communicators whose ranks have neighbours: graphs, and Cartesian grids.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use tutti_engine::coll::{Blocks, NeighbourExchange, Neighbours};
 use tutti_engine::topology::{Axis, Grid, Topology, fill_dims};
@@ -15,7 +16,7 @@ use crate::{Comm, Data};
 #[derive(Debug)]
 pub struct Graph {
     comm: Comm,
-    neighbours: Neighbours,
+    neighbours: Arc<Neighbours>,
 }
 
 /// A communicator whose ranks form a grid of `N` dimensions, in row-major order. [`Comm::cart`] makes one.
@@ -38,7 +39,7 @@ impl Comm {
         let [sources, destinations] =
             [sources, destinations].map(|ranks| ranks.iter().map(member).collect::<Result<_>>());
         let neighbours = Neighbours { sources: sources?, destinations: destinations?, paired: false };
-        Ok(Graph { comm: self.dup()?, neighbours })
+        Ok(Graph { comm: self.dup()?, neighbours: Arc::new(neighbours) })
     }
 
     /// Arranges all ranks in a grid. Each 0 in `dims` is chosen so that the grid is as square as can be. The ends of
@@ -49,7 +50,7 @@ impl Comm {
             dims.into_iter().zip(periodic).map(|(len, periodic)| Axis { len, periodic }).collect(),
         )?;
         let neighbours = Topology::Cartesian(grid.clone()).neighbours(self.inner.rank())?;
-        Ok(Cart { graph: Graph { comm: self.dup()?, neighbours }, grid })
+        Ok(Cart { graph: Graph { comm: self.dup()?, neighbours: Arc::new(neighbours) }, grid })
     }
 }
 
@@ -71,7 +72,7 @@ impl Graph {
 
     /// Sends each destination its block of `send`, and fills a block of `recv` from each source. Collective.
     pub fn neighbour_alltoall<T: Data>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
-        let Neighbours { sources, destinations, .. } = &self.neighbours;
+        let Neighbours { sources, destinations, .. } = &*self.neighbours;
         let each = send.len().checked_div(destinations.len()).or(recv.len().checked_div(sources.len()));
         require_len("send", send.len(), destinations.len(), each.unwrap_or_default())?;
         self.exchange(send, recv, each.unwrap_or_default(), false)

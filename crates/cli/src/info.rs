@@ -17,6 +17,7 @@ pub const INFO: Subcommand = Subcommand {
         ("--parsable", "one fact to a line, with colons between the fields"),
         ("--json", "one JSON object"),
         ("--markdown", "the reference page, with the defaults"),
+        ("--collectives SHAPE", "the algorithms chosen on NODESxRANKS, or on NODESxNUMAxCACHESxRANKS"),
         ("--mca NAME VALUE", "show a setting as it would be with this option of mpirun"),
     ]),
     run,
@@ -25,12 +26,14 @@ pub const INFO: Subcommand = Subcommand {
 fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let registry = Registry::from_environment()?;
     let mut render: Option<fn(&Registry) -> String> = None;
+    let mut shape = None;
     let mut parser = lexopt::Parser::from_args(arguments);
     while let Some(argument) = parser.next()? {
         match argument {
             Long("parsable" | "parseable") => render = Some(report::parsable),
             Long("json") => render = Some(report::json),
             Long("markdown") => render = Some(report::markdown),
+            Long("collectives") => shape = Some(parser.value()?.string()?),
             Long("mca") => {
                 registry.set(&parser.value()?.string()?, &parser.value()?.string()?, Source::CommandLine)?
             }
@@ -42,6 +45,11 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     registry.register(&tutti_runtime::settings())?;
     registry.register(tutti_launch::SETTINGS)?;
     registry.take_warnings().iter().for_each(|warning| eprintln!("tutti: {warning}"));
+    if let Some(shape) = shape {
+        anyhow::ensure!(render.is_none(), "--collectives has no other format than text");
+        let text = tutti_runtime::explain_collectives(&registry, &shape);
+        return print(&text.map_err(|error| anyhow::anyhow!("{}", error.cause()))?);
+    }
     print(&match render {
         Some(render) => render(&registry),
         None => format!("Tutti {VERSION}, in {}\n\n{}", tree::root()?.display(), report::text(&registry)),

@@ -64,6 +64,7 @@ pub struct Statistics {
 pub struct Engine {
     pub(crate) shards: Box<[Arc<BiasedLock<Shard>>]>,
     pub(crate) tasks: Arc<Tasks>,
+    pub(crate) polled: crate::polled::Polled,
     pub(crate) bell: Bell,
     pub(crate) policy: WaitPolicy,
     pub(crate) long_waits: Arc<crate::LongWaits>,
@@ -107,6 +108,7 @@ impl Engine {
             shards: endpoints.into_iter().enumerate().map(shard).map(lock).map(Arc::new).collect(),
             tasks: Arc::new(Tasks::new(bell.clone())),
             policy: WaitPolicy::new(&registry, crowded),
+            polled: Default::default(),
             long_waits: Arc::default(),
             threaded: threaded.into(),
             clears_scratch: false.into(),
@@ -211,6 +213,7 @@ impl Engine {
             drop(remains);
         }
         self.failures.get().inspect(|failures| failures.close());
+        self.polled.clear();
         self.tasks.clear();
     }
 

@@ -95,7 +95,6 @@ impl Channel {
 impl Comm {
     /// `MPIX_Comm_revoke`. It is done once the word has left for every member.
     pub async fn revoke(&self) {
-        self.collectives.abandon_rounds();
         let members = self.peers().union(self.group());
         self.shard.lock().revoke(self.context(), members.members().iter().copied());
         self.engine().bell().ring();

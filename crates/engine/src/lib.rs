@@ -26,6 +26,7 @@ pub mod one_sided;
 mod partitioned;
 mod pending;
 mod persistent;
+mod polled;
 mod probe;
 mod progress_thread;
 mod request;

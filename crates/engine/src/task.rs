@@ -125,10 +125,16 @@ impl Tasks {
     #[inline(always)]
     pub fn begin_polling(&self) -> Option<Polling<'_>> {
         (self.live.load(Relaxed) != 0).then(|| {
-            self.pollings.store(self.pollings.load(Relaxed).wrapping_add(1), Relaxed);
+            self.note_polling();
             self.counts.fetch_add(POLLER, AcqRel);
             Polling(self)
         })
+    }
+
+    /// Tells the progress thread that the user's is about.
+    #[inline(always)]
+    pub fn note_polling(&self) {
+        self.pollings.store(self.pollings.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     /// Whether a thread is polling, or has been since the last call with this `mark`.
@@ -154,7 +160,11 @@ impl Tasks {
     /// Polls the woken tasks that a thread may, if it is the user's (`Caller`) or not. Returns whether there were any.
     #[inline(always)]
     pub fn run(&self, engine: &Engine, thread: Runner) -> bool {
-        self.any_ready() && self.run_ready(engine, thread)
+        let moved = match thread {
+            Runner::Caller => engine.polled.any() && engine.poll_operations(),
+            Runner::Anyone => engine.stop_polling_operations(),
+        };
+        (self.any_ready() && self.run_ready(engine, thread)) | moved
     }
 
     #[inline(never)]

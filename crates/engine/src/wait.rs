@@ -294,6 +294,9 @@ impl<'a> Waiter<'a> {
 
     fn prepare_to_sleep(&mut self) -> bool {
         let engine = self.engine;
+        if engine.stop_polling_operations() {
+            return true;
+        }
         let ticket = engine.bell.prepare_to_sleep();
         let moved = engine.shards.iter().fold(false, |any, shard| {
             let mut shard = shard.lock();
@@ -368,6 +371,9 @@ impl Engine {
         shard: &BiasedLock<Shard>,
         mut ready: impl FnMut(&mut Shard) -> Option<T>,
     ) -> Option<T> {
+        if self.polled.any() {
+            return None;
+        }
         let spin = |shard: &mut Shard| {
             for _ in 0..self.policy.direct_spins {
                 if !shard.progress() {
@@ -382,6 +388,14 @@ impl Engine {
             None
         };
         self.running_tasks(|| shard.if_owner(|shard| shard.with_waiter(true, spin)))
+    }
+
+    /// Makes progress until `is_ready`, which rings no bell, or until the thread would go to sleep.
+    pub(crate) fn wait_awake(&self, home: usize, mut is_ready: impl FnMut() -> bool) {
+        let mut waiter = Waiter::new(self, home..home + 1, Awaited::Anything);
+        while !is_ready() && waiter.ticket.is_none() {
+            waiter.advance();
+        }
     }
 
     /// Waits for a moment, making no progress, until `lag` says that no rank is missing. Returns whether that came

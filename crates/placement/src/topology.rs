@@ -114,6 +114,12 @@ impl Topology {
         parts
     }
 
+    /// The lowest CPU, allowed or not, of the one part at `level` that has all the allowed ones, if sysfs shows one.
+    pub fn enclosing(&self, level: Level) -> Option<u32> {
+        let first = self.group_of(self.allowed[0], level)?;
+        self.allowed.iter().all(|&cpu| self.group_of(cpu, level) == Some(first)).then_some(first)
+    }
+
     fn group_of(&self, cpu: u32, level: Level) -> Option<u32> {
         let groups = &self.groups[GROUPINGS.iter().position(|&it| it == level)?];
         let read =

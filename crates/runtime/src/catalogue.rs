@@ -32,6 +32,7 @@ pub fn settings() -> Vec<&'static Spec> {
         tutti_transport::SETTINGS,
         tutti_engine::settings::SETTINGS,
         tutti_engine::coll::SETTINGS,
+        crate::machine::SETTINGS,
         tutti_evidence::SETTINGS,
         tutti_rma::SETTINGS,
         tutti_io::SETTINGS,

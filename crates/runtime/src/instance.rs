@@ -39,10 +39,10 @@ pub(crate) fn failure(cause: impl std::fmt::Display) -> Error {
     error!(Other, "{cause}")
 }
 
-/// Whether the ranks on this node outnumber the cores that they may use.
-fn is_crowded(job: &dyn Job, ranks_on_node: usize) -> bool {
+/// How many of the ranks on this node there are for each core that they may use.
+fn ranks_per_core(job: &dyn Job, ranks_on_node: usize) -> f64 {
     let cores = f64::from(job.node_cpus().unwrap_or_else(tutti_os::cpus::online));
-    ranks_on_node as f64 > tutti_os::cpus::quota().map_or(cores, |quota| quota.min(cores))
+    ranks_on_node as f64 / tutti_os::cpus::quota().map_or(cores, |quota| quota.min(cores))
 }
 
 /// Two copies of the library would each take this process's place in the job, and mix up each other's handles.
@@ -126,6 +126,8 @@ impl Instance {
         if info.rank == 0 {
             job.put(SHARDS_KEY, &[shards as u8]).map_err(failure)?;
         }
+        let ranks_per_core = ranks_per_core(&*job, directory.ranks_on_node());
+        crate::machine::publish(&*job, &registry, &directory, ranks_per_core)?;
         crate::clock::publish(&*job).map_err(failure)?;
         job.fence().map_err(failure)?;
         crate::clock::adopt(&*job);
@@ -134,7 +136,7 @@ impl Instance {
         }
 
         let setup = Setup {
-            crowded: is_crowded(&*job, directory.ranks_on_node()),
+            crowded: ranks_per_core > 1.0,
             bell: transports.bell(),
             endpoints: transports.endpoints(shards).map_err(failure)?,
             fatal: Arc::new(|message| lose_peer(message)),
@@ -148,6 +150,7 @@ impl Instance {
             // holder who asks for more.
             unsafe { Engine::for_one_thread(setup) }
         };
+        crate::machine::describe(&engine)?;
         failure_news.deliver_to(&engine, &*job)?;
         responder.serve(&engine, &job);
         let progress_thread = ProgressThread::start(&engine)

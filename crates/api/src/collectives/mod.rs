@@ -4,7 +4,7 @@ mod arguments;
 
 pub use arguments::{Arguments, Cut, require_len};
 use tutti_engine::Result;
-use tutti_engine::coll::{Allreduce, Barrier, Collective, ReduceScatter, Scan};
+use tutti_engine::coll::{Allreduce, Barrier, Collective, ReduceScatter, Scan, Shares};
 
 use crate::data::{packed_size, zero, zeroes};
 use crate::op::Reduction;
@@ -125,10 +125,8 @@ impl Comm {
 
     /// Combines the ranks' `send`, item by item, and gives each rank its block of the result.
     pub fn reduce_scatter<T: Data>(&self, send: &[T], recv: &mut [T], op: impl Reduction<T>) -> Result<()> {
-        let shares = vec![recv.len() * packed_size::<T>(); self.size()];
-        self.perform((send, recv), |it| {
-            Ok(ReduceScatter { operands: it.operands(op, shares.len())?, shares })
-        })
+        let shares = Shares::even(recv.len() * packed_size::<T>(), self.size());
+        self.perform((send, recv), |it| Ok(ReduceScatter { operands: it.operands(op, self.size())?, shares }))
     }
 
     /// Combines the `send` of the ranks up to and including this one.

@@ -1,6 +1,6 @@
 //! The collectives that combine data.
 
-use tutti_engine::coll::{Allreduce, Bcast, Operands, Operator, Reduce, ReduceScatter, Scan};
+use tutti_engine::coll::{Allreduce, Bcast, Operands, Operator, Reduce, ReduceScatter, Scan, Shares};
 use tutti_engine::{Buf, Result};
 
 use super::{Part, Started, aliased, launch};
@@ -68,20 +68,6 @@ pub fn reduce(
     launch(form, comm, Reduce { operands, root })
 }
 
-fn reduce_and_scatter(
-    form: Form,
-    comm: &Communicator,
-    sendbuf: Address,
-    own: Data,
-    counts: &[usize],
-    op: &Op,
-) -> Started {
-    let total = counts.iter().fold(0, |total: usize, &count| total.saturating_add(count));
-    let operands = operands(comm, sendbuf, total, own, op)?;
-    let shares = counts.iter().map(|count| count * own.datatype.size()).collect();
-    launch(form, comm, ReduceScatter { operands, shares })
-}
-
 /// `MPI_Reduce_scatter`.
 pub fn reduce_scatter(
     form: Form,
@@ -94,7 +80,10 @@ pub fn reduce_scatter(
 ) -> Started {
     let counts = recvcounts.read(comm.size())?;
     let own = Data::new(recvbuf, counts[comm.rank().index()], datatype, "recvbuf")?;
-    reduce_and_scatter(form, comm, sendbuf, own, &counts, op)
+    let total = counts.iter().fold(0, |total: usize, &count| total.saturating_add(count));
+    let operands = operands(comm, sendbuf, total, own, op)?;
+    let shares = Shares::of(counts.iter().map(|count| count * datatype.size()));
+    launch(form, comm, ReduceScatter { operands, shares })
 }
 
 /// `MPI_Reduce_scatter_block`.
@@ -105,7 +94,8 @@ pub fn reduce_scatter_block(
     recvbuf: Data,
     op: &Op,
 ) -> Started {
-    reduce_and_scatter(form, comm, sendbuf, recvbuf, &vec![recvbuf.count; comm.size()], op)
+    let operands = operands(comm, sendbuf, recvbuf.count.saturating_mul(comm.size()), recvbuf, op)?;
+    launch(form, comm, ReduceScatter { operands, shares: Shares::even(recvbuf.size(), comm.size()) })
 }
 
 /// `MPI_Scan`.

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use tutti_engine::coll::Neighbours;
 use tutti_engine::topology::Topology;
 use tutti_engine::{Comm, Likeness, Rank, RequestId, Result, error};
 use tutti_os::sync::lock;
@@ -34,6 +35,8 @@ pub struct Communicator {
     pub common: Common,
     /// Its topology, if it has one.
     pub topology: Option<Arc<Topology>>,
+    /// This rank's neighbours in that, once a collective has needed them.
+    pub neighbours: OnceLock<Arc<Neighbours>>,
     /// Its own buffer for buffered sends.
     pub buffer: Slot,
     /// The session that it comes from, if any.
@@ -73,6 +76,7 @@ impl Communicator {
             comm,
             common,
             topology: None,
+            neighbours: OnceLock::new(),
             buffer: Slot::default(),
             session: None,
             finalize_barrier: None,

@@ -1,5 +1,7 @@
 //! The neighbourhood collectives.
 
+use std::sync::Arc;
+
 use tutti_engine::Result;
 use tutti_engine::coll::{Blocks, NeighbourExchange};
 
@@ -17,7 +19,12 @@ fn exchange(
     send: impl FnOnce(usize) -> Result<Blocks>,
     receive: impl FnOnce(usize) -> Result<Blocks>,
 ) -> Started {
-    let neighbours = topology(comm)?.neighbours(comm.rank())?;
+    let neighbours = Arc::clone(match comm.neighbours.get() {
+        Some(known) => known,
+        None => topology(comm)?
+            .neighbours(comm.rank())
+            .map(|found| comm.neighbours.get_or_init(|| found.into()))?,
+    });
     let (destinations, sources) = (neighbours.destinations.len(), neighbours.sources.len());
     let send = if destinations == 0 { Blocks::NONE } else { send(destinations)? };
     let receive = if sources == 0 { Blocks::NONE } else { receive(sources)? };

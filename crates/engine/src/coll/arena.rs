@@ -8,9 +8,9 @@ use std::sync::{Mutex, PoisonError};
 
 use tutti_os::sync::lock;
 
-use crate::{Result, Scratch};
+use crate::{Buf, Result, Scratch};
 
-const INLINE_WORDS: usize = 64;
+const INLINE_WORDS: usize = 8;
 /// The allocator reuses shorter blocks by itself.
 const SHORTEST_KEPT: usize = 64 << 10;
 /// The most that a process keeps.
@@ -19,6 +19,7 @@ const MOST_KEPT: usize = 16 << 20;
 struct Block {
     memory: Scratch,
     len: usize,
+    is_lent: bool,
 }
 
 /// The blocks that are kept, the latest last.
@@ -40,31 +41,75 @@ impl Arena {
         Self { inline, used_words: AtomicUsize::new(0), blocks: Mutex::default() }
     }
 
-    /// `len` bytes, aligned for any type, that are valid until the arena is moved or dropped.
+    /// `len` bytes, aligned for any type.
     #[inline(always)]
-    pub fn take(&self, len: usize) -> Result<*mut u8> {
+    pub fn take(&self, len: usize) -> Result<Room<'_>> {
         let (used, words) = (self.used_words.load(Relaxed), len.div_ceil(size_of::<u128>()));
-        if used + words > INLINE_WORDS {
-            return self.allocate(len);
+        let (start, block) = if used + words > INLINE_WORDS {
+            self.allocate(len).map(|(start, number)| (start, Some((self, number))))?
+        } else {
+            self.used_words.store(used + words, Relaxed);
+            (self.inline.get().cast::<u128>().wrapping_add(used).cast(), None)
+        };
+        // SAFETY: the memory lasts as long as the arena, even once it is given back. Every send and receive borrows the
+        // arena's call, so none outlives the arena or sees it move.
+        Ok(Room { buf: unsafe { Buf::bytes(start, len) }, block })
+    }
+
+    /// Gives the start of a block, and its number.
+    #[inline(never)]
+    fn allocate(&self, len: usize) -> Result<(*mut u8, usize)> {
+        let suits = |block: &Block| !block.is_lent && (len..=len.saturating_mul(2)).contains(&block.len);
+        let mut blocks = lock(&self.blocks);
+        let number = blocks.iter().position(suits).unwrap_or(blocks.len());
+        if number == blocks.len() {
+            let reuse = || {
+                let mut kept = lock(&KEPT);
+                kept.iter().rposition(suits).map(|place| kept.remove(place))
+            };
+            blocks.push(match (len >= SHORTEST_KEPT).then(reuse).flatten() {
+                Some(block) => block,
+                None => Block { memory: Scratch::new(len)?, len, is_lent: false },
+            });
         }
-        self.used_words.store(used + words, Relaxed);
-        Ok(self.inline.get().cast::<u128>().wrapping_add(used).cast())
+        blocks[number].is_lent = true;
+        Ok((blocks[number].memory.start(), number))
     }
 
     #[inline(never)]
-    fn allocate(&self, len: usize) -> Result<*mut u8> {
-        let reuse = || {
-            let mut kept = lock(&KEPT);
-            let place = kept.iter().rposition(|block| (len..=len.saturating_mul(2)).contains(&block.len))?;
-            Some(kept.remove(place))
-        };
-        let block = match (len >= SHORTEST_KEPT).then(reuse).flatten() {
-            Some(block) => block,
-            None => Block { memory: Scratch::new(len)?, len },
-        };
-        let start = block.memory.start();
-        lock(&self.blocks).push(block);
-        Ok(start)
+    fn give_back(&self, number: usize) {
+        lock(&self.blocks)[number].is_lent = false;
+    }
+}
+
+/// A buffer in one piece. If it is scratch, the operation may use that again once this is dropped.
+pub struct Room<'a> {
+    buf: Buf,
+    block: Option<(&'a Arena, usize)>,
+}
+
+impl From<Buf> for Room<'_> {
+    #[inline(always)]
+    fn from(buf: Buf) -> Self {
+        Self { buf, block: None }
+    }
+}
+
+impl std::ops::Deref for Room<'_> {
+    type Target = Buf;
+
+    #[inline(always)]
+    fn deref(&self) -> &Buf {
+        &self.buf
+    }
+}
+
+impl Drop for Room<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((arena, number)) = self.block {
+            arena.give_back(number);
+        }
     }
 }
 

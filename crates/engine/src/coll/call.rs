@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::arena::Arena;
-use super::nodes::Placement;
-use super::rounds::Rounds;
-use super::settings::Tuning;
+use super::Collective;
+use super::arena::{Arena, Room};
+use super::plan::Plan;
+use super::shared::{Order, Stream, Ticket};
 use super::team::Team;
 use crate::{Buf, Channel, Class, Comm, Error, Group, Rank, Result, Tag, error};
 
@@ -16,12 +16,6 @@ const TAGS: u32 = 1 << 29;
 /// Tags start this far short of their wrap, so that tests cover it.
 const FEW_TAGS: u32 = 20;
 
-/// What the choice of an algorithm rests on.
-pub(super) struct Plan {
-    pub tuning: Tuning,
-    pub placement: Placement,
-}
-
 /// A communicator's state for collectives.
 pub(crate) struct Collectives {
     /// To this process's own group.
@@ -30,7 +24,9 @@ pub(crate) struct Collectives {
     remote: Option<Channel>,
     /// Made on first use, and shared with duplicates.
     plan: Arc<OnceLock<Plan>>,
-    rounds: Rounds,
+    pub(super) blocking: Stream,
+    pub(super) nonblocking: Stream,
+    pub(super) order: Order,
     started: AtomicU32,
     spawned: AtomicU32,
     prepared: AtomicU64,
@@ -47,7 +43,9 @@ impl Collectives {
             local: channel(1, local.unwrap_or(user.peers())),
             remote: local.map(|_| channel(2, user.peers())),
             plan: original.map_or_else(Arc::default, |original| Arc::clone(&original.plan)),
-            rounds: Rounds::default(),
+            blocking: Stream::default(),
+            nonblocking: Stream::default(),
+            order: Order::default(),
             started: AtomicU32::new(0),
             spawned: AtomicU32::new(TAGS - FEW_TAGS),
             prepared: AtomicU64::new(if cfg!(debug_assertions) { u64::from(TAGS - FEW_TAGS) } else { 0 }),
@@ -69,9 +67,12 @@ impl Collectives {
         (number / u64::from(TAGS), Tag(2 * TAGS + number as u32 % TAGS))
     }
 
-    /// Leaves every later operation to messages, which find out about a revocation or a failure.
-    pub fn abandon_rounds(&self) {
-        self.rounds.abandon();
+    /// A channel to this process's own group for the notices of collective buffers, in the third sibling of the
+    /// communicator's context.
+    pub(super) fn notices(&self) -> Channel {
+        let Self { local, .. } = self;
+        let context = local.context().sibling(1).sibling(3);
+        Channel::new(local.engine(), local.shard_number, context, local.rank(), local.peers().clone())
     }
 }
 
@@ -115,10 +116,8 @@ impl Root {
     }
 }
 
-/// This rank's part in an operation that has a root.
+/// This rank's part in an operation that has a root, on an intercommunicator.
 pub(super) enum Role<'a> {
-    /// It is in an intracommunicator, whose root has this rank.
-    Within(usize),
     /// It is the root of an intercommunicator, whose other group is this.
     Root(Team<'a>),
     /// It is in the group opposite the root, which has this rank in this team.
@@ -129,85 +128,102 @@ pub(super) enum Role<'a> {
 /// One collective operation under way.
 pub struct Call<'a> {
     comm: &'a Comm,
+    pub(super) collectives: &'a Collectives,
     pub(super) plan: &'a Plan,
     pub(super) tag: Tag,
     /// Whether the thread has nothing else to do, so that it waits where a future would yield.
     pub(super) blocking: bool,
+    /// The stream whose collective buffers it may use, and its place there, if operations overlap.
+    pub(super) stream: Option<&'a Stream>,
+    pub(super) ticket: Option<Ticket<'a>>,
     /// The first message that failed. The operation goes on, so that no other rank is left waiting.
     fault: OnceLock<Error>,
     arena: Arena,
 }
 
 impl<'a> Call<'a> {
+    /// An operation on `comm` that yields when it must wait, and uses only the messages of `collectives`.
     #[inline(always)]
-    pub(super) fn new(comm: &'a Comm, tag: Tag, blocking: bool) -> Self {
-        let plan = comm.collectives.plan.get_or_init(|| {
-            let mut tuning = Tuning::read(comm.engine().registry());
-            if comm.size() == 1 {
-                // That one reports a revocation although it sends nothing.
-                tuning.barrier = Some(super::settings::Algorithm::Dissemination);
-            }
-            Plan { placement: Placement::of(comm, tuning.node_aware), tuning }
-        });
-        Self { comm, plan, tag, blocking, fault: OnceLock::new(), arena: Arena::new() }
+    pub(super) fn new<C: Collective>(comm: &'a Comm, collectives: &'a Collectives, tag: Tag) -> Self {
+        let plan = collectives.plan.get_or_init(|| Plan::of(comm));
+        let plan = plan.unplaced.as_deref().filter(|_| C::IS_REDUCTION).unwrap_or(plan);
+        let (fault, arena) = (OnceLock::new(), Arena::new());
+        Self { comm, collectives, plan, tag, blocking: false, stream: None, ticket: None, fault, arena }
     }
 
     /// This process's own group.
     #[inline(always)]
     pub(super) fn local(&self) -> Team<'_> {
-        Team::whole(self, &self.comm.collectives.local, matches!(self.plan.placement, Placement::OneNode))
+        Team::whole(self, &self.collectives.local)
     }
 
-    /// The rounds of this process's own group.
-    #[inline(always)]
-    pub(super) fn rounds(&self) -> &'a Rounds {
-        &self.comm.collectives.rounds
-    }
-
-    /// The other group of an intercommunicator.
+    /// The other group of an intercommunicator. It is only for messages.
     #[inline(always)]
     pub(super) fn remote(&self) -> Option<Team<'_>> {
-        self.comm.collectives.remote.as_ref().map(|channel| Team::whole(self, channel, false))
+        self.collectives.remote.as_ref().map(|channel| Team::whole(self, channel))
     }
 
     #[inline(always)]
+    pub(super) fn is_inter(&self) -> bool {
+        self.collectives.remote.is_some()
+    }
+
+    /// The root, if this is an intracommunicator that has it.
+    #[inline(always)]
+    pub(super) fn root_within(&self, root: Root) -> Option<usize> {
+        let Root::Rank(root) = root else { return None };
+        (root.index() < self.collectives.local.peers().size() && !self.is_inter()).then_some(root.index())
+    }
+
+    /// What this rank does if there is no [root within](Self::root_within).
     pub(super) fn role(&self, root: Root) -> Result<Role<'_>> {
         Ok(match (root.check(self.comm)?, self.remote()) {
-            (Root::Rank(root), None) => Role::Within(root.index()),
             (Root::Rank(root), Some(remote)) => Role::Opposite(remote, root.index()),
             (Root::Here, Some(remote)) => Role::Root(remote),
             _ => Role::Aside,
         })
     }
 
-    /// Memory that lasts as long as this call. The buffer must not leave the operation.
+    /// Scratch memory. No part of it may leave the operation.
     #[inline(always)]
-    pub(super) fn scratch(&self, len: usize) -> Result<Buf> {
-        let start = self.arena.take(len)?;
-        if self.comm.engine().clears_scratch.load(Relaxed) {
+    pub(super) fn scratch(&self, len: usize) -> Result<Room<'_>> {
+        let room = self.arena.take(len)?;
+        if let Some(start) = room.address().filter(|_| self.comm.engine().clears_scratch.load(Relaxed)) {
             // SAFETY: the arena has just given out these bytes.
             unsafe { start.write_bytes(0, len) };
         }
-        // SAFETY: every send and receive borrows this call, so none outlives the arena or sees it move.
-        Ok(unsafe { Buf::bytes(start, len) })
+        Ok(room)
     }
 
     /// A packed copy of `buf`.
-    #[inline]
-    pub(super) fn copy_of(&self, buf: &Buf) -> Result<Buf> {
+    #[inline(never)]
+    pub(super) fn copy_of(&self, buf: &Buf) -> Result<Room<'_>> {
         self.scratch(buf.size()).inspect(|copy| copy.copy_from(buf))
     }
 
     /// `buf` if it is in one piece, and otherwise a packed copy.
     #[inline]
-    pub(super) fn packed(&self, buf: &Buf) -> Result<Buf> {
-        if buf.address().is_some() { Ok(buf.clone()) } else { self.copy_of(buf) }
+    pub(super) fn packed(&self, buf: &Buf) -> Result<Room<'_>> {
+        if buf.address().is_some() { Ok(buf.clone().into()) } else { self.copy_of(buf) }
     }
 
     /// `buf` if it is in one piece, and otherwise as much scratch.
     #[inline]
-    pub(super) fn room_for(&self, buf: &Buf) -> Result<Buf> {
-        if buf.address().is_some() { Ok(buf.clone()) } else { self.scratch(buf.size()) }
+    pub(super) fn room_for(&self, buf: &Buf) -> Result<Room<'_>> {
+        if buf.address().is_some() { Ok(buf.clone().into()) } else { self.scratch(buf.size()) }
+    }
+
+    /// Fails unless `len` bytes fit in `room`.
+    #[inline(always)]
+    pub(super) fn require_room(&self, len: usize, room: &Buf) {
+        #[cold]
+        fn fail(call: &Call<'_>, len: usize, room: usize) {
+            call.fail(error!(Truncate, "{len} bytes came, but there is room for only {room}"));
+        }
+
+        if len > room.size() {
+            fail(self, len, room.size());
+        }
     }
 
     /// Moves what a rank sends to itself.
@@ -220,12 +236,14 @@ impl<'a> Call<'a> {
         to.copy_from(from);
     }
 
+    /// Whether a message has failed, so that what was received may be anything.
+    pub(super) fn has_failed(&self) -> bool {
+        self.fault.get().is_some()
+    }
+
     /// Keeps `error` for the end of the operation, unless there was one before.
     #[cold]
     pub(super) fn fail(&self, error: Error) {
-        if matches!(error.class(), Class::ProcFailed | Class::Revoked) {
-            self.comm.collectives.abandon_rounds();
-        }
         self.fault.get_or_init(|| match error.class() {
             Class::Truncate => error!(Truncate, "the ranks' counts or datatypes differ: {}", error.cause()),
             _ => error,

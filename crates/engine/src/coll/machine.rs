@@ -27,6 +27,34 @@ pub struct Location {
 }
 
 impl Location {
+    /// The ranks of a machine of this `shape`, in order. A shape such as `4x2x8x6` has so many nodes, NUMA nodes in each,
+    /// cache groups in each of those, and ranks in each of those. Numbers before the last may be left out from the
+    /// right, and are then 1. Unequal nodes are joined with `+`. If it is that of `one_node`, it starts with the NUMA
+    /// nodes.
+    pub fn parse_shape(shape: &str, one_node: bool) -> Option<Vec<Self>> {
+        const MOST_RANKS: usize = 1 << 24;
+        let (mut ranks, mut first) = (Vec::new(), 0);
+        for term in shape.split('+') {
+            let number = |text: &str| text.trim().parse::<u32>().ok().filter(|&number| number > 0);
+            let mut counts = term.split(['x', 'X']).map(number).collect::<Option<Vec<_>>>()?;
+            let cores = counts.pop()?;
+            counts.splice(..0, one_node.then_some(1));
+            let total = counts.iter().try_fold(cores, |total, &count| total.checked_mul(count))?;
+            (counts.len() <= 3 && ranks.len() + total as usize <= MOST_RANKS).then_some(())?;
+            counts.resize(3, 1);
+            ranks.extend((0..total).map(|rank| {
+                let cache = rank / cores;
+                let numa = cache / counts[2];
+                match one_node {
+                    true => Self { node: 0, numa: first + numa, cache },
+                    false => Self { node: first + numa / counts[1], numa, cache },
+                }
+            }));
+            first += counts[usize::from(one_node)];
+        }
+        Some(ranks)
+    }
+
     /// The level at which a rank here reaches one at `other`.
     pub fn level(self, other: Self) -> Level {
         match (self.node == other.node, self.numa == other.numa, self.cache == other.cache) {

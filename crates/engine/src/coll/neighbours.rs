@@ -1,6 +1,11 @@
-//! The neighbourhood collectives: one round, with a message along each edge.
+//! The neighbourhood collectives: one round, with a block along each edge.
 
-use super::{Blocks, Call, Collective};
+use std::sync::Arc;
+
+use super::choice::Kind;
+use super::shared::{MOST_MEMBERS, Pattern, Rounds, blocks};
+use super::team::{Batch, Team};
+use super::{Blocks, Boxed, Call, Collective};
 use crate::{Rank, Result};
 
 /// One rank's neighbours in a topology. Some may be `MPI_PROC_NULL`, and some may be listed twice.
@@ -14,10 +19,22 @@ pub struct Neighbours {
     pub paired: bool,
 }
 
+impl Neighbours {
+    /// The sources that are ranks, each after the number of its block, in the order in which those were sent.
+    #[inline(always)]
+    fn arrivals(&self) -> impl Iterator<Item = (usize, usize)> {
+        // What is sent down arrives from above. That matters where both neighbours are one rank.
+        let indices = (0..self.sources.len()).map(|turn| turn ^ usize::from(self.paired));
+        indices
+            .filter(|&index| self.sources[index] != Rank::NULL)
+            .map(|index| (index, self.sources[index].index()))
+    }
+}
+
 /// `MPI_Neighbor_alltoall` with its `v` and `w` forms, and with [`Blocks::Same`], `MPI_Neighbor_allgather` too.
 pub struct NeighbourExchange {
     /// The neighbours.
-    pub neighbours: Neighbours,
+    pub neighbours: Arc<Neighbours>,
     /// A block for each destination.
     pub send: Blocks,
     /// A block for each source.
@@ -25,22 +42,51 @@ pub struct NeighbourExchange {
 }
 
 impl Collective for NeighbourExchange {
+    #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
-        let (team, Neighbours { sources, destinations, paired }) = (call.local(), &self.neighbours);
+        let team = call.local();
+        let Some(mut rounds) = team.rounds(Kind::Neighbours, Pattern::OneWay).await else {
+            return self.with_messages(&team).await;
+        };
         let mut batch = team.batch();
-        for (index, &to) in destinations.iter().enumerate() {
-            if to != Rank::NULL {
-                batch.send(&self.send.get(index), to.index());
-            }
-        }
-        for turn in 0..sources.len() {
-            // What is sent down arrives from above. That matters where both neighbours are one rank.
-            let index = turn ^ usize::from(*paired);
-            if sources[index] != Rank::NULL {
-                batch.receive(&self.receive.get(index), sources[index].index()).await;
-            }
-        }
+        let result = self.shared(&mut rounds, &mut batch).await;
+        rounds.finish(result).await?;
         batch.finish().await;
         Ok(())
+    }
+}
+
+impl NeighbourExchange {
+    #[inline(always)]
+    async fn shared(&self, rounds: &mut Rounds<'_>, batch: &mut Batch<'_>) -> Result<()> {
+        let (neighbours, mut taken) = (&*self.neighbours, [0u32; MOST_MEMBERS]);
+        let block = |index: usize| match neighbours.destinations[index] {
+            Rank::NULL => (blocks::NOBODY, crate::Buf::EMPTY),
+            to => (to.index(), self.send.get(index)),
+        };
+        blocks::post(rounds, batch, neighbours.destinations.len(), block).await?;
+        rounds.await_posts(neighbours.arrivals().fold(0, |members, (_, from)| members | 1 << from)).await?;
+        neighbours.arrivals().try_for_each(|(index, from)| {
+            taken[from] += 1;
+            blocks::take(rounds, batch, from, taken[from] as usize - 1, &self.receive.get(index))
+        })
+    }
+
+    #[inline(never)]
+    fn with_messages<'a>(&'a self, team: &'a Team<'a>) -> Boxed<'a> {
+        Box::pin(async move {
+            team.stop_posting();
+            let mut batch = team.batch();
+            for (index, &to) in self.neighbours.destinations.iter().enumerate() {
+                if to != Rank::NULL {
+                    batch.send(&self.send.get(index), to.index());
+                }
+            }
+            for (index, from) in self.neighbours.arrivals() {
+                batch.receive(&self.receive.get(index), from).await;
+            }
+            batch.finish().await;
+            Ok(())
+        })
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tutti_datatype::{Datatype, Kernel};
 
 use super::Call;
-use super::nodes::Nodes;
+use super::arena::Room;
+use super::choice::Variant;
 use crate::{Buf, Result, Runner, Scratch, error};
 
 /// A user's function gets about this much at a time, if its operands must be copied.
@@ -41,15 +42,22 @@ pub struct Operands {
 }
 
 impl Operands {
+    /// Whether the input and the output are each in one piece.
+    #[inline(always)]
+    pub(super) fn is_packed(&self) -> bool {
+        self.input.address().is_some() && self.output.address().is_some()
+    }
+
     /// The input and the room for the output, each in one piece. The caller copies the latter back.
     #[inline(always)]
-    pub(super) fn packed(&self, call: &Call<'_>) -> Result<(Buf, Buf)> {
+    pub(super) fn packed<'a>(&self, call: &'a Call<'_>) -> Result<(Room<'a>, Room<'a>)> {
         Ok((call.packed(&self.input)?, call.room_for(&self.output)?))
     }
 }
 
 impl Operator {
     /// The bytes in one operand.
+    #[inline(always)]
     pub(super) fn unit(&self) -> usize {
         match self {
             Self::Kernel(kernel) => kernel.unit(),
@@ -57,14 +65,14 @@ impl Operator {
         }
     }
 
+    #[inline(always)]
     pub(super) fn runner(&self) -> Runner {
         if matches!(self, Self::Kernel(_)) { Runner::Anyone } else { Runner::Caller }
     }
 
-    /// The nodes of the call's group, if combining within each first gives the right result.
     #[inline(always)]
-    pub(super) fn nodes<'a>(&self, call: &'a Call<'_>) -> Option<&'a Nodes> {
-        call.nodes().filter(|nodes| nodes.in_order || !matches!(self, Self::User { commutative: false, .. }))
+    pub(super) fn variant(&self) -> Variant {
+        if matches!(self, Self::User { commutative: false, .. }) { Variant::Ordered } else { Variant::Plain }
     }
 
     /// Computes `out = own op other`, or the reverse if `other_first`.

@@ -2,90 +2,87 @@
 
 use tutti_params::{Registry, Setting, Spec};
 
+use super::choice::Kind;
+
 macro_rules! algorithms {
     ($($variant:ident $name:literal,)*) => {
-        /// The name of an algorithm. Each collective has a few of them.
+        /// The name of an algorithm. Each collective has a few of them. Of two that cost the same, the first is chosen.
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub enum Algorithm {
             $($variant,)*
         }
 
         impl Algorithm {
-            /// There is none for `auto`.
-            fn named(name: &str) -> Option<Self> {
-                match name {
-                    $($name => Some(Self::$variant),)*
-                    _ => None,
-                }
+            const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const COUNT: usize = Self::ALL.len();
+
+            #[inline(always)]
+            pub fn numbered(number: usize) -> Self {
+                Self::ALL.get(number).copied().unwrap_or(Self::Flat)
+            }
+
+            pub fn name(self) -> &'static str {
+                [$($name,)*][self as usize]
             }
         }
     };
 }
 
 algorithms! {
+    Flat "flat",
     Binomial "binomial",
     Bruck "bruck",
     Chain "chain",
     Dissemination "dissemination",
     Doubling "doubling",
-    Flat "flat",
     Halving "halving",
     Pairwise "pairwise",
     Ring "ring",
     Shared "shared",
+    Levels "levels",
+    Lanes "lanes",
 }
 
 macro_rules! choices {
-    ($($field:ident $setting:ident $calls:literal $($name:literal)|*,)*) => {
+    ($($kind:ident $setting:ident $collective:literal $calls:literal $($name:literal)|*,)*) => {
         $(static $setting: Setting<&str> = Setting::choice(
-            concat!("coll_", stringify!($field), "_algorithm"),
+            concat!("coll_", $collective, "_algorithm"),
             "auto",
-            &["auto", $($name),*],
-            concat!("The algorithm of ", $calls, ". `auto` chooses by length, ranks and nodes."),
+            &["auto", $($name,)* "shared", "levels"],
+            concat!("The algorithm of ", $calls, ". `auto` takes the one whose estimated cost is least."),
         );)*
 
         /// The settings of the collectives.
         pub static SETTINGS: &[&Spec] =
-            &[$($setting.spec(),)* FLAT_LIMIT.spec(), PIECE_SIZE.spec(), NODE_AWARE.spec()];
+            &[$($setting.spec(),)* FLAT_LIMIT.spec(), PIECE_SIZE.spec(), NODE_AWARE.spec(), REPRODUCIBLE.spec()];
 
-        /// The values of the settings.
-        pub struct Tuning {
-            $(pub $field: Option<Algorithm>,)*
-            pub flat_limit: usize,
-            pub piece: usize,
-            pub node_aware: bool,
-        }
-
-        impl Tuning {
-            pub fn read(registry: &Registry) -> Self {
-                Self {
-                    $($field: Algorithm::named(registry.get(&$setting)),)*
-                    flat_limit: registry.get(&FLAT_LIMIT) as usize,
-                    piece: registry.get(&PIECE_SIZE),
-                    node_aware: registry.get(&NODE_AWARE),
-                }
-            }
+        fn forced(registry: &Registry) -> [Option<Algorithm>; Kind::WITH_CHOICE.len()] {
+            let named = |name: &str| Algorithm::ALL.iter().copied().find(|algorithm| algorithm.name() == name);
+            let mut forced = [None; Kind::WITH_CHOICE.len()];
+            $(forced[Kind::$kind as usize] = named(registry.get(&$setting));)*
+            forced
         }
     };
 }
 
 choices! {
-    allgather ALLGATHER "MPI_Allgather and MPI_Allgatherv" "flat" | "bruck" | "ring" | "shared",
-    allreduce ALLREDUCE "MPI_Allreduce" "flat" | "doubling" | "halving" | "pairwise",
-    alltoall ALLTOALL "MPI_Alltoall, and but for `bruck` of its v and w forms" "flat" | "bruck" | "pairwise",
-    barrier BARRIER "MPI_Barrier" "flat" | "dissemination",
-    bcast BCAST "MPI_Bcast" "flat" | "binomial" | "ring" | "shared",
-    gather GATHER "MPI_Gather" "flat" | "binomial",
-    reduce REDUCE "MPI_Reduce" "flat" | "binomial" | "pairwise",
-    reduce_scatter REDUCE_SCATTER "MPI_Reduce_scatter and its block form" "binomial" | "pairwise",
-    scan SCAN "MPI_Scan and MPI_Exscan" "doubling" | "chain",
-    scatter SCATTER "MPI_Scatter" "flat" | "binomial",
+    Allgather ALLGATHER "allgather" "MPI_Allgather and MPI_Allgatherv" "flat" | "bruck" | "ring" | "lanes",
+    Allreduce ALLREDUCE "allreduce" "MPI_Allreduce" "flat" | "binomial" | "doubling" | "halving" | "pairwise" | "lanes",
+    Alltoall ALLTOALL "alltoall" "MPI_Alltoall, and but for `bruck` of its v and w forms" "flat" | "bruck" | "pairwise",
+    Barrier BARRIER "barrier" "MPI_Barrier" "flat" | "dissemination",
+    Bcast BCAST "bcast" "MPI_Bcast" "flat" | "binomial" | "ring" | "chain" | "lanes",
+    Gather GATHER "gather" "MPI_Gather, and but for `binomial` of MPI_Gatherv" "flat" | "binomial",
+    Reduce REDUCE "reduce" "MPI_Reduce" "flat" | "binomial" | "pairwise" | "halving" | "lanes",
+    ReduceScatter REDUCE_SCATTER "reduce_scatter" "MPI_Reduce_scatter and its block form"
+        "binomial" | "pairwise" | "halving" | "lanes",
+    Scan SCAN "scan" "MPI_Scan and MPI_Exscan" "doubling" | "chain" | "binomial",
+    Scatter SCATTER "scatter" "MPI_Scatter, and but for `binomial` of MPI_Scatterv" "flat" | "binomial",
 }
 
 static FLAT_LIMIT: Setting<i64> = Setting::integer(
     "coll_flat_limit",
     16,
-    "The most ranks on one node that all exchange messages directly, in place of several rounds.",
+    "The most ranks on one node that work as one team. More are split in groups.",
 )
 .range(2, 1 << 20);
 
@@ -101,3 +98,31 @@ static NODE_AWARE: Setting<bool> = Setting::flag(
     true,
     "Whether collectives that span nodes combine within each node first.",
 );
+
+static REPRODUCIBLE: Setting<bool> = Setting::flag(
+    "coll_reproducible",
+    false,
+    "Whether a reduction gives the same bits wherever its ranks are placed. It is then slower.",
+);
+
+/// The values of the settings.
+pub struct Tuning {
+    /// By [`Kind`].
+    pub forced: [Option<Algorithm>; Kind::WITH_CHOICE.len()],
+    pub flat_limit: usize,
+    pub piece: usize,
+    pub node_aware: bool,
+    pub reproducible: bool,
+}
+
+impl Tuning {
+    pub fn read(registry: &Registry) -> Self {
+        Self {
+            forced: forced(registry),
+            flat_limit: registry.get(&FLAT_LIMIT) as usize,
+            piece: registry.get(&PIECE_SIZE),
+            node_aware: registry.get(&NODE_AWARE),
+            reproducible: registry.get(&REPRODUCIBLE),
+        }
+    }
+}

@@ -4,12 +4,11 @@
 
 use std::task::{Poll, Waker};
 
-use tutti_os::lock::BiasedLock;
-
 use super::Call;
-use super::rounds::Rounds;
+use super::blocks::piece;
+use super::layout::Layout;
 use super::settings::Tuning;
-use crate::shard::Shard;
+use super::shared::Stream;
 use crate::{Buf, Channel, Outcome, PeerId, Pending, Rank, error};
 
 /// Up to this length, receiving messages in turn costs less than posting a receive for each.
@@ -20,23 +19,68 @@ pub const SHORT: usize = 8 << 10;
 pub struct Team<'a> {
     pub call: &'a Call<'a>,
     channel: &'a Channel,
-    /// The rank of each member, unless all peers are members.
-    ranks: Option<&'a [Rank]>,
+    pub layout: &'a Layout,
+    /// A member, and the rank that takes its place.
+    stand_in: Option<(u32, Rank)>,
     pub me: usize,
     pub size: usize,
-    /// Whether all members are on one node.
-    pub near: bool,
+    /// Whether it waits where a future would yield.
+    pub blocking: bool,
+    /// Whether it may use its collective buffers.
+    may_share: bool,
+    /// Whether what it is asked to do next is the whole of the call.
+    is_outermost: bool,
 }
 
 impl<'a> Team<'a> {
     #[inline(always)]
-    pub fn whole(call: &'a Call<'a>, channel: &'a Channel, near: bool) -> Self {
-        Self { call, channel, ranks: None, me: channel.rank().index(), size: channel.peers().size(), near }
+    pub fn whole(call: &'a Call<'a>, channel: &'a Channel) -> Self {
+        let (me, size, layout) = (channel.rank().index(), channel.peers().size(), &call.plan.layout);
+        let blocking = call.blocking;
+        Self {
+            call,
+            channel,
+            layout,
+            stand_in: None,
+            me,
+            size,
+            blocking,
+            may_share: true,
+            is_outermost: true,
+        }
     }
 
-    /// The team of `ranks`, among which this process is number `me`.
-    pub fn subset(&self, ranks: &'a [Rank], me: usize, near: bool) -> Self {
-        Self { ranks: Some(ranks), me, size: ranks.len(), near, ..*self }
+    /// One of the teams into which this one is split.
+    pub fn part(&self, layout: &'a Layout) -> Self {
+        let (me, size) = (layout.me, layout.shape.size);
+        Self { layout, stand_in: None, me, size, may_share: true, is_outermost: false, ..*self }
+    }
+
+    /// This team with `rank` in the place of a member.
+    pub fn with(self, member: usize, rank: Rank) -> Self {
+        Self { stand_in: Some((member as u32, rank)), may_share: false, ..self }
+    }
+
+    /// This team, for an algorithm that uses messages in it. Only its parts may still use collective buffers.
+    pub fn with_messages(&self) -> Self {
+        if self.layout.split.is_none() {
+            self.stop_posting();
+        }
+        Self { may_share: false, is_outermost: false, ..*self }
+    }
+
+    /// Where its collective buffers are kept, if it may use them.
+    #[inline(always)]
+    pub fn seat(&self) -> Option<(&'a Stream, usize)> {
+        self.call.stream.zip(self.layout.seat).filter(|_| self.may_share)
+    }
+
+    /// Lets the next nonblocking operation begin, unless this one may yet use another team's collective buffers.
+    #[inline(always)]
+    pub fn stop_posting(&self) {
+        if let Some(ticket) = self.call.ticket.filter(|_| self.is_outermost) {
+            ticket.stop_posting();
+        }
     }
 
     #[inline(always)]
@@ -44,11 +88,10 @@ impl<'a> Team<'a> {
         &self.call.plan.tuning
     }
 
-    /// Whether a message to each member costs less than a second round. That holds on a node, the more so where a
-    /// round means a trip through the scheduler.
+    /// The other members, from the next one on.
     #[inline(always)]
-    pub fn is_small(&self) -> bool {
-        self.size <= if self.near { self.tuning().flat_limit } else { 2 }
+    pub fn others(&self) -> impl Iterator<Item = usize> + Clone {
+        (1..self.size).map(|distance| self.after(distance))
     }
 
     /// The member `distance` places on, round the ring. The distance is at most the size.
@@ -65,13 +108,17 @@ impl<'a> Team<'a> {
     }
 
     /// 1, 2, 4 and so on, below the size.
-    pub fn doublings(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+    pub fn doublings(&self) -> impl DoubleEndedIterator<Item = usize> + Clone + use<> {
         (0..self.size.next_power_of_two().ilog2()).map(|round| 1 << round)
     }
 
     #[inline(always)]
-    fn rank(&self, member: usize) -> Rank {
-        self.ranks.map_or(Rank::from(member), |ranks| ranks[member])
+    pub fn rank(&self, member: usize) -> Rank {
+        match (self.stand_in, &self.layout.ranks) {
+            (Some((replaced, rank)), _) if replaced as usize == member => rank,
+            (_, Some(ranks)) => ranks[member],
+            (_, None) => Rank::from(member),
+        }
     }
 
     pub fn peer(&self, member: usize) -> PeerId {
@@ -83,20 +130,33 @@ impl<'a> Team<'a> {
         self.channel
     }
 
-    /// The rounds that the team could work in: it must be a whole group on one node, with nothing else to do.
+    /// Whether the communicator is neither revoked nor short of a member. If it is, the call fails.
     #[inline(always)]
-    pub fn rounds(&self) -> Option<&'a Rounds> {
-        (self.call.blocking && self.near && self.ranks.is_none()).then(|| self.call.rounds())
+    pub fn is_whole(&self) -> bool {
+        let shard = self.channel.shard.lock();
+        let faults = &shard.state.faults;
+        !faults.any
+            || faults.require_whole(self.channel.context()).map_err(|error| self.call.fail(error)).is_ok()
     }
 
-    pub fn shard(&self) -> &BiasedLock<Shard> {
-        &self.channel.shard
-    }
+    /// Moves what this rank sends to itself, while its messages are under way. It answers their other ranks between
+    /// pieces, so that they need not wait for the copy.
+    #[inline(always)]
+    pub fn copy_meanwhile(&self, from: &Buf, to: &Buf) {
+        const STEP: usize = 64 << 10;
+        #[inline(never)]
+        fn in_pieces(team: &Team<'_>, from: &Buf, to: &Buf) {
+            for start in (0..from.size()).step_by(STEP) {
+                team.channel.engine().progress();
+                piece(to, start, STEP).copy_from(&piece(from, start, STEP));
+            }
+        }
 
-    /// Fails if the communicator is revoked or has lost a member, where no message would find that out.
-    pub fn require_whole(&self) {
-        let verdict = self.shard().lock().state.faults.require_whole(self.channel.context());
-        verdict.unwrap_or_else(|error| self.call.fail(error));
+        if self.blocking && (STEP..=to.size()).contains(&from.size()) {
+            in_pieces(self, from, to)
+        } else {
+            self.call.copy(from, to)
+        }
     }
 
     #[inline(always)]
@@ -123,16 +183,21 @@ impl<'a> Team<'a> {
         self.channel.recv_async(buf, self.rank(from), self.call.tag)
     }
 
-    /// Waits for a send or a receive, and gives its length.
-    pub async fn finish(&self, mut operation: Pending<'_>) -> usize {
-        if !self.call.blocking {
-            return self.note(std::future::poll_fn(|context| operation.poll_outcome(context.waker())).await);
+    /// Waits for a send or a receive.
+    pub async fn outcome(&self, mut operation: Pending<'_>) -> Outcome {
+        if !self.blocking {
+            return std::future::poll_fn(|context| operation.poll_outcome(context.waker())).await;
         }
         let home = self.channel.shard_number..self.channel.shard_number + 1;
-        self.note(self.channel.engine().wait_in(home, || match operation.poll_outcome(Waker::noop()) {
+        self.channel.engine().wait_in(home, || match operation.poll_outcome(Waker::noop()) {
             Poll::Ready(outcome) => Some(outcome),
             Poll::Pending => None,
-        }))
+        })
+    }
+
+    /// Likewise, and gives its length. An error is kept for the end of the call.
+    pub async fn finish(&self, operation: Pending<'_>) -> usize {
+        self.note(self.outcome(operation).await)
     }
 
     #[inline(always)]
@@ -145,7 +210,7 @@ impl<'a> Team<'a> {
     /// Receives a message, and gives its length.
     #[inline(always)]
     pub async fn receive(&self, buf: &Buf, from: usize) -> usize {
-        if self.call.blocking { self.receive_now(buf, from) } else { self.finish(self.post(buf, from)).await }
+        if self.blocking { self.receive_now(buf, from) } else { self.finish(self.post(buf, from)).await }
     }
 
     /// Receives a message that must fill `buf`.
@@ -172,7 +237,7 @@ impl<'a> Team<'a> {
 
     /// [`Team::receive`] for a blocking call.
     #[inline(never)]
-    pub fn receive_now(&self, buf: &Buf, from: usize) -> usize {
+    fn receive_now(&self, buf: &Buf, from: usize) -> usize {
         self.note(self.channel.recv(buf, self.rank(from), self.call.tag))
     }
 
@@ -209,7 +274,14 @@ impl Batch<'_> {
     /// Sends `buf` to every other member.
     #[inline]
     pub fn send_to_all(&mut self, buf: &Buf) {
-        (1..self.team.size).for_each(|distance| self.send(buf, self.team.after(distance)));
+        let team = self.team;
+        team.others().for_each(|to| self.send(buf, to));
+    }
+
+    /// Starts a receive.
+    #[inline(never)]
+    pub fn post(&mut self, buf: &Buf, from: usize) {
+        self.pending.push(self.team.post(buf, from));
     }
 
     /// Receives now or later. It may wait, so the batch's sends must all come first.
@@ -218,7 +290,7 @@ impl Batch<'_> {
         if buf.size() <= SHORT {
             self.team.receive(buf, from).await;
         } else {
-            self.pending.push(self.team.post(buf, from));
+            self.post(buf, from);
         }
     }
 

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use super::team::Team;
 
-/// One rank's view of a binomial tree. Blocks of 1, 2, 4... adjacent ranks merge in pairs. The root stands for each
+/// One rank's view of a k-nomial tree. Blocks of 1, k, k²... adjacent ranks merge, k at a time. The root stands for each
 /// block that it is in, and the first rank for any other.
 #[derive(Clone, Copy)]
 pub struct Tree {
     me: usize,
     size: usize,
     root: usize,
+    /// The radix k, as a power of two.
+    bits: u32,
     /// The level of the widest block that this rank stands for.
     height: u32,
 }
@@ -22,21 +24,24 @@ pub struct Branch {
 }
 
 impl Tree {
-    pub fn new(team: &Team<'_>, root: usize) -> Self {
-        let mut tree = Self { me: team.me, size: team.size, root, height: 0 };
-        while 1 << tree.height < tree.size && tree.delegate(tree.me, tree.height + 1) == tree.me {
+    pub fn new(team: &Team<'_>, root: usize, bits: u8) -> Self {
+        let mut tree = Self { me: team.me, size: team.size, root, bits: bits.max(1).into(), height: 0 };
+        while 1 << (tree.height * tree.bits) < tree.size && tree.delegate(tree.me, tree.height + 1) == tree.me
+        {
             tree.height += 1;
         }
         tree
     }
 
     fn block(&self, rank: usize, level: u32) -> Range<usize> {
-        let first = rank >> level << level;
-        first..self.size.min(first + (1 << level))
+        let width = 1 << (level * self.bits);
+        let first = rank & !(width - 1);
+        first..self.size.min(first + width)
     }
 
     fn delegate(&self, rank: usize, level: u32) -> usize {
-        if self.root >> level == rank >> level { self.root } else { self.block(rank, level).start }
+        let block = self.block(rank, level);
+        if block.contains(&self.root) { self.root } else { block.start }
     }
 
     pub fn parent(&self) -> Option<usize> {
@@ -50,10 +55,13 @@ impl Tree {
 
     /// The children, nearest first.
     pub fn branches(self) -> impl DoubleEndedIterator<Item = Branch> + Clone {
-        (0..self.height).filter_map(move |level| {
-            let other = self.me ^ (1 << level);
-            let ranks = self.block(other, level);
-            (!ranks.is_empty()).then(|| Branch { child: self.delegate(other, level), ranks })
+        (0..self.height).flat_map(move |level| {
+            let (shift, all) = (level * self.bits, self.block(self.me, level + 1));
+            let (first, own, last) = (all.start >> shift, self.me >> shift, (all.end - 1) >> shift);
+            (own + 1..last + 1).chain((first..own).rev()).map(move |block| Branch {
+                child: self.delegate(block << shift, level),
+                ranks: self.block(block << shift, level),
+            })
         })
     }
 }
@@ -82,12 +90,19 @@ impl Cube {
         self.twin().filter(|&twin| twin > self.me)
     }
 
-    /// The rank opposite this one in each dimension, nearest first.
-    pub fn partners(self) -> impl Iterator<Item = usize> {
-        let corner = if self.twin().is_some() { self.me / 2 } else { self.me - self.pairs };
-        (0..self.dimensions).map(move |dimension| match corner ^ (1 << dimension) {
-            other if other < self.pairs => 2 * other + 1,
-            other => other + self.pairs,
-        })
+    /// This rank's corner.
+    pub fn corner(&self) -> usize {
+        if self.twin().is_some() { self.me / 2 } else { self.me - self.pairs }
+    }
+
+    /// The first rank that a corner stands for.
+    pub fn first_rank(&self, corner: usize) -> usize {
+        corner + corner.min(self.pairs)
+    }
+
+    /// Each dimension with the rank opposite this one in it, nearest first.
+    pub fn partners(self) -> impl DoubleEndedIterator<Item = (u32, usize)> {
+        let partner = move |dimension: u32| self.first_rank((self.corner() ^ (1 << dimension)) + 1) - 1;
+        (0..self.dimensions).map(move |dimension| (dimension, partner(dimension)))
     }
 }

@@ -7,6 +7,11 @@ use super::Shard;
 use super::endpoints::Route;
 
 impl Shard {
+    /// Whether this rank has a collective area.
+    pub fn has_coll_area(&self) -> bool {
+        self.endpoints.sm.is_some()
+    }
+
     /// This rank's collective area, if all of `readers` can see it.
     pub fn coll_area_for(&mut self, mut readers: impl Iterator<Item = PeerId>) -> Option<Mapped> {
         let coll_area = self.endpoints.sm.as_ref()?.coll_area();

@@ -1,4 +1,4 @@
-//! Every algorithm of every collective, at 1 to 17 ranks, on one node and on several.
+//! Every algorithm of every collective, at 1 to 17 ranks.
 
 use std::cell::Cell;
 
@@ -11,7 +11,7 @@ use tutti_params::{Kind, Source};
 use crate::model::{Case, Memory, Trial};
 
 /// The name of each collective, with those of its algorithms.
-fn collectives() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+pub fn collectives() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
     coll::SETTINGS.iter().filter_map(|spec| match spec.kind {
         Kind::Choice { choices, .. } => {
             Some((spec.name.strip_prefix("coll_")?.strip_suffix("_algorithm")?, choices))
@@ -32,7 +32,7 @@ pub fn forced(size: usize, collective: &str, algorithm: &str) -> Simulation {
 }
 
 /// Runs one in every `step` of the cases. Each size takes others.
-fn check(simulation: &Simulation, collective: &str, step: usize) {
+pub fn check(simulation: &Simulation, collective: &str, step: usize) {
     simulation.run(async |world| {
         for number in (world.size() % step..24).step_by(step) {
             Trial::new(&world, Case::numbered(number)).check(collective).await;
@@ -44,24 +44,12 @@ fn check(simulation: &Simulation, collective: &str, step: usize) {
 #[test]
 fn every_algorithm_agrees_with_the_model() {
     for (collective, algorithms) in collectives() {
-        for algorithm in algorithms {
+        // The others need levels or shared memory.
+        for algorithm in algorithms.iter().filter(|name| !["shared", "levels", "lanes"].contains(name)) {
             println!("{collective} by {algorithm}");
             (1..=17).for_each(|size| {
                 check(&forced(size, collective, algorithm), collective, if size < 5 { 1 } else { 7 })
             });
-        }
-    }
-}
-
-#[test]
-fn ranks_may_lie_on_nodes_in_any_order() {
-    for nodes in [&[0, 0, 0, 1, 2, 2][..], &[3, 1, 3, 1, 1, 2, 3], &[0, 1, 2]] {
-        for (collective, algorithms) in collectives() {
-            for algorithm in algorithms {
-                println!("{collective} by {algorithm} on {nodes:?}");
-                let simulation = Simulation { nodes: nodes.into(), ..forced(1, collective, algorithm) };
-                check(&simulation, collective, 1);
-            }
         }
     }
 }
@@ -110,7 +98,7 @@ fn nobody_leaves_a_barrier_before_the_last_rank_enters() {
 #[test]
 fn rounding_is_the_same_on_every_rank_and_in_every_run() {
     let sum = Builtin::Sum.kernel(Datatype::predefined(Predefined::Double)).unwrap();
-    for algorithm in ["flat", "doubling", "halving", "pairwise"] {
+    for algorithm in ["flat", "binomial", "doubling", "halving", "pairwise"] {
         let sums = [1, 2].map(|seed| {
             Simulation { seed, ..forced(11, "allreduce", algorithm) }.run(async |world| {
                 let term = |index: i32| (-3.7f64).powi((world.rank().0 as i32 * 7 + index) % 23).to_bits();

@@ -35,6 +35,12 @@ fn check(mut simulation: Simulation, only_away: bool, expected: &[(&str, u64, u6
     }
 }
 
+/// Each rank has a node of its own, and latency costs nothing, so the radix is 2.
+fn apart(mut simulation: Simulation) -> Simulation {
+    simulation.costs.links.iter_mut().for_each(|link| link.latency = 0.0);
+    Simulation { nodes: (0..RANKS as u32).collect(), ..simulation }
+}
+
 #[test]
 fn short_messages_take_logarithmic_rounds() {
     let (p, scans) = (RANKS as u64, 2);
@@ -46,26 +52,29 @@ fn short_messages_take_logarithmic_rounds() {
         ("gather", 1, p - 1),
         ("scatter", LOG, p - 1),
         ("allgather", LOG, p * LOG),
-        ("alltoall", LOG, p * LOG),
+        // Radix 4 moves fewer bytes.
+        ("alltoall", 3 * LOG / 2, p * 3 * LOG / 2),
         ("reduce_scatter", LOG, 2 * (p - 1)),
         ("scan", scans * LOG, scans * (p * LOG - (p - 1))),
     ];
-    check(Simulation::new(RANKS, 1), false, &expected);
+    check(apart(Simulation::new(RANKS, 1)), false, &expected);
 }
 
 #[test]
 fn algorithms_for_long_messages_cost_what_they_say() {
     let p = RANKS as u64;
     // A single item is never split, so half of the ranks drop out of each round of halving.
-    check(forced(RANKS, "allreduce", "halving"), false, &[("allreduce", LOG + 1, p * LOG + p - 1)]);
-    check(forced(RANKS, "scan", "chain"), false, &[("scan", 2, 2 * (p - 1))]);
+    check(apart(forced(RANKS, "allreduce", "halving")), false, &[("allreduce", LOG + 1, p * LOG + p - 1)]);
+    check(apart(forced(RANKS, "scan", "chain")), false, &[("scan", 2, 2 * (p - 1))]);
 }
 
 #[test]
 fn only_one_rank_of_each_node_uses_the_network() {
     let (nodes, log) = (32, 5);
-    let simulation =
-        Simulation { nodes: (0..RANKS as u32).map(|rank| rank / 32).collect(), ..Simulation::new(1, 2) };
+    let simulation = Simulation {
+        nodes: (0..RANKS as u32).map(|rank| rank / 32).collect(),
+        ..apart(Simulation::new(1, 2))
+    };
     let expected = [
         ("barrier", log, nodes * log),
         ("bcast", log, nodes - 1),

@@ -3,5 +3,8 @@
 mod algorithms;
 mod constructors;
 mod growth;
+mod levels;
 mod model;
+mod shared;
 mod topologies;
+mod traffic;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tutti_datatype::{Builtin, Datatype, Predefined};
 use tutti_mpi_engine::coll::{
-    Allgather, Allreduce, Alltoall, Bcast, Blocks, Gather, Operands, Operator, Reduce, ReduceScatter, Root,
-    Scan, Scatter,
+    Allgather, Allreduce, Alltoall, Barrier, Bcast, Blocks, Collective, Gather, Operands, Operator, Reduce,
+    ReduceScatter, Root, Scan, Scatter, Shares,
 };
-use tutti_mpi_engine::{Buf, Comm, Group, PeerId, Rank};
+use tutti_mpi_engine::{Buf, Comm, Group, PeerId, Pending, Rank};
 
 /// What gaps and unwritten items hold.
 const BLANK: u64 = u64::MAX;
@@ -70,9 +70,44 @@ impl Case {
     }
 }
 
+/// How a collective is called.
+#[derive(Clone, Copy, Debug)]
+pub enum Form {
+    Future,
+    /// It needs a rank that may block.
+    Blocking,
+    Nonblocking,
+    Persistent,
+}
+
+impl Form {
+    /// A persistent operation is started often enough to get collective buffers, if it `may_repeat`.
+    pub async fn launch(self, comm: &Arc<Comm>, operation: impl Collective, may_repeat: bool) {
+        let engine = comm.engine();
+        match self {
+            Self::Future => comm.run(&operation).await.unwrap(),
+            Self::Blocking => comm.perform(&operation).unwrap(),
+            Self::Nonblocking => _ = Pending::new(engine, comm.start(operation)).await.unwrap(),
+            Self::Persistent => {
+                let request = comm.prepare(operation).unwrap();
+                for _ in 0..if may_repeat { 4 } else { 1 } {
+                    engine.start(request).unwrap();
+                    std::future::poll_fn(|_| match engine.collect(request).unwrap() {
+                        Some(completion) => std::task::Poll::Ready(completion.outcome.into_result().unwrap()),
+                        None => std::task::Poll::Pending,
+                    })
+                    .await;
+                }
+                engine.free(request).unwrap();
+            }
+        }
+    }
+}
+
 /// One rank's part in a case.
 pub struct Trial<'a> {
-    comm: &'a Comm,
+    comm: &'a Arc<Comm>,
+    form: Form,
     case: Case,
     me: PeerId,
     stride: usize,
@@ -80,10 +115,25 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(comm: &'a Comm, case: Case) -> Self {
+    pub fn new(comm: &'a Arc<Comm>, case: Case) -> Self {
         let me = comm.engine().directory().me();
         let stride = 1 + usize::from(case.gaps && me.0 % 3 != 1);
-        Self { comm, case, me, stride, in_place: case.in_place && comm.remote_group().is_none() }
+        Self {
+            comm,
+            form: Form::Future,
+            case,
+            me,
+            stride,
+            in_place: case.in_place && comm.remote_group().is_none(),
+        }
+    }
+
+    pub fn in_form(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
+
+    async fn launch(&self, operation: impl Collective) {
+        self.form.launch(self.comm, operation, !self.in_place).await;
     }
 
     /// Checks the collective that has the setting `coll_NAME_algorithm`.
@@ -92,7 +142,7 @@ impl<'a> Trial<'a> {
             "allgather" => self.allgather().await,
             "allreduce" => self.allreduce().await,
             "alltoall" => self.alltoall().await,
-            "barrier" => self.comm.barrier().await.unwrap(),
+            "barrier" => self.launch(Barrier).await,
             "bcast" => self.bcast().await,
             "gather" => self.gather().await,
             "reduce" => self.reduce().await,
@@ -149,7 +199,7 @@ impl<'a> Trial<'a> {
         let (peer, root) = self.root();
         let (data, blank) = (values(peer.0, self.case.count), vec![BLANK; self.case.count]);
         let memory = Memory::new(self.stride, if peer == self.me { &data } else { &blank });
-        self.comm.run(&Bcast { buf: memory.buf.clone(), root }).await.unwrap();
+        self.launch(Bcast { buf: memory.buf.clone(), root }).await;
         memory.expect(if root == Root::Aside { &blank } else { &data });
     }
 
@@ -162,7 +212,7 @@ impl<'a> Trial<'a> {
         let (memory, all) = self.lay_out(&expected, |rank| self.in_place && rank == self.comm.rank().index());
         let all = if peer == self.me { all } else { Blocks::NONE };
         let own = self.has_own_block().then(|| mine.buf.clone());
-        self.comm.run(&Gather { own, all, root, even: !self.case.irregular }).await.unwrap();
+        self.launch(Gather { own, all, root, even: !self.case.irregular }).await;
         if peer == self.me {
             memory.expect(&expected.concat());
         }
@@ -175,7 +225,7 @@ impl<'a> Trial<'a> {
         let expected = self.block(peer, self.me);
         let mine = Memory::blank(self.stride, expected.len());
         let own = self.has_own_block().then(|| mine.buf.clone());
-        self.comm.run(&Scatter { own, all, root, even: !self.case.irregular }).await.unwrap();
+        self.launch(Scatter { own, all, root, even: !self.case.irregular }).await;
         if self.has_own_block() {
             mine.expect(&expected);
         }
@@ -185,7 +235,7 @@ impl<'a> Trial<'a> {
         let block = |from| self.block(from, PeerId(1));
         let (mine, expected) = (Memory::new(self.stride, &block(self.me)), self.per_peer(block));
         let (memory, all) = self.lay_out(&expected, |rank| self.in_place && rank == self.comm.rank().index());
-        self.comm.run(&Allgather { own: (!self.in_place).then(|| mine.buf.clone()), all }).await.unwrap();
+        self.launch(Allgather { own: (!self.in_place).then(|| mine.buf.clone()), all }).await;
         memory.expect(&expected.concat());
     }
 
@@ -193,7 +243,7 @@ impl<'a> Trial<'a> {
         let outgoing = self.per_peer(|to| self.block(self.me, to));
         let (_source, send) = self.lay_out(&outgoing, |_| true);
         let (memory, receive) = self.lay_out(&outgoing, |_| self.in_place);
-        self.comm.run(&Alltoall { send: (!self.in_place).then_some(send), receive }).await.unwrap();
+        self.launch(Alltoall { send: (!self.in_place).then_some(send), receive }).await;
         memory.expect(&self.per_peer(|from| self.block(from, self.me)).concat());
     }
 
@@ -242,7 +292,7 @@ impl<'a> Trial<'a> {
 
     async fn allreduce(&self) {
         let (operands, memory) = self.operands(self.case.count, self.case.count);
-        self.comm.run(&Allreduce(operands)).await.unwrap();
+        self.launch(Allreduce(operands)).await;
         self.expect(&memory, &self.reduced(self.comm.peers().members(), self.case.count));
     }
 
@@ -250,7 +300,7 @@ impl<'a> Trial<'a> {
         let (peer, root) = self.root();
         let results = if peer == self.me { self.case.count } else { 0 };
         let (operands, memory) = self.operands(self.case.count, results);
-        self.comm.run(&Reduce { operands, root }).await.unwrap();
+        self.launch(Reduce { operands, root }).await;
         self.expect(&memory, &self.reduced(self.comm.peers().members(), results));
     }
 
@@ -259,16 +309,16 @@ impl<'a> Trial<'a> {
         let total =
             self.case.count * self.comm.remote_group().map_or(2, |remote: &Group| remote.size() * size);
         let start = |rank: usize| total * rank * rank / (size * size);
-        let shares = (0..size).map(|rank| 8 * (start(rank + 1) - start(rank))).collect();
+        let shares = Shares::of((0..size).map(|rank| 8 * (start(rank + 1) - start(rank))));
         let (operands, memory) = self.operands(total, start(rank + 1) - start(rank));
-        self.comm.run(&ReduceScatter { operands, shares }).await.unwrap();
+        self.launch(ReduceScatter { operands, shares }).await;
         self.expect(&memory, &self.reduced(self.comm.peers().members(), total)[start(rank)..start(rank + 1)]);
     }
 
     async fn scans(&self) {
         for exclusive in [false, true] {
             let (operands, memory) = self.operands(self.case.count, self.case.count);
-            self.comm.run(&Scan { operands, exclusive }).await.unwrap();
+            self.launch(Scan { operands, exclusive }).await;
             match &self.comm.group().members()[..self.comm.rank().index() + usize::from(!exclusive)] {
                 [] => self.expect(&memory, &[]),
                 members => self.expect(&memory, &self.reduced(members, self.case.count)),

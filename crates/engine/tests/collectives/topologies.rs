@@ -53,7 +53,7 @@ fn a_grid_exchanges_with_each_neighbour_even_where_both_are_one_rank() {
         let [send, receive] =
             [&outgoing, &incoming].map(|memory| Blocks::Even { whole: memory.buf.clone(), each: 8 });
         let neighbours = Topology::Cartesian(grid.clone()).neighbours(comm.rank()).unwrap();
-        comm.run(&NeighbourExchange { neighbours, send, receive }).await.unwrap();
+        comm.run(&NeighbourExchange { neighbours: neighbours.into(), send, receive }).await.unwrap();
         let across = 10 * ((me + 3) % 6);
         let below = if me % 3 > 0 { 10 * (me - 1) + 3 } else { u64::MAX };
         let above = if me % 3 < 2 { 10 * (me + 1) + 2 } else { u64::MAX };

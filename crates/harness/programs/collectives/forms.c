@@ -1,7 +1,7 @@
 /* Every collective in its blocking, nonblocking and persistent form, with short and long blocks. */
 #include "check.h"
 
-enum { BLOCKING, NONBLOCKING, PERSISTENT, FORMS, MOST_RANKS = 32 };
+enum { BLOCKING, NONBLOCKING, PERSISTENT, FORMS, MOST_RANKS = 128 };
 #define W MPI_COMM_WORLD
 
 static int form, count, root, *out, *in;
@@ -118,14 +118,15 @@ static void backlog(void) {
     }
 }
 
-int main(void) {
+/* The argument, if any, is the count of a long block. */
+int main(int argc, char **argv) {
     check_init();
     CHECK(size <= MOST_RANKS);
     MPI_Op left;
     MPI_Comm ring;
     MPI_Op_create(keep_left, 0, &left);
     MPI_Cart_create(W, 1, &size, (int[]){1}, 1, &ring);
-    const int counts[] = {0, 3, 42001};
+    const int counts[] = {0, 3, argc > 1 ? atoi(argv[1]) : 42001};
     for (int c = 0; c < 3; c++) {
         count = counts[c];
         out = malloc((size + 1) * count * sizeof(int) + 1), in = malloc((size + 1) * count * sizeof(int) + 1);

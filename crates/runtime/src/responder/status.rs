@@ -40,7 +40,8 @@ impl Catalogue {
     fn add(&mut self, comm: &Comm, label: Label) {
         let (index, context) = (self.known.len(), comm.context());
         let own = if label.noun == "communicator" { Purpose::User } else { Purpose::Other };
-        let uses = [(own, true), (Purpose::Collective, false), (Purpose::Collective, true)];
+        let (within, across) = ((Purpose::Collective, false), (Purpose::Collective, true));
+        let uses = [(own, true), within, across, within];
         for (number, (purpose, across)) in (0..).zip(uses) {
             self.contexts.insert(context.sibling(number), (index, purpose, across));
         }

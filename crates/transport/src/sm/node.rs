@@ -20,7 +20,7 @@ use super::segment::{Front, Layout, MAX_SHARDS, Slot};
 use super::settings::{
     EAGER_LIMIT, POOL_SIZE, REPLY_IN_PLACE, RING_SIZE, SINGLE_COPY, STREAMING, STRING_COPY,
 };
-use super::store_tuner::{StoreOptions, StoreTuner, Streaming};
+use super::store_tuner::{StoreOptions, Streaming};
 use crate::copy::Copier;
 use crate::{Directory, Error, PeerId, Result};
 
@@ -85,8 +85,6 @@ pub struct Node {
     pub(super) front: Front,
     pub(super) eager_limit: usize,
     pub(super) store_options: StoreOptions,
-    /// For the broadcast buffers of its collective area.
-    pub(super) store_tuner: StoreTuner,
     /// Not under valgrind, which would judge the peer's bytes by what this process last wrote in their place.
     pub(super) replies_in_place: bool,
     /// Where socket files go, for peers that share a folder and no network.
@@ -139,7 +137,6 @@ impl Node {
                         _ => Streaming::IfQuicker,
                     },
                 },
-                store_tuner: StoreTuner::default(),
                 replies_in_place: registry.get(&REPLY_IN_PLACE) && !cross::under_valgrind(),
                 folder,
                 shards_taken: AtomicBool::new(false),

@@ -9,7 +9,7 @@ use tutti_os::memory::{Mapping, SharedMemory, page_size};
 use tutti_os::sync::{Apart, AtomicU32};
 
 use super::claim::{CLAIMS, Claims};
-use super::coll_area::CollArea;
+use super::coll_buffer::CollBuffers;
 use super::pool::{self, ReleaseCount};
 use super::ready_mask::ReadyMask;
 use super::ring::{Cell, Control};
@@ -42,7 +42,7 @@ pub struct Head {
     /// The words of its windows.
     pub windows: WindowArea,
     /// What it has posted for several peers.
-    pub coll_area: CollArea,
+    pub coll_buffers: CollBuffers,
 }
 
 /// The sizes in a segment, which its owner chooses and tells its peers.

@@ -2,15 +2,20 @@
 //! each rank, and one copy of the result.
 
 use crate::Result;
-use crate::coll::Blocks;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
+use crate::coll::{Blocks, Shares};
+
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    let rounds =
+        model.fans(1).map(|fan| model.exchange(1.0, fan.width.min(model.size() - fan.width) * n, 0.0));
+    rounds.sum::<f64>() + model.copy_blocks(model.size(), n)
+}
 
 pub async fn run(team: &Team<'_>, all: &Blocks) -> Result<()> {
-    let mut offsets = vec![0];
-    (0..team.size).for_each(|place| offsets.push(offsets[place] + all.get(team.after(place)).size()));
-    let rotated = team.call.scratch(offsets[team.size])?;
-    let run =
-        |first: usize, count: usize| rotated.part(offsets[first], offsets[first + count] - offsets[first]);
+    let shares = Shares::of((0..team.size).map(|place| all.len(team.after(place))));
+    let rotated = team.call.scratch(shares.start(team.size))?;
+    let run = |first: usize, count: usize| shares.of_members(&rotated, first..first + count);
 
     run(0, 1).copy_from(&all.get(team.me));
     for distance in team.doublings() {

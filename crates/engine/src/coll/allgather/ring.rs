@@ -1,18 +1,30 @@
-//! Blocks go round a ring. Cost: `p - 1` rounds of `n`, between neighbours only.
+//! Blocks go round a ring, on which the members of each group are adjacent. Cost: `p - 1` rounds of `n`, in each of
+//! which one block leaves each group.
 
 use crate::coll::Blocks;
+use crate::coll::cost::{Model, Round};
 use crate::coll::team::Team;
+
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    let busy = if model.is_on_node() || model.parts().is_none() { 1.0 } else { 1.0 / model.shape.load };
+    model.others() * model.round(Round { messages: 2.0, bytes: n, work: 0.0, busy })
+}
 
 /// The member `sated` has every block already, and its buffer is only read.
 pub async fn run(team: &Team<'_>, all: &Blocks, sated: Option<usize>) {
-    let mut batch = team.batch();
+    let groups = team.layout.split.as_ref().map(|split| &split.groups);
+    let place = groups.map_or(team.me, |groups| groups.place(team.me));
+    let before = |distance: usize| {
+        let place = (place + team.size - distance) % team.size;
+        groups.map_or(place, |groups| groups.member(place))
+    };
+    let (next, mut batch) = (before(team.size - 1), team.batch());
     for round in 0..team.size - 1 {
-        let next = team.after(1);
         if sated != Some(next) {
-            batch.send(&all.get(team.before(round)), next);
+            batch.send(&all.get(before(round)), next);
         }
         if sated != Some(team.me) {
-            team.receive(&all.get(team.before(round + 1)), team.before(1)).await;
+            team.receive(&all.get(before(round + 1)), before(1)).await;
         }
     }
     batch.finish().await;

@@ -1,9 +1,14 @@
 //! Recursive doubling. Cost: `log p` rounds that each move and combine `n`, and two more unless `p` is a power of two.
 
 use crate::coll::Operator;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 use crate::coll::tree::Cube;
 use crate::{Buf, Result};
+
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    f64::from(model.shape.size.ilog2()) * model.exchange(1.0, n, model.combine(n)) + model.twins(n, n)
+}
 
 pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
     let cube = Cube::new(team);
@@ -18,7 +23,7 @@ pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator
         operator.combine(&theirs, input, output)?;
         so_far = output;
     }
-    for partner in cube.partners() {
+    for (_, partner) in cube.partners() {
         team.exchange(so_far, partner, &theirs, partner).await;
         operator.merge(so_far, &theirs, partner < team.me, output)?;
         so_far = output;

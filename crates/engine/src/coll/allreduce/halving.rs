@@ -4,11 +4,19 @@
 
 use std::iter::once;
 
+use crate::coll::cost::Model;
 use crate::coll::pieces::Pieces;
 use crate::coll::team::Team;
 use crate::coll::tree::Cube;
-use crate::coll::{Blocks, Operator};
+use crate::coll::{Blocks, Operator, Shares};
 use crate::{Buf, Result};
+
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    let halves = (1..=model.shape.size.ilog2()).map(|round| n / f64::from(1 << round));
+    let there_and_back =
+        |half| model.exchange(1.0, half, model.combine(half)) + model.exchange(1.0, half, 0.0);
+    halves.map(there_and_back).sum::<f64>() + model.twins(n, n)
+}
 
 pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
     let (cube, mut pieces, mut batch) = (Cube::new(team), Pieces::new(team, operator), team.batch());
@@ -23,8 +31,9 @@ pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator
         so_far = output.clone();
     }
     let mut splits = Vec::new();
-    for partner in cube.partners() {
-        let [operands, results] = [&so_far, &share].map(|buf| Blocks::split(buf, 2, operator.unit()));
+    for (_, partner) in cube.partners() {
+        let halves = Shares::split(share.size(), 2, operator.unit());
+        let [operands, results] = [&so_far, &share].map(|buf| Blocks::shared_out(buf, &halves));
         let (kept, given) = if team.me < partner { (0, 1) } else { (1, 0) };
         share = results.get(kept);
         pieces.send(&mut batch, &operands.get(given), partner);

@@ -1,34 +1,33 @@
 //! `MPI_Allreduce`. Every algorithm gives all ranks the same bits.
 
-mod coll_buffers;
+mod binomial;
 mod doubling;
 mod flat;
 mod halving;
+mod levels;
 mod pairwise;
 
-use super::nodes::Nodes;
-use super::rounds::Table;
+use super::choice::{Choice, Kind, Offers};
+use super::cost::Model;
 use super::settings::Algorithm;
-use super::team::{SHORT, Team};
-use super::{Call, Collective, Operands, Operator, bcast, reduce};
+use super::shared::{Members, Pattern, fold};
+use super::team::Team;
+use super::{Boxed, Call, Collective, Operands, Operator, Shares, bcast, reduce};
 use crate::{Buf, Result, Runner};
-
-/// Two ranks send as many bytes in one round as in two, so up to here a second round of messages costs more than the
-/// combining that it shares out.
-const LONGEST_SWAP: usize = 1 << 20;
 
 /// `MPI_Allreduce`.
 pub struct Allreduce(pub Operands);
 
 impl Collective for Allreduce {
+    const IS_REDUCTION: bool = true;
+
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
         let Operands { input, output, operator } = &self.0;
-        let packed = input.address().is_some() && output.address().is_some();
-        if packed && call.remote().is_none() && call.nodes().is_none() {
+        if self.0.is_packed() && !call.is_inter() {
             among(&call.local(), input, output, operator).await
         } else {
-            Box::pin(in_general(call, &self.0)).await
+            in_general(call, &self.0).await
         }
     }
 
@@ -37,66 +36,81 @@ impl Collective for Allreduce {
     }
 }
 
-async fn in_general(call: &Call<'_>, operands: &Operands) -> Result<()> {
-    let Operands { input, output, operator } = operands;
-    if let Some(remote) = call.remote() {
-        if let Some(ours) = reduce::to_first(call, input, operator).await? {
-            remote.exchange(&ours, 0, output, 0).await;
+fn in_general<'a>(call: &'a Call<'a>, operands: &'a Operands) -> Boxed<'a> {
+    Box::pin(async move {
+        let Operands { input, output, operator } = operands;
+        if let Some(remote) = call.remote() {
+            if let Some(ours) = reduce::to_first(call, input, operator).await? {
+                remote.exchange(&ours, 0, output, 0).await;
+            }
+            return bcast::among(&call.local(), output, 0).await;
         }
-        bcast::locally(call, output, 0).await;
-        return Ok(());
-    }
-    let (input, result) = operands.packed(call)?;
-    match operator.nodes(call) {
-        Some(nodes) => by_node(call, nodes, &input, &result, operator).await?,
-        None => among(&call.local(), &input, &result, operator).await?,
-    }
-    output.copy_from(&result);
-    Ok(())
+        let (input, result) = operands.packed(call)?;
+        among(&call.local(), &input, &result, operator).await?;
+        output.copy_from(&result);
+        Ok(())
+    })
 }
 
-async fn by_node(
-    call: &Call<'_>,
-    nodes: &Nodes,
-    input: &Buf,
-    output: &Buf,
-    operator: &Operator,
-) -> Result<()> {
-    let levels = nodes.levels(call, &nodes.leaders);
-    reduce::among(&levels.within, input, output, operator, 0).await?;
-    if let Some(across) = &levels.across {
-        among(across, output, output, operator).await?;
-    }
-    bcast::among(&levels.within, output, 0).await;
-    Ok(())
+/// Each rank posts `n`, and reads the others' parts of its share and then their results, which takes one more round.
+pub(super) fn shared_pairwise_cost(model: &Model<'_>, n: f64) -> f64 {
+    let theirs = n * model.others() / model.size();
+    model.shared(n, 2.0 * theirs, theirs) + model.shared(0.0, 0.0, 0.0)
+}
+
+pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
+    let (model, others) = (offers.model, offers.model.others());
+    offers.add_shared(Algorithm::Flat, model.shared(n, others * n, others * n));
+    offers.add_shared(Algorithm::Pairwise, shared_pairwise_cost(&model, n));
+    offers.add(Algorithm::Flat, flat::cost(&model, n));
+    offers.add_radices(Algorithm::Binomial, |bits| binomial::cost(&model, n, bits));
+    offers.add(Algorithm::Doubling, doubling::cost(&model, n));
+    offers.add(Algorithm::Halving, halving::cost(&model, n));
+    offers.add(Algorithm::Pairwise, pairwise::cost(&model, n));
+    offers.add_levels(n, levels::stages);
 }
 
 #[inline(always)]
 async fn among(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {
+    let choice = team.choose(Kind::Allreduce, operator.variant(), input.size());
+    if choice.shared.is_some()
+        && fold::fits(operator, team.size)
+        && let Some(mut rounds) = team.rounds(Kind::Allreduce, Pattern::AllToAll).await
+    {
+        let result = if choice.shared == Some(Algorithm::Flat) {
+            fold::flat(&mut rounds, [input, output], operator, true, team.size).await
+        } else {
+            let shares = Shares::split(input.size(), team.size, operator.unit());
+            fold::long(&mut rounds, [input, output], shares, operator, fold::Results::Gathered(Members::MAX))
+                .await
+        };
+        return rounds.finish(result).await;
+    }
     if team.size == 1 {
         output.copy_from(input);
         return Ok(());
     }
-    let forced = team.tuning().allreduce;
-    let table = if forced.is_none() { Table::of(team) } else { None };
-    let choose = || match (input.size(), team.is_small()) {
-        (len, true) if len.saturating_mul(team.size - 1) <= SHORT => Algorithm::Flat,
-        (..=LONGEST_SWAP, true) if team.size == 2 && table.is_none() => Algorithm::Flat,
-        (_, true) => Algorithm::Pairwise,
-        (len, false) if len <= SHORT => Algorithm::Doubling,
-        _ => Algorithm::Halving,
-    };
-    match forced.unwrap_or_else(choose) {
-        Algorithm::Flat if let Some(table) = &table => coll_buffers::flat(table, input, output, operator),
-        Algorithm::Pairwise
-            if let Some(table) = &table
-                && coll_buffers::slot(team.size, operator) > 0 =>
-        {
-            coll_buffers::pairwise(table, input, output, operator)
+    with_messages(team, [input, output], operator, choice).await
+}
+
+#[inline(never)]
+fn with_messages<'a>(
+    team: &'a Team<'a>,
+    [input, output]: [&'a Buf; 2],
+    operator: &'a Operator,
+    choice: Choice,
+) -> Boxed<'a> {
+    Box::pin(async move {
+        let team = &team.with_messages();
+        match choice.algorithm {
+            Algorithm::Flat => flat::run(team, input, output, operator).await,
+            Algorithm::Binomial => Box::pin(binomial::run(team, input, output, operator, choice.bits)).await,
+            Algorithm::Pairwise => Box::pin(pairwise::run(team, input, output, operator)).await,
+            Algorithm::Halving => Box::pin(halving::run(team, input, output, operator)).await,
+            Algorithm::Levels | Algorithm::Lanes => {
+                Box::pin(levels::run(team, input, output, operator, choice)).await
+            }
+            _ => doubling::run(team, input, output, operator).await,
         }
-        Algorithm::Flat => flat::run(team, input, output, operator).await,
-        Algorithm::Pairwise => Box::pin(pairwise::run(team, input, output, operator)).await,
-        Algorithm::Halving => Box::pin(halving::run(team, input, output, operator)).await,
-        _ => doubling::run(team, input, output, operator).await,
-    }
+    })
 }

@@ -1,9 +1,13 @@
 //! Every rank tells every other. Cost: one round, and `p - 1` messages from each rank.
 
 use crate::Buf;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 
-#[inline(always)]
+pub fn cost(model: &Model<'_>) -> f64 {
+    model.if_small(model.exchange(model.others(), 0.0, 0.0))
+}
+
 pub async fn run(team: &Team<'_>) {
     let (mut batch, nothing) = (team.batch(), Buf::EMPTY);
     batch.send_to_all(&nothing);

@@ -2,11 +2,13 @@
 
 mod dissemination;
 mod flat;
+mod levels;
 
-use super::rounds::Table;
+use super::choice::{Choice, Kind, Offers, Variant};
 use super::settings::Algorithm;
+use super::shared::Pattern;
 use super::team::Team;
-use super::{Call, Collective, bcast, gather};
+use super::{Boxed, Call, Collective, bcast};
 use crate::{Buf, Comm, Result};
 
 /// `MPI_Barrier`.
@@ -24,39 +26,60 @@ impl Collective for Barrier {
 
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
-        let team = call.local();
-        match call.remote() {
-            None if team.tuning().barrier.is_none()
-                && let Some(table) = Table::of(&team) =>
-            {
-                return table.round(0).meet(0);
-            }
-            None if call.nodes().is_none() => among(&team).await,
-            remote => Box::pin(through_leaders(call, remote)).await,
-        }
-        Ok(())
+        if call.is_inter() { between_groups(call).await } else { among(&call.local()).await }
     }
+}
+
+/// Each group of an intercommunicator reports to its first rank, and those two meet.
+fn between_groups<'a>(call: &'a Call<'a>) -> Boxed<'a> {
+    Box::pin(async move {
+        let team = call.local();
+        levels::report(&team).await?;
+        if let Some(remote) = call.remote().filter(|_| team.me == 0) {
+            remote.exchange(&Buf::EMPTY, 0, &Buf::EMPTY, 0).await;
+        }
+        bcast::among(&team, &Buf::EMPTY, 0).await
+    })
+}
+
+pub(super) fn offer(offers: &mut Offers<'_>, _: f64) {
+    let model = offers.model;
+    offers.add_shared(Algorithm::Flat, model.shared(0.0, 0.0, 0.0));
+    offers.add(Algorithm::Flat, flat::cost(&model));
+    offers.add_radices(Algorithm::Dissemination, |bits| dissemination::cost(&model, bits));
+    model.parts().inspect(|parts| offers.add(Algorithm::Levels, levels::cost(&model, parts)));
 }
 
 #[inline(always)]
-async fn among(team: &Team<'_>) {
-    if team.tuning().barrier.map_or(team.is_small(), |forced| forced == Algorithm::Flat) {
-        flat::run(team).await;
-    } else {
-        dissemination::run(team).await;
+async fn among(team: &Team<'_>) -> Result<()> {
+    let choice = team.choose(Kind::Barrier, Variant::Plain, 0);
+    if choice.shared.is_some()
+        && let Some(mut rounds) = team.rounds(Kind::Barrier, Pattern::AllToAll).await
+    {
+        let result = async {
+            rounds.reserve(0).await?;
+            rounds.post(0);
+            rounds.stop_posting();
+            rounds.await_posts(rounds.others()).await?;
+            rounds.require_length(rounds.others(), 0)
+        };
+        let result = result.await;
+        return rounds.finish(result).await;
     }
+    with_messages(team, choice).await
 }
 
-/// Each node, or each group of an intercommunicator, reports to its leader, and the leaders meet.
-async fn through_leaders(call: &Call<'_>, remote: Option<Team<'_>>) {
-    let levels = call.nodes().filter(|_| remote.is_none()).map(|nodes| nodes.levels(call, &nodes.leaders));
-    let (within, across) = levels.map_or((call.local(), None), |levels| (levels.within, levels.across));
-    gather::binomial::ascend(&within, 0, &Buf::EMPTY, 0).await;
-    if let Some(across) = across {
-        among(&across).await;
-    }
-    if let Some(remote) = remote.filter(|_| within.me == 0) {
-        remote.exchange(&Buf::EMPTY, 0, &Buf::EMPTY, 0).await;
-    }
-    bcast::among(&within, &Buf::EMPTY, 0).await;
+#[inline(never)]
+fn with_messages<'a>(team: &'a Team<'a>, choice: Choice) -> Boxed<'a> {
+    Box::pin(async move {
+        let team = &team.with_messages();
+        match choice.algorithm {
+            // It reports a revocation although it sends nothing.
+            _ if team.size == 1 => _ = team.is_whole(),
+            Algorithm::Flat => flat::run(team).await,
+            Algorithm::Levels => Box::pin(levels::run(team, choice)).await?,
+            _ => dissemination::run(team, choice.bits).await,
+        }
+        Ok(())
+    })
 }

@@ -1,10 +1,13 @@
-//! The root sends to every rank. Cost: one round, and `p - 1` messages of `n` from the root. On a node, the
-//! receivers of a long one all copy at once.
+//! The root sends to every rank. Cost: one round, and `p - 1` messages of `n` from the root.
 
 use crate::Buf;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 
-#[inline(always)]
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    model.fan(model.others(), n, 0.0, 1.0)
+}
+
 pub async fn run(team: &Team<'_>, buf: &Buf, root: usize) {
     if team.me != root {
         return team.fill(buf, root).await;

@@ -1,31 +1,42 @@
-//! Up a binomial tree. Cost: `log p` rounds, of up to `pn / 2`, and `p - 1` messages in all.
+//! Up a tree of radix `k`. Cost: `log p` rounds that bring `pn` to the root, and `p - 1` messages in all.
 
-use crate::coll::Blocks;
+use crate::coll::blocks::piece;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 use crate::coll::tree::Tree;
+use crate::coll::{Blocks, Shares};
 use crate::{Buf, Result};
 
-/// The root's own block is in place already.
-pub async fn run(team: &Team<'_>, own: &Buf, all: &Blocks, root: usize) -> Result<()> {
-    let (ranks, each) = (Tree::new(team, root).ranks(), own.size());
-    let held = match all {
-        Blocks::Even { whole, .. } if team.me == root => whole.clone(),
-        _ if ranks.len() == 1 => own.clone(),
-        _ => team.call.scratch(ranks.len() * each).inspect(|held| held.part(0, each).copy_from(own))?,
-    };
-    ascend(team, root, &held, each).await;
-    Ok(())
+pub fn cost(model: &Model<'_>, n: f64, bits: u8) -> f64 {
+    model.tree(bits, |width| (width * n, 0.0)) + model.copy(n)
 }
 
-/// Fills `held` with the blocks of the ranks below this one, and passes it up.
-pub async fn ascend(team: &Team<'_>, root: usize, held: &Buf, each: usize) {
-    let (tree, mut batch) = (Tree::new(team, root), team.batch());
+pub async fn run(
+    team: &Team<'_>,
+    own: Option<&Buf>,
+    all: &Blocks,
+    shares: &Shares,
+    root: usize,
+    bits: u8,
+) -> Result<()> {
+    let (tree, mut batch) = (Tree::new(team, root, bits), team.batch());
+    let held = match (all.whole(), own) {
+        (Some(whole), _) if team.me == root => whole.clone().into(),
+        (_, Some(own)) if tree.ranks().len() == 1 => own.clone().into(),
+        _ => team.call.scratch(shares.len(tree.ranks()))?,
+    };
+    let first = shares.start(tree.ranks().start);
+    let blocks =
+        |ranks: std::ops::Range<usize>| piece(&held, shares.start(ranks.start) - first, shares.len(ranks));
     for branch in tree.branches() {
-        let blocks = held.part((branch.ranks.start - tree.ranks().start) * each, branch.ranks.len() * each);
-        batch.receive(&blocks, branch.child).await;
+        batch.receive(&blocks(branch.ranks), branch.child).await;
+    }
+    if let Some(own) = own.filter(|_| team.me == root || tree.ranks().len() > 1) {
+        team.copy_meanwhile(own, &blocks(team.me..team.me + 1));
     }
     batch.finish().await;
     if let Some(parent) = tree.parent() {
-        team.send(held, parent).await;
+        team.send(&held, parent).await;
     }
+    Ok(())
 }

@@ -2,20 +2,28 @@
 
 use crate::Buf;
 use crate::coll::Blocks;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 
-/// The root's own block is in place already.
-pub async fn run(team: &Team<'_>, own: &Buf, all: &Blocks, root: usize) {
-    if team.me == root { collect(team, all, Some(root)).await } else { team.send(own, root).await }
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    model.fan(model.others(), n * model.far_share(), 0.0, 1.0)
 }
 
-/// The root's side.
-pub async fn collect(team: &Team<'_>, all: &Blocks, except: Option<usize>) {
+pub async fn run(team: &Team<'_>, own: Option<&Buf>, all: &Blocks, root: usize) {
+    match team.me == root {
+        true => collect(team, all, Some(root), own).await,
+        false => team.send(own.unwrap_or(&Buf::EMPTY), root).await,
+    }
+}
+
+/// The root's side. If it is the member `me`, it copies its `own` block while the others travel.
+pub async fn collect(team: &Team<'_>, all: &Blocks, me: Option<usize>, own: Option<&Buf>) {
     let mut batch = team.batch();
     for from in 0..team.size {
-        if Some(from) != except {
+        if Some(from) != me {
             batch.receive(&all.get(from), from).await;
         }
     }
+    me.zip(own).inspect(|&(me, own)| team.copy_meanwhile(own, &all.get(me)));
     batch.finish().await;
 }

@@ -1,18 +1,23 @@
-//! A reduction to the first rank, which scatters it down a binomial tree. On an intercommunicator the two first
-//! ranks swap their results in between. Cost: `2 log p` rounds of up to `n`.
+//! A reduction to the first rank, which scatters it down the same tree. Cost: `2 log p` rounds of up to `n`.
 
-use crate::coll::{Call, Operands, reduce, scatter};
+use crate::coll::cost::Model;
+use crate::coll::team::Team;
+use crate::coll::{Blocks, Operator, Shares, gather, reduce, scatter};
 use crate::{Buf, Result};
 
-pub async fn run(call: &Call<'_>, operands: &Operands, shares: &[usize]) -> Result<()> {
-    let mut result = reduce::to_first(call, &operands.input, &operands.operator).await?;
-    if let Some((remote, ours)) = call.remote().zip(result.as_mut()) {
-        let theirs = call.scratch(ours.size())?;
-        remote.exchange(ours, 0, &theirs, 0).await;
-        *ours = theirs;
-    }
-    let mut offsets = vec![0];
-    shares.iter().enumerate().for_each(|(rank, share)| offsets.push(offsets[rank] + share));
-    let whole = result.unwrap_or(Buf::EMPTY);
-    scatter::binomial::run(&call.local(), &whole, Some(&operands.output), 0, |rank| offsets[rank]).await
+pub fn cost(model: &Model<'_>, n: f64, bits: u8) -> f64 {
+    reduce::binomial::cost(model, n, bits) + gather::binomial::cost(model, n / model.size(), bits)
+}
+
+pub async fn run(
+    team: &Team<'_>,
+    input: &Buf,
+    shares: &Shares,
+    output: &Buf,
+    operator: &Operator,
+    bits: u8,
+) -> Result<()> {
+    let result = team.call.scratch(if team.me == 0 { input.size() } else { 0 })?;
+    reduce::binomial::run(team, input, &result, operator, 0, bits).await?;
+    scatter::binomial::run(team, &Blocks::shared_out(&result, shares), Some(output), shares, 0, bits).await
 }

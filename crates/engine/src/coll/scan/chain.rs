@@ -1,8 +1,8 @@
-//! A pipeline from the first rank to the last. Cost: `p - 2 + n / piece` rounds of a piece; each rank sends and
-//! combines `n`.
+//! A pipeline of `s` segments, from the first rank to the last. Cost: `p - 2 + s` rounds of `n / s`; each rank sends
+//! and combines `n`.
 
 use crate::coll::Operator;
-use crate::coll::pieces::Pieces;
+use crate::coll::blocks::piece;
 use crate::coll::team::Team;
 use crate::{Buf, Result};
 
@@ -13,24 +13,28 @@ pub async fn run(
     output: &Buf,
     operator: &Operator,
     exclusive: bool,
+    bits: u8,
 ) -> Result<()> {
-    let pieces = Pieces::new(team, operator);
-    let longest = pieces.piece(input, 0).size();
-    let rooms = [team.call.scratch(longest)?, team.call.scratch(longest)?];
-    for number in 0..pieces.count(input) {
-        let mut onward = pieces.piece(input, number);
+    let step =
+        input.size().div_ceil(1 << bits).clamp(1, team.tuning().piece).next_multiple_of(operator.unit());
+    let (longest, passes_on) = (step.min(input.size()), team.me + 1 < team.size);
+    let rooms = [team.call.scratch(longest)?, team.call.scratch(if exclusive { longest } else { 0 })?];
+    for start in (0..input.size()).step_by(step) {
+        let mut onward = piece(input, start, step);
         if team.me > 0 {
-            let result = pieces.piece(output, number);
-            let [theirs, spare] = rooms.each_ref().map(|room| room.part(0, result.size()));
-            let inclusive = if exclusive { spare } else { result.clone() };
+            let (result, theirs) = (piece(output, start, step), rooms[0].part(0, onward.size()));
+            let inclusive = if exclusive { rooms[1].part(0, onward.size()) } else { result.clone() };
             team.fill(&theirs, team.me - 1).await;
-            operator.combine(&theirs, &onward, &inclusive)?;
-            if exclusive {
-                result.copy_from(&theirs);
-            }
+            super::doubling::prepend(
+                operator,
+                &theirs,
+                [&onward, &inclusive],
+                exclusive.then_some(&result),
+                true,
+            )?;
             onward = inclusive;
         }
-        if team.me + 1 < team.size {
+        if passes_on {
             team.send(&onward, team.me + 1).await;
         }
     }

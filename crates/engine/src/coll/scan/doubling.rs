@@ -2,8 +2,30 @@
 //! and combine `n`.
 
 use crate::coll::Operator;
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 use crate::{Buf, Result};
+
+pub fn cost(model: &Model<'_>, n: f64) -> f64 {
+    model.doublings() * model.exchange(1.0, n, model.combine(n))
+}
+
+/// Puts `theirs` in front of the `inclusive` result so far, and of the `exclusive` one, which is empty at `first`.
+pub fn prepend(
+    operator: &Operator,
+    theirs: &Buf,
+    [so_far, inclusive]: [&Buf; 2],
+    exclusive: Option<&Buf>,
+    first: bool,
+) -> Result<()> {
+    operator.combine(theirs, so_far, inclusive)?;
+    match exclusive {
+        Some(output) if first => output.copy_from(theirs),
+        Some(output) => operator.combine(theirs, output, output)?,
+        None => {}
+    }
+    Ok(())
+}
 
 /// The first rank's output is left to the caller.
 pub async fn run(
@@ -14,7 +36,7 @@ pub async fn run(
     exclusive: bool,
 ) -> Result<()> {
     let theirs = team.call.scratch(input.size())?;
-    let inclusive = if exclusive { team.call.scratch(input.size())? } else { output.clone() };
+    let inclusive = if exclusive { team.call.scratch(input.size())? } else { output.clone().into() };
     let (mut so_far, mut batch) = (input, team.batch());
     for distance in team.doublings() {
         if team.me + distance < team.size {
@@ -25,13 +47,8 @@ pub async fn run(
         }
         team.fill(&theirs, team.me - distance).await;
         batch.finish().await;
-        operator.combine(&theirs, so_far, &inclusive)?;
+        prepend(operator, &theirs, [so_far, &inclusive], exclusive.then_some(output), distance == 1)?;
         so_far = &inclusive;
-        match distance {
-            _ if !exclusive => {}
-            1 => output.copy_from(&theirs),
-            _ => operator.combine(&theirs, output, output)?,
-        }
     }
     batch.finish().await;
     Ok(())

@@ -1,11 +1,17 @@
 //! `MPI_Scan` and `MPI_Exscan`.
 
+mod binomial;
 mod chain;
 mod doubling;
+mod gathered;
+mod levels;
 
+use super::choice::{Choice, Kind, Offers, Variant};
 use super::settings::Algorithm;
-use super::{Call, Collective, Operands};
-use crate::{Result, Runner, error};
+use super::shared::{Pattern, fold};
+use super::team::Team;
+use super::{Boxed, Call, Collective, Operands, Operator};
+use crate::{Buf, Result, Runner, error};
 
 /// `MPI_Scan` and `MPI_Exscan`, on an intracommunicator.
 pub struct Scan {
@@ -16,29 +22,98 @@ pub struct Scan {
 }
 
 impl Collective for Scan {
+    const IS_REDUCTION: bool = true;
+
+    #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
-        if call.remote().is_some() {
-            return Err(error!(Comm, "comm is an intercommunicator, on which scans are not defined"));
-        }
-        let (team, operator, exclusive) = (call.local(), &self.operands.operator, self.exclusive);
-        let (input, result) = self.operands.packed(call)?;
-        if team.me == 0 && !exclusive {
-            result.copy_from(&input);
-        }
-        // A chain's pipeline takes `p` pieces to fill, and saves all but one of doubling's rounds.
-        let long = input.size() / team.tuning().piece * team.size.ilog2() as usize >= team.size;
-        if team.tuning().scan.map_or(long, |forced| forced == Algorithm::Chain) {
-            chain::run(&team, &input, &result, operator, exclusive).await?;
+        let Operands { input, output, operator } = &self.operands;
+        if self.operands.is_packed() && !call.is_inter() {
+            among(&call.local(), input, output, operator, self.exclusive).await
         } else {
-            doubling::run(&team, &input, &result, operator, exclusive).await?;
+            self.in_general(call).await
         }
-        if team.me > 0 || !exclusive {
-            self.operands.output.copy_from(&result);
-        }
-        Ok(())
     }
 
     fn runner(&self) -> Runner {
         self.operands.operator.runner()
     }
+}
+
+impl Scan {
+    fn in_general<'a>(&'a self, call: &'a Call<'a>) -> Boxed<'a> {
+        Box::pin(async move {
+            if call.is_inter() {
+                return Err(error!(Comm, "comm is an intercommunicator, on which scans are not defined"));
+            }
+            let (team, (input, result)) = (call.local(), self.operands.packed(call)?);
+            among(&team, &input, &result, &self.operands.operator, self.exclusive).await?;
+            if team.me > 0 || !self.exclusive {
+                self.operands.output.copy_from(&result);
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
+    let (model, others) = (offers.model, offers.model.others());
+    offers.add_shared(Algorithm::Flat, model.shared_one_way(others, n, others * n, 0.5));
+    offers.add(Algorithm::Binomial, binomial::cost(&model, n));
+    offers.add(Algorithm::Doubling, doubling::cost(&model, n));
+    offers.add_with(Algorithm::Chain, model.chain(n, model.costs.combine));
+    match model.parts() {
+        Some(parts) if parts.in_order => {
+            offers.add_with(Algorithm::Levels, model.pipeline(n, |n| levels::stages(&model, parts, n)));
+        }
+        Some(_) => offers.add(Algorithm::Levels, gathered::cost(&model, n)),
+        None => {}
+    }
+}
+
+/// Scans packed operands. Every algorithm keeps them in order.
+#[inline(always)]
+async fn among(
+    team: &Team<'_>,
+    input: &Buf,
+    output: &Buf,
+    operator: &Operator,
+    exclusive: bool,
+) -> Result<()> {
+    let choice = team.choose(Kind::Scan, Variant::Plain, input.size());
+    if choice.shared.is_some()
+        && fold::fits(operator, team.size)
+        && let Some(mut rounds) = team.rounds(Kind::Scan, Pattern::OneWay).await
+    {
+        let (posts, count) = (team.me + 1 < team.size, team.me + usize::from(!exclusive));
+        let result = fold::flat(&mut rounds, [input, output], operator, posts, count).await;
+        return rounds.finish(result).await;
+    }
+    with_messages(team, [input, output], operator, exclusive, choice).await
+}
+
+#[inline(never)]
+fn with_messages<'a>(
+    team: &'a Team<'a>,
+    [input, output]: [&'a Buf; 2],
+    operator: &'a Operator,
+    exclusive: bool,
+    choice: Choice,
+) -> Boxed<'a> {
+    Box::pin(async move {
+        let team = &team.with_messages();
+        let in_order = team.layout.split.as_ref().is_some_and(|split| split.groups.in_order());
+        match choice.algorithm {
+            Algorithm::Levels if in_order => {
+                return Box::pin(levels::run(team, input, output, operator, exclusive, choice)).await;
+            }
+            Algorithm::Levels => Box::pin(gathered::run(team, input, output, operator, exclusive)).await?,
+            Algorithm::Chain => chain::run(team, input, output, operator, exclusive, choice.bits).await?,
+            Algorithm::Binomial => binomial::run(team, input, output, operator, exclusive).await?,
+            _ => doubling::run(team, input, output, operator, exclusive).await?,
+        }
+        if team.me == 0 && !exclusive {
+            output.copy_from(input);
+        }
+        Ok(())
+    })
 }

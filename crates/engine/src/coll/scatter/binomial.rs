@@ -1,41 +1,42 @@
-//! Down a binomial tree. Cost: `log p` rounds, of up to `pn / 2`, and `p - 1` messages in all.
+//! Down a tree of radix `k`. Cost: `log p` rounds that take `pn` from the root, and `p - 1` messages in all.
 
-use std::ops::Range;
-
-use crate::coll::blocks::span;
+use crate::coll::blocks::piece;
 use crate::coll::team::Team;
 use crate::coll::tree::Tree;
+use crate::coll::{Blocks, Shares};
 use crate::{Buf, Result};
 
-/// Scatters the root's `whole`, in which each rank's block starts at its `offset`.
 pub async fn run(
     team: &Team<'_>,
-    whole: &Buf,
+    all: &Blocks,
     own: Option<&Buf>,
+    shares: &Shares,
     root: usize,
-    offset: impl Fn(usize) -> usize + Copy,
+    bits: u8,
 ) -> Result<()> {
-    let Range { start, end } = Tree::new(team, root).ranks();
-    let held =
-        if team.me == root { whole.clone() } else { team.call.scratch(offset(end) - offset(start))? };
-    descend(team, root, &held, offset).await;
-    if let Some(own) = own {
-        team.call
-            .copy(&span(&held, offset(team.me) - offset(start)..offset(team.me + 1) - offset(start)), own);
+    let tree = Tree::new(team, root, bits);
+    let held = match (all.whole(), own) {
+        (Some(whole), _) if team.me == root => whole.clone().into(),
+        (_, Some(own)) if tree.ranks().len() == 1 => own.clone().into(),
+        _ => team.call.scratch(shares.len(tree.ranks()))?,
+    };
+    descend(team, tree, &held, shares).await;
+    if let Some(own) = own.filter(|_| team.me == root || tree.ranks().len() > 1) {
+        let start = shares.len(tree.ranks().start..team.me);
+        team.call.copy(&piece(&held, start, shares.len(team.me..team.me + 1)), own);
     }
     Ok(())
 }
 
 /// Receives the blocks of this rank and those below it into `held`, and passes the latter down.
-pub async fn descend(team: &Team<'_>, root: usize, held: &Buf, offset: impl Fn(usize) -> usize) {
-    let (tree, mut batch) = (Tree::new(team, root), team.batch());
+pub async fn descend(team: &Team<'_>, tree: Tree, held: &Buf, shares: &Shares) {
+    let mut batch = team.batch();
     if let Some(parent) = tree.parent() {
         team.receive(held, parent).await;
     }
-    let first = offset(tree.ranks().start);
     for branch in tree.branches().rev() {
-        let bytes = offset(branch.ranks.start) - first..offset(branch.ranks.end) - first;
-        batch.send(&span(held, bytes), branch.child);
+        let start = shares.len(tree.ranks().start..branch.ranks.start);
+        batch.send(&piece(held, start, shares.len(branch.ranks)), branch.child);
     }
     batch.finish().await;
 }

@@ -9,7 +9,7 @@ pub async fn deal(team: &Team<'_>, all: &Blocks, me: Option<usize>, own: Option<
     let mut batch = team.batch();
     (0..team.size).filter(|&to| Some(to) != me).for_each(|to| batch.send(&all.get(to), to));
     if let Some((me, own)) = me.zip(own) {
-        team.call.copy(&all.get(me), own);
+        team.copy_meanwhile(&all.get(me), own);
     }
     batch.finish().await;
 }

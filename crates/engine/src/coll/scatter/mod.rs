@@ -1,11 +1,15 @@
-//! `MPI_Scatter` and `MPI_Scatterv`.
+//! `MPI_Scatter` and `MPI_Scatterv`. Each algorithm is a gather's in reverse, and costs the same.
 
 pub(super) mod binomial;
-pub(super) mod flat;
+mod flat;
+mod levels;
 
 use super::call::Role;
-use super::gather::suits_tree;
-use super::{Blocks, Call, Collective, Root};
+use super::choice::{Choice, Kind};
+use super::settings::Algorithm;
+use super::shared::{Pattern, blocks};
+use super::team::Team;
+use super::{Blocks, Boxed, Call, Collective, Root, Shares, gather};
 use crate::{Buf, Result};
 
 /// `MPI_Scatter` and `MPI_Scatterv`.
@@ -21,27 +25,81 @@ pub struct Scatter {
 }
 
 impl Collective for Scatter {
+    #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
-        let own = self.own.as_ref();
-        match call.role(self.root)? {
-            Role::Within(root) => {
-                let team = call.local();
-                let block = own.filter(|_| team.me != root).map_or_else(|| self.all.get(root), Buf::clone);
-                if self.even && suits_tree(&team, team.tuning().scatter, &block) {
-                    let whole = if let Blocks::Even { whole, .. } = &self.all { whole } else { &block };
-                    let each = block.size();
-                    return binomial::run(&team, whole, own, root, |rank| rank * each).await;
+        let Some(root) = call.root_within(self.root) else { return self.between_groups(call).await };
+        let (team, own) = (call.local(), self.own.as_ref());
+        among(&team, &self.all, own, self.even.then(|| gather::even(&team, own, &self.all)).as_ref(), root)
+            .await
+    }
+}
+
+impl Scatter {
+    fn between_groups<'a>(&'a self, call: &'a Call<'a>) -> Boxed<'a> {
+        Box::pin(async move {
+            match call.role(self.root)? {
+                Role::Root(remote) => flat::deal(&remote, &self.all, None, None).await,
+                Role::Opposite(remote, root) => {
+                    _ = remote.receive(self.own.as_ref().unwrap_or(&Buf::EMPTY), root).await
                 }
-                if team.me == root {
-                    flat::deal(&team, &self.all, Some(root), own).await;
-                } else {
-                    team.receive(&block, root).await;
-                }
+                Role::Aside => {}
             }
-            Role::Root(remote) => flat::deal(&remote, &self.all, None, None).await,
-            Role::Opposite(remote, root) => _ = remote.receive(own.unwrap_or(&Buf::EMPTY), root).await,
-            Role::Aside => {}
+            Ok(())
+        })
+    }
+}
+
+/// If all members know the `shares`, `all` is one stream at the root. The root's block may stay where it is.
+#[inline(always)]
+pub(super) async fn among(
+    team: &Team<'_>,
+    all: &Blocks,
+    own: Option<&Buf>,
+    shares: Option<&Shares>,
+    root: usize,
+) -> Result<()> {
+    let choice = gather::choose(team, Kind::Scatter, shares);
+    if choice.shared.is_some()
+        && let Some(mut rounds) = team.rounds(Kind::Scatter, Pattern::OneWay).await
+    {
+        let mut batch = team.batch();
+        let result = match team.me == root {
+            true => blocks::post_to_others(&mut rounds, &mut batch, all).await,
+            false => {
+                blocks::take_from(&rounds, &mut batch, 1 << root, |_| own.cloned().unwrap_or(Buf::EMPTY))
+                    .await
+            }
+        };
+        rounds.finish(result).await?;
+        own.filter(|_| team.me == root).inspect(|own| team.copy_meanwhile(&all.get(root), own));
+        batch.finish().await;
+        return Ok(());
+    }
+    with_messages(team, all, own, shares, root, choice).await
+}
+
+#[inline(never)]
+fn with_messages<'a>(
+    team: &'a Team<'a>,
+    all: &'a Blocks,
+    own: Option<&'a Buf>,
+    shares: Option<&'a Shares>,
+    root: usize,
+    choice: Choice,
+) -> Boxed<'a> {
+    Box::pin(async move {
+        let team = &team.with_messages();
+        match (choice.algorithm, shares) {
+            (Algorithm::Binomial, Some(shares)) => {
+                binomial::run(team, all, own, shares, root, choice.bits).await?
+            }
+            (Algorithm::Levels, Some(shares)) => {
+                Box::pin(levels::run(team, all, own, shares, root, choice)).await?
+            }
+            (Algorithm::Levels, None) => Box::pin(gather::slots::scatter(team, all, own, root)).await?,
+            _ if team.me == root => flat::deal(team, all, Some(root), own).await,
+            _ => _ = team.receive(own.unwrap_or(&Buf::EMPTY), root).await,
         }
         Ok(())
-    }
+    })
 }

@@ -1,0 +1,142 @@
+//! Nonblocking operations that wait only for shared memory, which wakes nobody.
+//!
+//! Such an operation stays in a list that every turn of progress polls, which costs far less than a task. It becomes a
+//! task as soon as it waits for anything else, a thread is about to sleep, or the progress thread takes over.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+use tutti_os::sync::lock;
+
+use crate::{Engine, InFlight, Job, RequestId, Result, Runner, Status};
+
+/// Later operations become tasks at once, so that a turn of progress stays short.
+const MOST_POLLED: usize = 64;
+
+/// What an operation that is not done has asked for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wish {
+    Waker,
+    AnotherPoll,
+    /// And it has got further since the last.
+    AnotherPollAfterWork,
+}
+
+/// The waker of a poll from here points to that poll's [`Wish`]. It wakes nothing, and its clones point to nothing.
+static POLLING: RawWakerVTable =
+    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), Waker::noop().vtable()), drop, drop, drop);
+
+/// Asks for the future that has this `context` to be polled again without being woken. Returns false if its owner does
+/// not do that. `is_new` says that it did not wait for the same thing in the last poll.
+#[inline(always)]
+pub(crate) fn poll_again(context: &Context<'_>, is_new: bool) -> bool {
+    let is_polled = std::ptr::eq(context.waker().vtable(), &POLLING);
+    if is_polled {
+        // SAFETY: only `poll` makes a waker with this table, and its cell outlives that waker.
+        let wish = unsafe { &*context.waker().data().cast::<Cell<Wish>>() };
+        wish.set(wish.get().max(if is_new { Wish::AnotherPollAfterWork } else { Wish::AnotherPoll }));
+    }
+    is_polled
+}
+
+#[inline(always)]
+fn poll(job: &mut Job) -> std::result::Result<Result<Status>, Wish> {
+    let wish = Cell::new(Wish::Waker);
+    // SAFETY: none of the table's functions uses the pointer.
+    let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const wish).cast(), &POLLING) });
+    match job.as_mut().poll(&mut Context::from_waker(&waker)) {
+        Poll::Ready(result) => Ok(result),
+        Poll::Pending => Err(wish.get()),
+    }
+}
+
+#[derive(Default)]
+struct List {
+    /// Oldest first.
+    operations: Vec<(RequestId, Job)>,
+    in_flight: Option<InFlight>,
+}
+
+/// An engine's polled operations.
+#[derive(Default)]
+pub(crate) struct Polled {
+    /// Whether the list has any. It changes only under the mutex.
+    any: AtomicBool,
+    list: Mutex<List>,
+}
+
+impl Polled {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        self.any.load(Relaxed)
+    }
+
+    pub fn clear(&self) {
+        let list = std::mem::take(&mut *lock(&self.list));
+        self.any.store(false, Relaxed);
+        drop(list);
+    }
+}
+
+impl Engine {
+    /// As [`Engine::run_as`], for a job that calls none of the user's functions and may use [`poll_again`].
+    #[inline]
+    pub(crate) fn run_polled(&self, request: RequestId, mut job: Job) {
+        let wish = match poll(&mut job) {
+            // Nobody can be waiting for the request yet.
+            Ok(result) => {
+                return self.shards[request.shard()].lock().state.requests.complete(request, result.into());
+            }
+            Err(wish) => wish,
+        };
+        // A thread that sleeps holds off the progress thread, and polls nothing.
+        let may_poll = wish != Wish::Waker && !(self.is_threaded() && self.bell.is_asleep());
+        match may_poll.then(|| self.polled.list.try_lock().ok()).flatten() {
+            Some(mut list) if list.operations.len() < MOST_POLLED => {
+                list.operations.push((request, job));
+                list.in_flight.get_or_insert_with(|| self.in_flight());
+                self.polled.any.store(true, Relaxed);
+                self.tasks.note_polling();
+            }
+            _ => self.run_as(request, Runner::Anyone, job),
+        }
+    }
+
+    /// Polls the operations. Returns whether any got further.
+    #[inline(never)]
+    pub(crate) fn poll_operations(&self) -> bool {
+        self.tasks.note_polling();
+        self.visit_operations(false)
+    }
+
+    /// Makes tasks of the operations, so that they need no more polling. Returns whether there were any.
+    #[inline]
+    pub(crate) fn stop_polling_operations(&self) -> bool {
+        self.polled.any() && (self.visit_operations(true) || self.polled.any())
+    }
+
+    #[inline(always)]
+    fn visit_operations(&self, is_last: bool) -> bool {
+        let Ok(mut list) = self.polled.list.try_lock() else { return false };
+        let (mut index, mut moved) = (0, false);
+        while let Some((_, job)) = list.operations.get_mut(index) {
+            let step = if is_last { Err(Wish::Waker) } else { poll(job) };
+            moved |= !matches!(step, Err(Wish::AnotherPoll));
+            match step {
+                Ok(result) => self.complete(list.operations.remove(index).0, result.into()),
+                Err(Wish::Waker) => {
+                    let (request, job) = list.operations.remove(index);
+                    self.run_as(request, Runner::Anyone, job);
+                }
+                Err(_) => index += 1,
+            }
+        }
+        if index == 0 {
+            list.in_flight = None;
+            self.polled.any.store(false, Relaxed);
+        }
+        moved
+    }
+}
