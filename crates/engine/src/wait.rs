@@ -276,7 +276,7 @@ impl<'a> Waiter<'a> {
         self.count_in();
         if idle < policy.yield_until && !policy.is_backing_off(now) {
             policy.yield_now(now);
-            return engine.progress_in(self.home.clone(), true);
+            return false;
         }
         (idle >= policy.patience && engine.grow_budgets()) || self.prepare_to_sleep()
     }

@@ -13,6 +13,8 @@ use crate::watcher::Timer;
 /// Short frames are gathered once this many have gone with no poll and no longer than [`GAP`] between them.
 const ALONE: u8 = 2;
 const GAP: Duration = Duration::from_micros(2);
+/// After this many bursts in a row, the next is gathered from its first frame.
+const HABIT: u8 = 4;
 /// Work that has waited for a poll for between one and two of these is left to the progress thread.
 const PERIOD: Duration = Duration::from_micros(100);
 
@@ -22,11 +24,13 @@ pub struct Burst {
     count: u8,
     poll: u32,
     last: Instant,
+    /// How many runs of frames in a row have been long enough to gather, up to [`HABIT`].
+    bursts: u8,
 }
 
 impl Default for Burst {
     fn default() -> Self {
-        Self { count: 0, poll: 0, last: Instant::now() }
+        Self { count: 0, poll: 0, last: Instant::now(), bursts: 0 }
     }
 }
 
@@ -35,8 +39,11 @@ impl Burst {
     #[inline]
     pub fn gathers(&mut self, is_short: bool, poll: u32) -> bool {
         let follows = is_short && self.poll == poll && self.last.elapsed() < GAP;
+        if !follows {
+            self.bursts = if self.count == ALONE { HABIT.min(self.bursts + 1) } else { 0 };
+        }
         self.count = if follows { ALONE.min(self.count + 1) } else { 0 };
-        self.count == ALONE
+        self.count == ALONE || (is_short && self.bursts == HABIT)
     }
 
     /// Notes that the frame has been sent or gathered.
@@ -93,5 +100,27 @@ impl Reminder {
         if self.state.0.load(Relaxed) & WAITING != 0 {
             self.state.0.fetch_and(TICKING, SeqCst);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_is_gathered_whole_only_while_bursts_are_the_habit() {
+        let mut burst = Burst::default();
+        let mut run = |poll: u32, frames: usize| -> Vec<bool> {
+            let mut send = |_| {
+                let gathers = burst.gathers(true, poll);
+                // No time passes between the frames, however slowly this runs.
+                (burst.poll, burst.last) = (poll, Instant::now() + Duration::from_secs(60));
+                gathers
+            };
+            (0..frames).map(&mut send).collect()
+        };
+        (1..=4).for_each(|poll| assert_eq!(run(poll, 3), [false, false, true]));
+        assert_eq!(run(5, 3), [true; 3]);
+        assert_eq!((run(6, 1), run(7, 2)), (vec![true], vec![false; 2]));
     }
 }

@@ -324,6 +324,9 @@ impl Sm {
 
     fn count_announcement(&mut self, peer: PeerId) {
         let pair = self.met(peer);
+        if !std::mem::replace(&mut pair.is_populated, true) {
+            pair.reader.populate(&pair.writer);
+        }
         pair.announcements = pair.announcements.saturating_add(1);
         if pair.announcements == POLL_AFTER && pair.link.fenced {
             pair.reader.set_polled(true);

@@ -63,6 +63,8 @@ pub struct Pair {
     traffic: u64,
     /// How often the peer has had to announce a frame since this rank last slept.
     pub(super) announcements: u32,
+    /// Whether the pages of the rings have been made.
+    pub(super) is_populated: bool,
     /// Whether frames for the peer wait for room.
     pub(super) blocked: bool,
     /// Whether it holds buffers that frames for another peer wait for.
@@ -96,6 +98,7 @@ impl Pair {
             store_tuner: StoreTuner::default(),
             urgent: [0; 2],
             traffic: 0,
+            is_populated: false,
             announcements: 0,
             blocked: false,
             holds_buffers: false,

@@ -232,6 +232,13 @@ impl Reader {
         arrived.then(|| cell.body.with(|body| unsafe { &*body }))
     }
 
+    /// Has the kernel make the pages of this ring, and of the one that `writer` writes to.
+    pub fn populate(&self, writer: &Writer) {
+        for Cursor { first, end, .. } in [&self.cursor, &writer.cursor] {
+            tutti_os::memory::populate(first.as_ptr().cast(), end.addr().get() - first.addr().get());
+        }
+    }
+
     /// Starts to fetch the second line of the next cell, for a reader that has found it empty.
     #[inline(always)]
     pub fn prefetch(&self) {
