@@ -5,6 +5,7 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::bounds::Bounds;
 use crate::construct::Recipe;
@@ -12,6 +13,14 @@ use crate::error::narrow;
 use crate::layout::{Layout, MAX_RECURSION};
 use crate::signature::Signature;
 use crate::{Predefined, Result};
+
+/// All ones, until [`withhold_direct_spans`] clears it.
+static DIRECT_MASK: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// From now on no data has a [`Datatype::direct_span`], since any buffer may be on a GPU.
+pub fn withhold_direct_spans() {
+    DIRECT_MASK.store(0, Relaxed);
+}
 
 /// An immutable description of data in memory. Two are equal when they are the same object.
 pub struct Datatype(NonNull<Inner>);
@@ -172,12 +181,13 @@ impl Datatype {
     }
 
     /// The [`contiguous_span`](Self::contiguous_span) of a user's buffer, for code that would then move the bytes by
-    /// other means than [`pack`](Self::pack) and [`unpack`](Self::unpack). See [`sanitizer`](crate::sanitizer).
+    /// other means than [`pack`](Self::pack) and [`unpack`](Self::unpack). See [`sanitizer`](crate::sanitizer)
+    /// and [`withhold_direct_spans`].
     #[inline]
     pub fn direct_span(&self, count: usize) -> Option<(isize, usize)> {
         let inner = self.inner();
         // SAFETY: the field is not written once the type is in use.
-        let most = unsafe { inner.direct_up_to.get().read() };
+        let most = unsafe { inner.direct_up_to.get().read() } & DIRECT_MASK.load(Relaxed);
         (count <= most).then(|| (inner.layout.offset, inner.layout.size.wrapping_mul(count)))
     }
 

@@ -33,7 +33,7 @@ mod wire;
 pub use arrays::{Dimension, Distribution, Order, Spread};
 pub use construct::List;
 pub use contents::{Combiner, Contents, Envelope, Integer};
-pub use datatype::Datatype;
+pub use datatype::{Datatype, withhold_direct_spans};
 pub use error::{Error, Result};
 pub use kinds::TypeClass;
 pub use predefined::{Format, Predefined};

@@ -31,6 +31,20 @@ impl Datatype {
         }
         segments
     }
+
+    /// One item, which has data, as at most `most` nested loops over a list of runs. Gives the offset of its first byte,
+    /// each loop's count and stride from the outermost on, and the runs, whose offsets count from the first of them.
+    pub fn loops(&self, most: usize) -> (isize, Vec<(usize, isize)>, impl Iterator<Item = (isize, usize)>) {
+        let (mut layout, mut loops) = (&self.inner().layout, Vec::new());
+        while let Shape::Repeat(repeat) = layout.shape()
+            && loops.len() < most
+        {
+            loops.push((repeat.count, repeat.stride));
+            layout = &repeat.item;
+        }
+        let runs = Segments::of(layout, 0).map(|(offset, len)| (offset.wrapping_sub(layout.offset), len));
+        (self.inner().layout.offset, loops, runs)
+    }
 }
 
 impl<'a> Segments<'a> {

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use tutti_os::doorbell::Bell;
 use tutti_os::lock::BiasedLock;
@@ -71,6 +71,8 @@ pub struct Engine {
     /// Whether several of the user's threads may be inside at once.
     pub(crate) threaded: AtomicBool,
     pub(crate) clears_scratch: AtomicBool,
+    /// See [`Engine::try_reductions_on_devices`].
+    pub(crate) device_reductions_from: AtomicUsize,
     pub(crate) closed: AtomicBool,
     /// Whether the progress thread looks in by itself, for operations that are in flight.
     pub(crate) timer_runs: AtomicBool,
@@ -112,6 +114,7 @@ impl Engine {
             long_waits: Arc::default(),
             threaded: threaded.into(),
             clears_scratch: false.into(),
+            device_reductions_from: usize::MAX.into(),
             closed: false.into(),
             timer_runs: false.into(),
             fatal,
@@ -135,6 +138,12 @@ impl Engine {
     /// Has collectives zero their scratch memory, some of which reaches the result if ranks give different lengths.
     pub fn clear_scratch(&self) {
         self.clears_scratch.store(true, Relaxed);
+    }
+
+    /// Has reductions of at least `bytes` run on GPUs, where all ranks' buffers are there. Every rank of the job must call
+    /// it alike, before any collective.
+    pub fn try_reductions_on_devices(&self, bytes: usize) {
+        self.device_reductions_from.store(bytes.max(1), Relaxed);
     }
 
     /// Whether several of the user's threads may be inside at once.

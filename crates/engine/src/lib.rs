@@ -39,7 +39,7 @@ mod task;
 pub mod topology;
 mod wait;
 
-pub use buf::{Buf, Scratch};
+pub use buf::{Buf, DeviceKernel, HostCopy, Scratch};
 pub use buffered::SendBuffer;
 pub use channel::{Channel, Mode};
 pub use comm::Comm;

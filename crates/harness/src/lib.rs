@@ -7,6 +7,7 @@
 //! | `TUTTI_TEST_TREE` | an installed tree to test as it is, with nothing built |
 
 pub mod faults;
+pub mod gpu;
 mod program;
 pub mod random;
 mod rig;

@@ -55,10 +55,9 @@ impl Memory {
         unsafe { Buf::new(self.base, self.count, &self.datatype) }
     }
 
-    /// Where byte `offset` of the packed stream is, if the stream lies in memory as it is.
+    /// Where byte `offset` of the packed stream is, if the stream lies in host memory as it is.
     pub(crate) fn address_of(&self, offset: usize) -> Option<*mut u8> {
-        let (start, _) = self.datatype.direct_span(self.count)?;
-        Some(self.base.wrapping_offset(start).wrapping_add(offset))
+        Some(self.buf().address()?.wrapping_add(offset))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tutti_datatype::{Datatype, Predefined};
-use tutti_engine::Result;
+use tutti_engine::{HostCopy, Result};
 
 use crate::{Direction, Memory};
 
@@ -87,6 +87,8 @@ impl Representation {
 /// The user's data, with a copy in the file's representation if that differs.
 pub(crate) struct Staged {
     user: Memory,
+    /// What `user` lies in, if the data is to be converted and the user's own is on a GPU.
+    on_host: Option<HostCopy>,
     representation: Representation,
     /// What is moved to or from the file.
     pub memory: Memory,
@@ -97,12 +99,16 @@ impl Staged {
     /// Prepares an access, which for a write includes converting the data.
     pub fn new(user: Memory, representation: &Representation, direction: Direction) -> Result<Self> {
         let bytes = user.datatype.packed_size(user.count)?;
-        let mut staged = Self { memory: user.clone(), user, representation: representation.clone(), bytes };
+        let mut staged =
+            Self { memory: user.clone(), user, on_host: None, representation: representation.clone(), bytes };
         match representation {
             Representation::External32 => {}
             Representation::Registered(conversion) if conversion.converts(direction) => {}
             _ => return Ok(staged),
         }
+        // SAFETY: the user has lent the memory to the operation.
+        staged.on_host = unsafe { HostCopy::of(staged.user.base, staged.user.count, &staged.user.datatype) }?;
+        staged.user.base = staged.on_host.as_ref().map_or(staged.user.base, HostCopy::base);
         let Memory { base, count, ref datatype, .. } = staged.user;
         staged.bytes = representation.in_file(datatype)?.packed_size(count)?;
         staged.memory = Memory::allocate(staged.bytes)?;
@@ -127,13 +133,15 @@ impl Staged {
     /// Finishes an access that moved `moved` bytes of the file, and returns the bytes of memory that they stand for.
     pub fn finish(&self, direction: Direction, moved: usize) -> Result<usize> {
         let Memory { base, count, ref datatype, .. } = self.user;
-        match (direction, &self.representation) {
+        let bytes = match (direction, &self.representation) {
             _ if self.memory.owner.is_none() => Ok(moved),
             (Direction::Write, _) => Ok(datatype.size() * count),
             (_, Representation::Registered(conversion)) => self.call(&**conversion, direction, moved),
             // SAFETY: the user's memory is writable, and `moved` bytes of the copy were read.
             _ => Ok(unsafe { datatype.unpack_external(base, count, self.memory.base, moved) }),
-        }
+        };
+        self.on_host.iter().filter(|_| direction == Direction::Read).for_each(HostCopy::write_back);
+        bytes
     }
 
     /// Has the user convert the whole elements in the first `bytes` of the copy, and returns their size in memory.

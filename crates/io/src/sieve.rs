@@ -110,7 +110,7 @@ impl Access {
             // filled before it is written out and read only as far as it was filled.
             let moved = unsafe {
                 if staged && !reads {
-                    memory.datatype.pack(memory.base, memory.count, done, data, length);
+                    memory.buf().read(done, data, length);
                 }
                 let runs = piece.survey().1;
                 let moved = if sieves
@@ -123,7 +123,7 @@ impl Access {
                     self.run_by_run(piece, data)?
                 };
                 if staged && reads {
-                    memory.datatype.unpack(memory.base, memory.count, done, data, moved);
+                    memory.buf().write(done, std::slice::from_raw_parts(data, moved));
                 }
                 moved
             };

@@ -118,6 +118,7 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         placement: placement.to_string(),
         binding_requested: request.binding_requested,
         report_bindings: request.report_bindings,
+        gpus_per_rank: registry.get(&settings::GPUS_PER_RANK) as u32,
     };
     let mut monitors = if is_adopted { Vec::new() } else { monitors::choose(&request, &registry)? };
     let policy = Policy {

@@ -25,6 +25,14 @@ pub static RADIX: Setting<i64> =
         .range(1, 4096)
         .aliases(&["routed_radix", "rml_base_radix"]);
 
+/// `launch_gpus_per_rank`.
+pub static GPUS_PER_RANK: Setting<i64> = Setting::integer(
+    "launch_gpus_per_rank",
+    0,
+    "How many of its nearest GPUs each rank sees. With 0 it sees all of its host's.",
+)
+.range(0, 1024);
+
 /// `launch_statistics`.
 pub static STATISTICS: Setting<bool> = Setting::flag(
     "launch_statistics",
@@ -71,6 +79,7 @@ pub static SETTINGS: &[&Spec] = &[
     AGENT.spec(),
     AGENT_ARGUMENTS.spec(),
     RADIX.spec(),
+    GPUS_PER_RANK.spec(),
     STATISTICS.spec(),
     PORTS.spec(),
     START_TIMEOUT.spec(),

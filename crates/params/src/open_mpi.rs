@@ -13,7 +13,7 @@ const SETTINGS: &str = "btl_sm_backing_directory btl_sm_fbox_max btl_sm_fbox_siz
     btl_sm_max_send_size btl_sm_segment_size btl_sm_use_knem btl_tcp_bandwidth btl_tcp_disable_family \
     btl_tcp_endpoint_cache btl_tcp_latency btl_tcp_links btl_tcp_max_send_size btl_tcp_progress_thread \
     btl_tcp_rcvbuf btl_tcp_sndbuf btl_tcp_use_nagle btl_tcp_warn_all_unfound_interfaces cpu_type initial_wdir \
-    mpi_abort_delay mpi_abort_print_stack mpi_add_procs_cutoff mpi_cuda_support mpi_keep_peer_hostnames \
+    mpi_abort_delay mpi_abort_print_stack mpi_add_procs_cutoff mpi_keep_peer_hostnames \
     mpi_leave_pinned mpi_leave_pinned_pipeline mpi_no_free_handles mpi_oversubscribe mpi_paffinity_alone \
     mpi_param_check mpi_preconnect_all mpi_preconnect_mpi mpi_show_handle_leaks mpi_show_mpi_alloc_mem_leaks \
     mpi_spc_attach mpi_warn_on_fork mpi_yield_when_idle num_procs PREFIXES \

@@ -9,6 +9,7 @@
 mod allocation;
 mod assign;
 mod bind;
+mod gpus;
 pub mod hosts;
 mod listing;
 mod node_map;
@@ -20,6 +21,7 @@ mod topology;
 
 pub use allocation::{Allocation, Scheduler, SlurmComponent, slurm_components, slurm_step_tasks};
 pub use bind::report_binding;
+pub use gpus::Gpus;
 pub use hosts::Host;
 pub use listing::{Dialect, HostList, Listing, Order};
 pub use node_map::NodeMap;

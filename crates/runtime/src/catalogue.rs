@@ -29,6 +29,7 @@ pub fn settings() -> Vec<&'static Spec> {
     [
         tutti_params::SETTINGS,
         tutti_pmi::SETTINGS,
+        tutti_gpu::SETTINGS,
         tutti_transport::SETTINGS,
         tutti_engine::settings::SETTINGS,
         tutti_engine::coll::SETTINGS,

@@ -19,7 +19,7 @@ use crate::responder::Responder;
 use crate::transports::Transports;
 use crate::{ThreadLevel, stdio};
 
-/// Under this key rank 0 says how many shards the job's ranks have.
+/// Under this key rank 0 says how many shards the job's ranks have, and then whether they may well use GPUs.
 const SHARDS_KEY: &str = "shards";
 
 /// What a process has once it has joined its job.
@@ -103,6 +103,7 @@ impl Instance {
         let (registry, info) = (crate::registry()?, job.info());
         stdio::prepare();
         tutti_params::verbose::start(&registry, info.rank);
+        tutti_gpu::configure(&registry);
         tutti_os::fork::guard(|| {});
         registry.take_warnings().iter().for_each(|warning| job.notice(warning));
         tutti_params::report::shown(&registry).filter(|_| info.rank == 0).inspect(|shown| eprint!("{shown}"));
@@ -123,8 +124,11 @@ impl Instance {
         let transports = Transports::open(&registry, &directory, &reactor, &job).map_err(failure)?;
 
         let mut shards = if threads == ThreadLevel::Multiple { MAX_SHARDS } else { 1 };
+        // Ranks that have lost a peer could not agree on where a reduction runs.
+        let mut has_gpus =
+            info.rank == 0 && !registry.get(&tutti_pmi::native::SURVIVE) && tutti_gpu::is_likely();
         if info.rank == 0 {
-            job.put(SHARDS_KEY, &[shards as u8]).map_err(failure)?;
+            job.put(SHARDS_KEY, &[shards as u8, has_gpus.into()]).map_err(failure)?;
         }
         let ranks_per_core = ranks_per_core(&*job, directory.ranks_on_node());
         crate::machine::publish(&*job, &registry, &directory, ranks_per_core)?;
@@ -132,8 +136,11 @@ impl Instance {
         job.fence().map_err(failure)?;
         crate::clock::adopt(&*job);
         if info.rank != 0 {
-            shards = job.get(0, SHARDS_KEY).map_err(failure)?.first().map_or(1, |&count| count.into());
+            let decided = job.get(0, SHARDS_KEY).map_err(failure)?;
+            (shards, has_gpus) =
+                (decided.first().map_or(1, |&count| count.into()), decided.get(1) == Some(&1));
         }
+        let device_reductions_from = has_gpus.then(|| registry.get(&tutti_gpu::REDUCE_FROM));
 
         let setup = Setup {
             crowded: ranks_per_core > 1.0,
@@ -151,6 +158,7 @@ impl Instance {
             unsafe { Engine::for_one_thread(setup) }
         };
         crate::machine::describe(&engine)?;
+        device_reductions_from.inspect(|&bytes| engine.try_reductions_on_devices(bytes));
         failure_news.deliver_to(&engine, &*job)?;
         responder.serve(&engine, &job);
         let progress_thread = ProgressThread::start(&engine)

@@ -1,6 +1,7 @@
 //! What the job tests and `cargo xtask` share.
 
 pub mod cache;
+pub mod gpu;
 mod network;
 mod outcome;
 mod peer;

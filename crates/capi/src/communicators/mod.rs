@@ -13,7 +13,7 @@ use crate::arguments::Ptr;
 use crate::groups::{Group, Origin};
 use crate::handle::Handle;
 use crate::holder::{Common, Holder, holder};
-use crate::info::{Hints, MEMORY_KINDS};
+use crate::info::{Hints, MEMORY_KINDS, memory_kinds};
 use crate::instance::not_running;
 use crate::send_buffer::Slot;
 use crate::tools::events;
@@ -118,6 +118,7 @@ impl Communicator {
 
     /// Keeps those of `hints` that mean something.
     pub fn take_hints(&self, hints: &Hints) {
+        self.common.assert_memory_kinds(hints.get("mpi_assert_memory_alloc_kinds"));
         let mut own = lock(&self.hints);
         for (key, value) in hints.iter() {
             if ASSERTIONS.contains(&key) && matches!(value, "true" | "false")
@@ -229,6 +230,7 @@ pub fn comm_set_info(comm: &Communicator, info: Hints) -> Result<()> {
 
 /// `MPI_Comm_get_info`.
 pub fn comm_get_info(comm: &Communicator) -> Result<Hints> {
-    let defaults = ASSERTIONS.map(|key| (key, "false")).into_iter().chain([MEMORY_KINDS]);
+    let kinds = memory_kinds(None);
+    let defaults = ASSERTIONS.map(|key| (key, "false")).into_iter().chain([(MEMORY_KINDS, &*kinds)]);
     Ok(defaults.chain(lock(&comm.hints).iter()).collect())
 }

@@ -1,13 +1,42 @@
 //! User buffers with their counts and datatypes.
 
+use std::cell::Cell;
+
 use tutti_datatype::Datatype;
-use tutti_engine::{Buf, Error, Result, error};
+use tutti_engine::{Buf, Error, HostCopy, Result, error};
 
 use super::{Committed, convert};
 use crate::abi::constants::IN_PLACE;
 use crate::abi::{Kind, Word};
 use crate::arguments::{Address, Arg, Decode, Param};
 use crate::handle::Handle;
+
+thread_local! {
+    static ASSUMES_HOST: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, during which this thread takes the call's buffers for host memory without asking, if `is_assumed`.
+pub(crate) fn assuming_host<R>(is_assumed: bool, work: impl FnOnce() -> R) -> R {
+    /// It restores the flag also when a C++ exception passes.
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ASSUMES_HOST.set(self.0);
+        }
+    }
+
+    let _restore = Restore(ASSUMES_HOST.replace(is_assumed));
+    work()
+}
+
+/// # Safety
+/// As for [`Buf::new`].
+#[inline(never)]
+unsafe fn without_direct_span(base: *const u8, count: usize, datatype: &Datatype) -> Buf {
+    // SAFETY: the promise is the same.
+    unsafe { Buf::without_direct_span(base, count, datatype, tutti_gpu::is_active() && !ASSUMES_HOST.get()) }
+}
 
 /// A validated user buffer. The memory is the user's promise, and may be uninitialised.
 #[derive(Clone, Copy)]
@@ -31,7 +60,21 @@ impl Data {
     #[inline(always)]
     pub fn buf(&self) -> Buf {
         // SAFETY: the standard has the user keep a buffer until the operation that it was given to is complete.
-        unsafe { Buf::new(self.address, self.count, &self.datatype) }
+        unsafe {
+            match self.datatype.direct_span(self.count) {
+                Some((offset, len)) => Buf::bytes(self.address.wrapping_offset(offset), len),
+                None => without_direct_span(self.address, self.count, &self.datatype),
+            }
+        }
+    }
+
+    /// Runs `work` on the items, or on a copy of them if they are on a GPU, which is copied back if it `writes`.
+    pub fn on_host<R>(&self, writes: bool, work: impl FnOnce(*mut u8) -> R) -> Result<R> {
+        // SAFETY: as in `buf`.
+        let copy = unsafe { HostCopy::of(self.address, self.count, &self.datatype) }?;
+        let result = work(copy.as_ref().map_or(self.address, HostCopy::base));
+        copy.iter().filter(|_| writes).for_each(HostCopy::write_back);
+        Ok(result)
     }
 
     /// Bytes of data.

@@ -19,6 +19,7 @@ use crate::abi::{Abi, Kind, PerAbi, Word};
 use crate::arguments::{Arg, Decode, Param, Ptr};
 use crate::handle::{Handle, Object, call_user};
 use crate::holder::{Common, Holder, holder};
+pub(crate) use data::assuming_host;
 pub use data::{Data, LazyData};
 
 /// What an `MPI_Datatype` names.

@@ -2,7 +2,7 @@
 
 use tutti_datatype::Datatype;
 use tutti_datatype::sanitizer::{Access, check_bytes};
-use tutti_engine::{Result, error};
+use tutti_engine::{Buf, HostCopy, Result, error};
 
 use super::Data;
 use super::convert;
@@ -37,7 +37,12 @@ fn advance(
 pub fn pack(inbuf: Data, outbuf: Address, outsize: usize, position: Ptr<usize>) -> Result<()> {
     advance((outbuf, Access::Write), outsize, position, inbuf.size(), |out| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
-        unsafe { inbuf.datatype.pack(inbuf.address, inbuf.count, 0, out, inbuf.size()) };
+        unsafe {
+            match tutti_gpu::is_active() {
+                true => Buf::new(out, inbuf.size(), Datatype::byte()).copy_from(&inbuf.buf()),
+                false => inbuf.datatype.pack(inbuf.address, inbuf.count, 0, out, inbuf.size()),
+            }
+        }
         Ok(())
     })
 }
@@ -46,7 +51,12 @@ pub fn pack(inbuf: Data, outbuf: Address, outsize: usize, position: Ptr<usize>) 
 pub fn unpack(inbuf: Address, insize: usize, position: Ptr<usize>, outbuf: Data) -> Result<()> {
     advance((inbuf, Access::Read), insize, position, outbuf.size(), |from| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
-        unsafe { outbuf.datatype.unpack(outbuf.address, outbuf.count, 0, from, outbuf.size()) };
+        unsafe {
+            match tutti_gpu::is_active() {
+                true => outbuf.buf().copy_from(&Buf::new(from, outbuf.size(), Datatype::byte())),
+                false => outbuf.datatype.unpack(outbuf.address, outbuf.count, 0, from, outbuf.size()),
+            }
+        }
         Ok(())
     })
 }
@@ -81,16 +91,19 @@ pub fn pack_external(
     outsize: usize,
     position: Ptr<usize>,
 ) -> Result<()> {
-    advance(
-        (outbuf, Access::Write),
-        outsize,
-        position,
-        external_size(&datarep, inbuf.count, &inbuf.datatype)?,
-        |out| {
-            // SAFETY: the user promises both buffers, and `advance` has checked the range.
-            unsafe { inbuf.datatype.pack_external(inbuf.address, inbuf.count, out) }.map_err(convert)
-        },
-    )
+    let len = external_size(&datarep, inbuf.count, &inbuf.datatype)?;
+    advance((outbuf, Access::Write), outsize, position, len, |out| {
+        // SAFETY: the user promises both buffers, and `advance` has checked the range.
+        unsafe {
+            let copy = HostCopy::of(out, len, Datatype::byte())?;
+            let out = copy.as_ref().map_or(out, HostCopy::base);
+            inbuf
+                .on_host(false, |items| inbuf.datatype.pack_external(items, inbuf.count, out))?
+                .map_err(convert)?;
+            copy.inspect(HostCopy::write_back);
+        }
+        Ok(())
+    })
 }
 
 /// `MPI_Unpack_external`.
@@ -104,7 +117,10 @@ pub fn unpack_external(
     let len = external_size(&datarep, outbuf.count, &outbuf.datatype)?;
     advance((inbuf, Access::Read), insize, position, len, |from| {
         // SAFETY: the user promises both buffers, and `advance` has checked the range.
-        unsafe { outbuf.datatype.unpack_external(outbuf.address, outbuf.count, from, len) };
-        Ok(())
+        unsafe {
+            let copy = HostCopy::of(from, len, Datatype::byte())?;
+            let from = copy.as_ref().map_or(from, HostCopy::base);
+            outbuf.on_host(true, |items| _ = outbuf.datatype.unpack_external(items, outbuf.count, from, len))
+        }
     })
 }

@@ -1,5 +1,6 @@
 //! Runs one call from C: its duties, its logic, and the error handler if it fails.
 
+mod gpu;
 mod raise;
 
 use std::ffi::c_int;
@@ -12,7 +13,7 @@ use crate::abi::constants::ToolError;
 use crate::abi::{Abi, Kind, Word};
 use crate::arguments::{Encode, Passing, Shape};
 use crate::call::{Args, Blame, Call};
-use crate::duties::Duty;
+use crate::duties::{Duty, notice_loads};
 use crate::handle::{Hold, release_deferred};
 use crate::{instance, objects, observe};
 
@@ -31,6 +32,11 @@ pub mod prelude {
 
 /// The most objects that one call names, which `MPI_Get_accumulate` does.
 const MOST_OBJECTS: usize = 5;
+
+/// Whether a hot function of so many arguments may take a buffer. With its count, type and peer that is five at least.
+const fn may_have_buffer(arguments: usize) -> bool {
+    arguments >= 5
+}
 
 impl Call {
     /// Whether this is a forked child, in which the call must fail.
@@ -56,7 +62,7 @@ impl Call {
         let args = Args { abi: Abi::current(), call: self, words };
         // The body may overwrite a handle that is passed by address.
         let blamed = args.blamed();
-        let result = match Duty::any() {
+        let result = match Duty::any(true) {
             _ if self.is_forbidden() => Err(instance::forked_error()),
             true => args.run_with_duties(body),
             false => body(&args),
@@ -81,7 +87,7 @@ impl Call {
         body: fn(&Args) -> Result<()>,
         holding: impl Fn(&[Word; N]) -> c_int,
     ) -> c_int {
-        if Duty::any() {
+        if Duty::any(may_have_buffer(N)) {
             std::hint::cold_path();
             // With a copy, only this branch needs the words in memory.
             let code = holding(&{ *words });
@@ -117,7 +123,7 @@ impl Call {
             .iter_mut()
             .zip(words)
             .for_each(|(place, &word)| unsafe { place.as_mut_ptr().write_volatile(word) });
-        if !Duty::any() && at_once(&Args { abi, call: self, words }).is_some() {
+        if !Duty::any(may_have_buffer(N)) && at_once(&Args { abi, call: self, words }).is_some() {
             instance::assert_progress();
             return 0;
         }
@@ -137,7 +143,7 @@ impl Call {
         words: &[Word; N],
         body: fn(&Args) -> Result<()>,
     ) -> c_int {
-        if !Duty::Hold.is_alone() {
+        if !Duty::only_hold(may_have_buffer(N)) {
             std::hint::cold_path();
             return self.run_shared(words, &{ body });
         }
@@ -194,12 +200,13 @@ impl Args<'_> {
 
     #[inline(never)]
     fn run_with_duties(&self, body: &dyn Fn(&Args) -> Result<()>) -> Result<()> {
+        notice_loads();
         let held = |args: &Args| {
             let count = if Duty::Hold.is_on() { args.words.len() } else { 0 };
             let mut holds = (0..count).filter_map(|index| args.hold(index));
             let _holds: [_; MOST_OBJECTS] = std::array::from_fn(|_| holds.next());
             debug_assert!(holds.next().is_none(), "{} names more objects than are held", args.call.name);
-            body(args)
+            if Duty::Gpu.is_on() { args.run_with_gpus(body) } else { body(args) }
         };
         if observe::is_on() { observe::run(self, &held) } else { held(self) }
     }

@@ -20,7 +20,7 @@ use crate::datatypes::{Committed, Type};
 use crate::groups::{Group, Origin};
 use crate::handle::Handle;
 use crate::holder::{Common, Holder, holder};
-use crate::info::{Hints, MEMORY_KINDS};
+use crate::info::{Hints, MEMORY_KINDS, memory_kinds};
 
 /// What an `MPI_File` names.
 pub struct File {
@@ -121,7 +121,7 @@ pub fn file_get_info(fh: &File) -> Result<Hints> {
         .info()
         .iter()
         .map(|(key, value)| (key.as_str(), value.as_str()))
-        .chain([MEMORY_KINDS])
+        .chain([(MEMORY_KINDS, &*memory_kinds(None))])
         .collect())
 }
 

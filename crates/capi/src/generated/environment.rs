@@ -251,7 +251,7 @@ pub unsafe extern "C-unwind" fn MPI_Wtime() -> f64 {
 
 fn gpu_query_support(args: &Args) -> Result<()> {
     let is_supported_out = args.output::<kinds::Integer>(1)?;
-    let is_supported = crate::environment::memory::gpu_query_support()?;
+    let is_supported = crate::environment::memory::gpu_query_support(args.get::<kinds::Integer, _>(0)?)?;
     is_supported_out.store(is_supported);
     Ok(())
 }
@@ -262,7 +262,7 @@ pub unsafe extern "C-unwind" fn MPIX_GPU_query_support(gpu_type: c_int, is_suppo
 }
 
 fn query_cuda_support(_: &Args) -> Word {
-    crate::environment::memory::query_gpu_support()
+    crate::environment::memory::query_cuda_support()
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_cuda_support() -> Word {
@@ -271,7 +271,7 @@ pub unsafe extern "C-unwind" fn MPIX_Query_cuda_support() -> Word {
 }
 
 fn query_hip_support(_: &Args) -> Word {
-    crate::environment::memory::query_gpu_support()
+    crate::environment::memory::query_hip_support()
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_hip_support() -> Word {
@@ -280,7 +280,7 @@ pub unsafe extern "C-unwind" fn MPIX_Query_hip_support() -> Word {
 }
 
 fn query_rocm_support(_: &Args) -> Word {
-    crate::environment::memory::query_gpu_support()
+    crate::environment::memory::query_hip_support()
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_rocm_support() -> Word {
@@ -289,7 +289,7 @@ pub unsafe extern "C-unwind" fn MPIX_Query_rocm_support() -> Word {
 }
 
 fn query_ze_support(_: &Args) -> Word {
-    crate::environment::memory::query_gpu_support()
+    crate::environment::memory::query_ze_support()
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Query_ze_support() -> Word {

@@ -8,6 +8,7 @@ mod keys;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tutti_engine::RequestId;
@@ -29,6 +30,8 @@ static FORMER_HANDLERS: Mutex<BTreeMap<u32, Option<Arc<Handler>>>> = Mutex::new(
 pub struct Common {
     pub(crate) name: Mutex<Cow<'static, CStr>>,
     attributes: Mutex<Attributes>,
+    /// Whether the user has promised that no buffer of a call on it is on a GPU.
+    pub(crate) is_host_only: AtomicBool,
     /// `None` until one is set or inherited, which means the default of the object's kind.
     pub(crate) handler: Mutex<Option<Arc<Handler>>>,
 }
@@ -37,11 +40,21 @@ static FILE_DEFAULTS: std::sync::LazyLock<Common> = std::sync::LazyLock::new(Com
 
 impl Default for Common {
     fn default() -> Self {
-        Self { name: Mutex::new(Cow::Borrowed(c"")), attributes: Mutex::default(), handler: Mutex::default() }
+        Self {
+            name: Mutex::new(Cow::Borrowed(c"")),
+            attributes: Mutex::default(),
+            is_host_only: false.into(),
+            handler: Mutex::default(),
+        }
     }
 }
 
 impl Common {
+    /// Takes the value of the hint `mpi_assert_memory_alloc_kinds`, if that was given.
+    pub fn assert_memory_kinds(&self, kinds: Option<&str>) {
+        kinds.inspect(|kinds| self.is_host_only.store(tutti_gpu::is_host_only(kinds), Relaxed));
+    }
+
     /// That of a predefined object.
     pub fn named(name: &str) -> Self {
         Self { name: Mutex::new(CString::new(name).unwrap_or_default().into()), ..Self::default() }

@@ -1,5 +1,7 @@
 //! Info objects.
 
+mod memory_kinds;
+
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::Mutex;
@@ -11,9 +13,7 @@ use crate::abi::constants::{MAX_INFO_KEY, MAX_INFO_VAL};
 use crate::abi::{Abi, Word};
 use crate::arguments::{Arg, Decode, Encode, Ptr, TextOut};
 use crate::handle::{Handle, object};
-
-/// The hint that lists the kinds of memory that buffers may be in.
-pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+pub(crate) use memory_kinds::{MEMORY_KINDS, configure_gpus, memory_kinds};
 
 /// Keys and values, in the order in which the keys were first set.
 ///
@@ -120,7 +120,7 @@ fn describe(mut arguments: impl Iterator<Item = String>) -> Hints {
     if let Ok(folder) = std::env::current_dir() {
         hints.set("wdir", folder.display());
     }
-    for (key, value) in [MEMORY_KINDS, tutti_runtime::initial_errhandler()] {
+    for (key, value) in [(MEMORY_KINDS, &*memory_kinds(None)), tutti_runtime::initial_errhandler()] {
         hints.set(key, value);
     }
     hints

@@ -132,10 +132,19 @@ pub fn reduce_local(inbuf: Address, inoutbuf: Data, op: &Op) -> Result<()> {
     for (data, access) in [(input, Access::Read), (inoutbuf, Access::Write)] {
         data.datatype.check_memory(data.address, data.count, 0, data.size(), access);
     }
-    match op.bind(input.datatype)? {
-        // SAFETY: the user promises both buffers, and they are distinct.
-        Bound::Kernel(kernel) => unsafe { kernel.apply(input.address, inoutbuf.address, input.count) },
-        Bound::User(function) => function(input.address, inoutbuf.address, input.count),
+    let bound = op.bind(input.datatype)?;
+    if let (true, Bound::Kernel(kernel)) = (tutti_gpu::is_active(), &bound)
+        && let (left, right) = (input.buf(), inoutbuf.buf())
+        && let Some(kernel) = tutti_engine::DeviceKernel::new(kernel, [&left, &right])
+    {
+        kernel.combine(&left, &right, &right);
+        return Ok(());
     }
-    Ok(())
+    input.on_host(false, |left| {
+        inoutbuf.on_host(true, |right| match bound {
+            // SAFETY: the user promises both buffers, and they are distinct.
+            Bound::Kernel(kernel) => unsafe { kernel.apply(left, right, input.count) },
+            Bound::User(function) => function(left, right, input.count),
+        })
+    })?
 }

@@ -10,7 +10,7 @@ use crate::errors::Errhandler;
 use crate::groups::{Group, Origin};
 use crate::handle::Handle;
 use crate::holder::{Common, holder};
-use crate::info::{Hints, MEMORY_KINDS};
+use crate::info::{Hints, MEMORY_KINDS, memory_kinds};
 use crate::send_buffer::Slot;
 
 const PROCESS_SETS: &[&str] = &tutti_runtime::Session::PROCESS_SETS;
@@ -39,6 +39,8 @@ pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Sessi
     crate::forked::guard();
     let session = tutti_runtime::Session::init()?;
     Duty::Hold.set(true);
+    // Asking for a kind loads its driver, after which it is reported.
+    memory_kinds(info.get(MEMORY_KINDS));
     Ok(Handle::new(Session {
         common: Common::with_handler(&errhandler.handler),
         buffer: Slot::default(),
@@ -56,7 +58,9 @@ pub fn session_finalize(session: Ptr<Handle<Session>>) -> Result<()> {
 
 /// `MPI_Session_get_info`.
 pub fn session_get_info() -> Result<Hints> {
-    Ok([("thread_level", ThreadLevel::Multiple.name()), MEMORY_KINDS].into_iter().collect())
+    Ok([("thread_level", ThreadLevel::Multiple.name()), (MEMORY_KINDS, &memory_kinds(None))]
+        .into_iter()
+        .collect())
 }
 
 /// `MPI_Session_set_info`. A session has no hint that can change, and hints may be ignored.

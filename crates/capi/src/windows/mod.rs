@@ -17,9 +17,10 @@ use crate::communicators::Communicator;
 use crate::groups::{Group, Origin};
 use crate::handle::Handle;
 use crate::holder::{Common, Holder, Value, holder};
-use crate::info::{Hints, MEMORY_KINDS};
+use crate::info::{Hints, MEMORY_KINDS, memory_kinds};
 
 const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
+const ASSERTED_KINDS: &str = "mpi_assert_memory_alloc_kinds";
 const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 
 fn is_flag(value: &str) -> bool {
@@ -41,7 +42,7 @@ const HINTS: [Hint; 9] = [
     ("same_disp_unit", Some("false"), is_flag),
     (NONCONTIGUOUS, Some("false"), is_flag),
     (ALIGNMENT, None, |value| value.parse().is_ok_and(usize::is_power_of_two)),
-    ("mpi_assert_memory_alloc_kinds", None, |_| true),
+    (ASSERTED_KINDS, None, |_| true),
 ];
 
 /// Those of `info` that mean something, over `known`.
@@ -93,8 +94,8 @@ impl Window {
         common.define_attribute(WinKey::DispUnit, Value::integer(disp_unit as Word));
         common.define_attribute(WinKey::CreateFlavor, Value::integer(flavor.encode(Abi::current())));
         common.define_attribute(WinKey::Model, Value::integer(Model::Unified.encode(Abi::current())));
-        let defaults =
-            HINTS.iter().filter_map(|&(key, default, _)| Some((key, default?))).chain([MEMORY_KINDS]);
+        let defaults = HINTS.iter().filter_map(|&(key, default, _)| Some((key, default?)));
+        common.assert_memory_kinds(info.get(ASSERTED_KINDS));
         let hints = Mutex::new(merge(defaults.collect(), info));
         let handle = Handle::new(Self { window, common, hints, session: comm.session.clone() });
         handle.set_label(Holder::from(handle).label());
@@ -196,6 +197,7 @@ pub fn win_get_group(win: &Window) -> Result<Handle<Group>> {
 
 /// `MPI_Win_set_info`.
 pub fn win_set_info(win: &Window, info: Hints) -> Result<()> {
+    win.common.assert_memory_kinds(info.get(ASSERTED_KINDS));
     let mut hints = lock(&win.hints);
     *hints = merge(hints.clone(), &info);
     Ok(())
@@ -203,5 +205,7 @@ pub fn win_set_info(win: &Window, info: Hints) -> Result<()> {
 
 /// `MPI_Win_get_info`.
 pub fn win_get_info(win: &Window) -> Result<Hints> {
-    Ok(lock(&win.hints).clone())
+    let mut hints = lock(&win.hints).clone();
+    hints.set(MEMORY_KINDS, memory_kinds(None));
+    Ok(hints)
 }

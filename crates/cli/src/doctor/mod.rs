@@ -1,5 +1,6 @@
 //! `tutti doctor`: what a job would get here and why, and whether a program can run on Tutti.
 
+mod gpu;
 mod host;
 mod network;
 mod program;
@@ -118,7 +119,8 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         Ok(registry) => {
             let odd = |warning| Item::new("settings", "one is not used as given", warning).warning(fix);
             let warnings: Vec<_> = registry.take_warnings().into_iter().map(odd).collect();
-            warnings.into_iter().chain(host::examine(&registry.into())).collect()
+            let gpus = gpu::examine(&registry);
+            warnings.into_iter().chain(host::examine(&registry.into())).chain(gpus).collect()
         }
         Err(error) => vec![Item::new("settings", "cannot be used", error.to_string()).error(fix)],
     };

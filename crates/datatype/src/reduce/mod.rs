@@ -114,7 +114,7 @@ impl Builtin {
                 (Method::Loop(loops::for_values(self, element)?), element.size())
             }
         };
-        Some(Kernel { method, unit, datatype: datatype.clone() })
+        Some(Kernel { method, operation: self, unit, datatype: datatype.clone() })
     }
 
     fn locator(self, value: Predefined, index: Predefined) -> Option<Method> {
@@ -134,6 +134,7 @@ impl Builtin {
 #[derive(Clone)]
 pub struct Kernel {
     method: Method,
+    operation: Builtin,
     unit: usize,
     datatype: Datatype,
 }
@@ -145,6 +146,11 @@ impl Kernel {
     #[inline]
     pub fn unit(&self) -> usize {
         self.unit
+    }
+
+    /// The operation, and the one predefined type that all the data has, if it has one.
+    pub fn on_elements(&self) -> Option<(Builtin, Predefined)> {
+        Some((self.operation, self.datatype.element()?))
     }
 
     /// Computes `inout = input op inout` over `count` items.

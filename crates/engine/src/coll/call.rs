@@ -8,7 +8,7 @@ use super::arena::{Arena, Room};
 use super::plan::Plan;
 use super::shared::{Order, Stream, Ticket};
 use super::team::Team;
-use crate::{Buf, Channel, Class, Comm, Error, Group, Rank, Result, Tag, error};
+use crate::{Buf, Channel, Class, Comm, Engine, Error, Group, Rank, Result, Tag, error};
 
 /// How many tags each form of operation has. Persistent ones live while the others wrap around. Nonblocking ones
 /// are apart from blocking ones as in MPICH, on which mpi4py's stand-in for `MPIX_Comm_iagree` relies.
@@ -149,6 +149,11 @@ impl<'a> Call<'a> {
         let plan = plan.unplaced.as_deref().filter(|_| C::IS_REDUCTION).unwrap_or(plan);
         let (fault, arena) = (OnceLock::new(), Arena::new());
         Self { comm, collectives, plan, tag, blocking: false, stream: None, ticket: None, fault, arena }
+    }
+
+    #[inline(always)]
+    pub(super) fn engine(&self) -> &'a Engine {
+        self.comm.engine()
     }
 
     /// This process's own group.

@@ -21,6 +21,7 @@ mod blocks;
 mod call;
 mod choice;
 mod cost;
+mod device;
 mod explain;
 mod forms;
 mod gather;

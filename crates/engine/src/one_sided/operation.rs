@@ -40,8 +40,10 @@ impl Place<'_> {
         // SAFETY: the caller's promise is the same.
         unsafe {
             match self.datatype.contiguous_span(self.count) {
-                Some((offset, len)) => Buf::bytes(base.wrapping_offset(offset), len),
-                None => Buf::new(base, self.count, self.datatype),
+                Some((offset, len)) if !tutti_gpu::is_active() => {
+                    Buf::bytes(base.wrapping_offset(offset), len)
+                }
+                _ => Buf::new(base, self.count, self.datatype),
             }
         }
     }

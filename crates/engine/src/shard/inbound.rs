@@ -34,6 +34,8 @@ pub struct Receiving {
     len: usize,
     /// The bytes that are not accounted for yet.
     outstanding: usize,
+    /// The pipeline to its buffer, if that is on a GPU.
+    behind: Option<Box<tutti_gpu::WriteBehind>>,
 }
 
 enum Body {
@@ -277,8 +279,10 @@ impl State {
     }
 
     fn fill(&mut self, receive: u32, offset: usize, bytes: &[u8]) {
-        let Receiving { buf, len, .. } = &self.receives[receive];
-        if *len < self.uncached_from {
+        let Receiving { buf, len, behind, .. } = &mut self.receives[receive];
+        if buf.is_on_device() {
+            buf.write_behind(behind, offset, bytes)
+        } else if *len < self.uncached_from {
             buf.write(offset, bytes)
         } else {
             buf.write_uncached(offset, bytes)
@@ -290,7 +294,8 @@ impl State {
     pub(super) fn account_received(&mut self, receive: u32, bytes: usize) {
         self.receives[receive].outstanding -= bytes;
         if self.receives[receive].outstanding == 0 {
-            let Receiving { buf, request, envelope, len, .. } = self.receives.remove(receive);
+            let Receiving { buf, request, envelope, len, behind, .. } = self.receives.remove(receive);
+            drop(behind);
             self.requests.complete(request, outcome(&envelope, len, &buf));
         }
     }
@@ -304,7 +309,7 @@ impl State {
     ) -> u32 {
         self.requests.resume(request);
         self.requests.at(request).activity = Activity::Committed;
-        self.receives.insert(Receiving { buf, request, from, envelope, len, outstanding: len })
+        self.receives.insert(Receiving { buf, request, from, envelope, len, outstanding: len, behind: None })
     }
 
     /// Matches an eager message, of which `so_far` has arrived.

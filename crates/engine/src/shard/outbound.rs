@@ -61,6 +61,8 @@ pub struct Send {
     pub held_back: bool,
     /// What covers its buffer, once that has been offered in an RTS.
     pub registration: Option<(Route, Registration)>,
+    /// The pipeline from its buffer, if that is on a GPU.
+    ahead: Option<Box<tutti_gpu::ReadAhead>>,
     /// Where its first step was queued: see [`Peer::steps_taken`](super::peer::Peer::steps_taken).
     place: u32,
 }
@@ -196,6 +198,7 @@ impl Shard {
             copy: None,
             held_back: false,
             registration: None,
+            ahead: None,
             place,
         };
         let send = self.state.sends.insert(send);
@@ -312,9 +315,9 @@ impl Shard {
 
     /// Sends a range of a send's data as one frame, and accounts for it.
     fn send_range(&mut self, route: Route, send: u32, header: &Header, offset: usize, len: usize) -> bool {
-        let Send { message, buf, .. } = &self.state.sends[send];
+        let Send { message, buf, ahead, .. } = &mut self.state.sends[send];
         let urgency = message.urgency(Urgency::Never);
-        let sent = buf.with_payload(offset, len, |payload| {
+        let sent = buf.with_next_payload(ahead, (offset, len), |payload| {
             let count = || self.state.peers.at(message.to).frames_sent += 1;
             self.endpoints.send(route, message.to, header, payload.with(urgency), count)
         });

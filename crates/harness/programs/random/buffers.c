@@ -1,11 +1,29 @@
 /* Every buffer whose data MPI moves is allocated, filled and checked here. */
 #include "random.h"
 
-/* Only these four touch such memory, so they are all that another kind of memory has to replace. */
+/* Only these four touch such memory. */
+#ifdef GPU_BUFFERS
+#include <pthread.h>
+
+#include "gpu.h"
+
+/* Half of the buffers are plain device memory, and the others of any kind, on either of two devices. */
+static enum memory kind_for(size_t size) { return mix(size, 1) % 2 ? DEVICE : mix(size, 2) % MEMORIES; }
+static void start(void) { gpu_start(0); }
+static void use_device(int device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start), gpu_use(device);
+}
+static void *memory_allocate(size_t size) { return use_device(mix(size, 3) % 8 == 0), gpu_allocate(kind_for(size), size); }
+static void memory_free(void *memory, size_t size) { use_device(0), gpu_free(kind_for(size), memory, size); }
+static void memory_write(void *memory, const void *host, size_t size) { use_device(0), gpu_copy(memory, host, size); }
+static void memory_read(void *host, const void *memory, size_t size) { use_device(0), gpu_copy(host, memory, size); }
+#else
 static void *memory_allocate(size_t size) { return allocate(1, size); }
-static void memory_free(void *memory) { free(memory); }
+static void memory_free(void *memory, size_t size) { free(memory); }
 static void memory_write(void *memory, const void *host, size_t size) { memcpy(memory, host, size); }
 static void memory_read(void *host, const void *memory, size_t size) { memcpy(host, memory, size); }
+#endif
 
 unsigned char *pattern(uint64_t key, size_t size) {
     uint64_t *words = allocate(size / 8 + 1, 8);
@@ -26,7 +44,7 @@ struct buffer buffer_adopt(rng *r, void *address, size_t size) {
 }
 
 void buffer_free(struct buffer *buffer) {
-    if (buffer->allocation) memory_free(buffer->allocation);
+    if (buffer->allocation) memory_free(buffer->allocation, buffer->size + 2 * buffer->margin);
     free(buffer->model - buffer->margin);
 }
 

@@ -82,6 +82,8 @@ pub struct Config {
     pub binding_requested: bool,
     /// Whether nodes say how they bound each rank.
     pub report_bindings: bool,
+    /// How many of its nearest GPUs each rank sees, or 0 for all of its host's.
+    pub gpus_per_rank: u32,
 }
 
 impl Config {

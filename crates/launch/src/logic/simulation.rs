@@ -116,6 +116,7 @@ fn config(nodes: u32, radix: u32) -> Config {
         placement: String::new(),
         binding_requested: false,
         report_bindings: false,
+        gpus_per_rank: 0,
     }
 }
 

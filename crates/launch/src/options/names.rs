@@ -257,7 +257,7 @@ pub(super) static VARIABLES: &[Row] = &[
         "I_MPI_OFFLOAD_PIN I_MPI_OFFLOAD_CELL I_MPI_OFFLOAD_CELL_LIST I_MPI_OFFLOAD_DEVICES \
          I_MPI_OFFLOAD_DEVICE_LIST I_MPI_OFFLOAD_DOMAIN I_MPI_OFFLOAD_DOMAIN_SIZE",
         "",
-        "Tutti gives out no GPUs, so each rank sees all of its host's.",
+        "Each rank sees all of its host's GPUs, unless --gpus-per-proc gives it its nearest.",
     ),
     warns(
         "MPIEXEC_TIMEOUT_SIGNAL I_MPI_JOB_TIMEOUT_SIGNAL I_MPI_JOB_ABORT_SIGNAL",

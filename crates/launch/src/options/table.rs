@@ -82,6 +82,12 @@ Works {
         |it, given| set(it, text(&given[0])?, &given[1])?;
     ["tune", "am", "amca"] ["FILES"] "Read settings and -x options from files."
         |it, given| it.tune_files.extend(text(&given[0])?.split(',').map(Into::into));
+    ["gpus-per-proc"] ["COUNT"] "Show each rank only this many GPUs: the nearest to its CPUs, shared out evenly."
+        |it, given| set(it, settings::GPUS_PER_RANK.name(), &given[0])?;
+    ["gpu-support"] ["on|off"] "Whether buffers may be in GPU memory. They may by default."
+        |it, given| set(it, "mpi_gpu_support", &given[0])?;
+    ["memory-alloc-kinds"] ["KINDS"] "The kinds of memory that the program will use, such as cuda:device."
+        |it, given| set(it, "mpi_memory_alloc_kinds", &given[0])?;
     ["keep-library"] [] "Leave programs on the MPI library that they were built with. They start through PMI."
         |it, _| it.keep_library = true;
     ["initial-errhandler"] ["NAME"] "Start with this error handler, such as mpi_errors_return."
@@ -259,8 +265,7 @@ Warns {
     ["forward-signals"] ["SIGNALS"] "The signals that are passed on to the ranks cannot be changed.";
     ["membind"] ["POLICY"] "Memory is not bound. Put numactl before the program for that.";
     ["cf", "cartofile"] ["FILE"] "The topology is read from the kernel.";
-    ["gpus-per-proc", "gpu-subdevs-per-proc"] ["COUNT"] "Tutti gives out no GPUs, so each rank sees all of its host's.";
-    ["gpu-support", "memory-alloc-kinds"] ["VALUE"] "GPU memory cannot be passed to MPI.";
+    ["gpu-subdevs-per-proc"] ["COUNT"] "Only whole GPUs are given out, by --gpus-per-proc.";
     ["pset"] ["NAME"] "The process sets are mpi://WORLD, mpi://SELF and mpix://SHARED.";
     ["soft", "arch", "file"] ["VALUE"] "The number of ranks is -n's, and their hosts are the job's.";
     ["aps", "mps", "trace", "trace-pt2pt", "trace-collectives", "trace-imbalance"] []

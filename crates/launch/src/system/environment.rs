@@ -108,6 +108,25 @@ pub(super) fn without(base: &Variables, withheld: Option<&Withheld>, is_daemon: 
     variables
 }
 
+/// For each rank, the variable that shows it only its nearest GPUs, if the user wants that.
+pub(super) fn gpus(
+    config: &Config,
+    base: &Variables,
+    bindings: &[Option<Vec<u32>>],
+) -> tutti_placement::Result<Vec<(&'static str, String)>> {
+    if config.gpus_per_rank == 0 || bindings.is_empty() {
+        return Ok(Vec::new());
+    }
+    let gpus = tutti_placement::Gpus::find(Path::new("/"), |name| {
+        Some(base.get(OsStr::new(name))?.to_string_lossy().into())
+    });
+    let values = gpus.assign(
+        bindings.iter().map(|cpus| cpus.as_deref().unwrap_or_default()),
+        config.gpus_per_rank as usize,
+    )?;
+    Ok(values.into_iter().map(|value| (gpus.variable, value)).collect())
+}
+
 /// A rank's place, under the names that scripts written for other launchers read.
 pub(super) fn identity(
     (rank, size): (u32, usize),

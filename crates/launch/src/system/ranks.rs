@@ -115,10 +115,12 @@ impl<'a> Ranks<'a> {
         let bindings = self.binder.bind(self.config, plan, ids, &host, endpoints.node);
         let bindings = bindings.map_err(|error| general(error.0))?;
         let base = environment::base(self.config, self.index != 0);
+        let gpus = environment::gpus(self.config, &base, &bindings).map_err(|error| general(error.0))?;
         let mut images = HashMap::new();
         for appnum in ids.iter().map(|id| plan.appnum(id.rank)).collect::<BTreeSet<_>>() {
             let withheld = self.config.withheld.get(appnum).filter(|_| plan.job == 0);
-            let variables = environment::without(&base, withheld, self.index != 0);
+            let mut variables = environment::without(&base, withheld, self.index != 0);
+            gpus.first().inspect(|(name, _)| _ = variables.remove(std::ffi::OsStr::new(name)));
             let (program, size) = (&plan.layout.programs[appnum], plan.layout.nodes.len());
             let image = image::prepare(self.setup, self.config, &host, program, size, variables)?;
             let wants_terminal =
@@ -135,7 +137,7 @@ impl<'a> Ranks<'a> {
                     plan.layout.universe_size,
                 );
                 let (socket, pmi) = endpoints.pmi.open(plan, id)?;
-                let mut own = environment::encode(identity.chain(pmi))?;
+                let mut own = environment::encode(identity.chain(pmi).chain(gpus.get(local_rank).cloned()))?;
                 own.extend(environment::encode(environment::contact(&endpoints.calls.contact(id)))?);
                 let is_direct = self.index == 0 && plan.input == message::Input::Rank { rank: id.rank };
                 let piped = (plan.input.reaches(id.rank) && !is_direct)

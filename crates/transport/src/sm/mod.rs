@@ -444,6 +444,7 @@ impl Transport for Sm {
         self.adopt_links();
         self.drop_pair(peer, sink);
         self.node.unlink(peer);
+        tutti_gpu::ipc::forget(peer.index() as u32);
     }
 
     fn prepare_to_sleep(&mut self) {

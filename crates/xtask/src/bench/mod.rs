@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: Tutti beside the other MPIs, run in turn.
 
 mod fabrics;
+mod gpu;
 mod imb;
 mod placement;
 mod plot;
@@ -33,7 +34,7 @@ pub const TASK: Task = Task {
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
 shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
-flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, and sweep and imb, which also leave plots.
+flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, gpu, and sweep and imb, which also leave plots.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
                 For wide, cold and untuned it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
@@ -177,6 +178,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     for (_, cases) in plan.iter().filter(|(suite, _)| suite.measure == Measure::Solver) {
         cases.iter().try_for_each(|case| solvers::install(case).map(drop))?;
     }
+    if plan.iter().any(|(suite, _)| suite.measure == Measure::Gpu) {
+        gpu::driver()?;
+    }
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Imb) {
         Peer::Intel.prefix()?;
     }
@@ -232,6 +236,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
         }
         columns.extend(stored.into_iter().flatten());
         let (mut table, path) = (table::render(suite, &cases, &columns), format!("bench/{}.md", suite.name));
+        if suite.measure == Measure::Gpu {
+            table += &gpu::compare(suite, &cases, &columns[0])?;
+        }
         if suite.measure == Measure::Solver {
             let start_up: Vec<_> = cases.iter().map(|case| format!("{case}{}", solvers::START_UP)).collect();
             table += &format!("\n{}", table::render(suite, &start_up, &columns));

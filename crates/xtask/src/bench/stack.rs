@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use tutti_harness::gpu::Gpu;
 use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
 use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
-use super::{fabrics, imb, solvers, wide};
+use super::{fabrics, gpu, imb, solvers, wide};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::empty_folder;
@@ -82,6 +83,8 @@ impl Stack<'_> {
         };
         let (sources, program) = (repository().join("bench"), self.program(suite));
         let compiler = compiler.words("-O2 -pthread").words(suite.program).arg("-o").arg(&program);
+        let driver = (suite.measure == Measure::Gpu).then(gpu::driver).transpose()?;
+        let compiler = compiler.args(driver.iter().flat_map(Gpu::flags));
         // The wide benchmark takes longer to compile than a few of its cases take to run.
         let (recipe, record) =
             (format!("{compiler:?} {:?}", last_change(&sources)?), program.with_extension("built"));
@@ -170,8 +173,10 @@ impl Stack<'_> {
             cases.iter().map(|case| Ok((case.clone(), figure(case)?))).collect()
         };
         match suite.measure {
-            Measure::Printed => {
+            Measure::Printed | Measure::Gpu => {
                 let mpirun = self.mpirun(suite.setting, ranks)?.envs(hand_off.map(HandOff::variable));
+                let mpirun =
+                    if suite.measure == Measure::Gpu { gpu::driver()?.apply(mpirun) } else { mpirun };
                 let printed = mpirun.arg(program).args(cases).output()?;
                 each_case(&|case| {
                     let figure = |line: &str| line.strip_prefix(case)?.strip_prefix(' ')?.parse().ok();

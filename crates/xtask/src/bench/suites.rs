@@ -50,6 +50,8 @@ pub enum Measure {
     Application,
     /// The time that a prebuilt application spends in its solver.
     Solver,
+    /// As `Printed`, with a GPU driver.
+    Gpu,
     /// `IMB-MPI1` prints it.
     Imb,
     /// The program lists its cases and prints their figures. Each case names its own setting.
@@ -299,6 +301,29 @@ pub const SUITES: &[Suite] = &[
         ],
         measure: Measure::Solver,
         peers: &[Peer::OpenMpi4],
+        is_usual: false,
+        ..SHM
+    },
+    Suite {
+        name: "gpu",
+        title: "device memory between 2 bound ranks: by MPI, by a bare copy on the device, and staged by hand, µs",
+        program: "gpu.c",
+        cases: &[
+            "mpi:8",
+            "bare:8",
+            "staged:8",
+            "mpi:65536",
+            "bare:65536",
+            "staged:65536",
+            "mpi:4194304",
+            "bare:4194304",
+            "staged:4194304",
+            "mpi:67108864",
+            "bare:67108864",
+            "staged:67108864",
+        ],
+        measure: Measure::Gpu,
+        peers: &[],
         is_usual: false,
         ..SHM
     },

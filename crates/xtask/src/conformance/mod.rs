@@ -3,6 +3,7 @@
 mod case;
 mod fabrics;
 mod faults;
+mod gpu;
 mod imb;
 mod lists;
 mod mpi4py;
@@ -36,6 +37,7 @@ const SUITES: &[Suite] = &[
     programs::SUITE,
     soak::SUITE,
     random::SUITE,
+    gpu::SUITE,
     faults::SUITE,
     packages::SUITE,
 ];
@@ -44,7 +46,7 @@ pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
 Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, programs. Tutti's own long suites
-are soak, random, faults and packages. All of them by default.
+are soak, random, gpu, faults and packages. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release
 --tree DIR       test this installed tree, and build nothing

@@ -9,6 +9,7 @@ mod pairwise;
 
 use super::choice::{Choice, Kind, Offers};
 use super::cost::Model;
+use super::device::{self, Results};
 use super::settings::Algorithm;
 use super::shared::{Members, Pattern, fold};
 use super::team::Team;
@@ -24,7 +25,7 @@ impl Collective for Allreduce {
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
         let Operands { input, output, operator } = &self.0;
-        if self.0.is_packed() && !call.is_inter() {
+        if self.0.is_packed() && !call.is_inter() && !device::is_worth_trying(call, &self.0) {
             among(&call.local(), input, output, operator).await
         } else {
             in_general(call, &self.0).await
@@ -44,6 +45,10 @@ fn in_general<'a>(call: &'a Call<'a>, operands: &'a Operands) -> Boxed<'a> {
                 remote.exchange(&ours, 0, output, 0).await;
             }
             return bcast::among(&call.local(), output, 0).await;
+        }
+        if device::is_worth_trying(call, operands) && device::reduce(call, operands, Results::Everyone).await
+        {
+            return Ok(());
         }
         let (input, result) = operands.packed(call)?;
         among(&call.local(), &input, &result, operator).await?;

@@ -9,6 +9,7 @@ mod pairwise;
 use super::arena::Room;
 use super::call::Role;
 use super::choice::{Choice, Kind, Offers, Variant};
+use super::device::{self, Results};
 use super::settings::Algorithm;
 use super::shared::{Pattern, fold};
 use super::team::Team;
@@ -29,7 +30,10 @@ impl Collective for Reduce {
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
         let Operands { input, output, operator } = &self.operands;
-        match call.root_within(self.root).filter(|_| self.operands.is_packed()) {
+        match call
+            .root_within(self.root)
+            .filter(|_| self.operands.is_packed() && !device::is_worth_trying(call, &self.operands))
+        {
             Some(root) => among(&call.local(), input, output, operator, root).await,
             None => self.in_general(call).await,
         }
@@ -45,6 +49,11 @@ impl Reduce {
         Box::pin(async move {
             let Operands { input, output, operator } = &self.operands;
             if let Some(root) = call.root_within(self.root) {
+                if device::is_worth_trying(call, &self.operands)
+                    && device::reduce(call, &self.operands, Results::Root(root)).await
+                {
+                    return Ok(());
+                }
                 let (input, result) = self.operands.packed(call)?;
                 among(&call.local(), &input, &result, operator, root).await?;
                 output.copy_from(&result);

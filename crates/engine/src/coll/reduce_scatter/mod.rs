@@ -6,6 +6,7 @@ mod levels;
 pub(super) mod pairwise;
 
 use super::choice::{Choice, Kind, Offers, Variant};
+use super::device::{self, Results};
 use super::settings::Algorithm;
 use super::shared::{Pattern, fold};
 use super::team::Team;
@@ -26,7 +27,11 @@ impl Collective for ReduceScatter {
     #[inline(always)]
     async fn run(&self, call: &Call<'_>) -> Result<()> {
         let Operands { input, output, operator } = &self.operands;
-        if self.operands.is_packed() && input.address() != output.address() && !call.is_inter() {
+        if self.operands.is_packed()
+            && input.address() != output.address()
+            && !call.is_inter()
+            && !device::is_worth_trying(call, &self.operands)
+        {
             among(&call.local(), input, &self.shares, output, operator).await
         } else {
             self.in_general(call).await
@@ -50,6 +55,11 @@ impl ReduceScatter {
                 }
                 let all = Blocks::shared_out(&theirs, &self.shares);
                 return scatter::among(&team, &all, Some(output), Some(&self.shares), 0).await;
+            }
+            if device::is_worth_trying(call, &self.operands)
+                && device::reduce(call, &self.operands, Results::Scattered(&self.shares)).await
+            {
+                return Ok(());
             }
             let input = call.packed(input)?;
             // In place, the result belongs where the first rank's share is still being sent from.

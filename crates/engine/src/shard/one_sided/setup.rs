@@ -67,6 +67,8 @@ impl Shard {
         let window = &mut self.state.one_sided.windows[window];
         let Some(region) = window.exposure.attach(start, len)? else { return Ok(true) };
         let network = window.network.filter(|_| !window.is_dynamic || len >= SHORTEST_REGISTERED);
+        // Few cards have atomic operations on device memory, so frames carry every access to that.
+        let network = network.filter(|_| tutti_gpu::locate(start as *const u8).is_none());
         let Some(memory) = network.and_then(|network| self.endpoints.remote_memory(network)) else {
             return Ok(false);
         };

@@ -1,13 +1,15 @@
 //! The memory that a message is sent from or received into.
 
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+mod device;
+mod scratch;
 
-use tutti_datatype::Datatype;
+use tutti_datatype::{Datatype, sanitizer};
+use tutti_gpu::ReadAhead;
 use tutti_transport::remote::{MemoryKind, Span};
 use tutti_transport::{Payload, copy};
 
-use crate::{Result, error};
+pub use device::{DeviceKernel, HostCopy};
+pub use scratch::Scratch;
 
 /// A stream of packed bytes, and where in memory each of them lies.
 ///
@@ -17,7 +19,8 @@ use crate::{Result, error};
 pub struct Buf {
     base: *mut u8,
     len: usize,
-    /// For scattered memory: its type, and how much of the stream from `base` comes before this buffer.
+    /// For scattered memory: its type, and how much of the stream from `base` comes before this buffer. Memory on
+    /// a GPU counts as scattered, and has its place in the high bits of that number: see [`device`].
     scattered: Option<(Datatype, usize)>,
 }
 
@@ -41,12 +44,38 @@ impl Buf {
             Some((offset, len)) => {
                 Self { base: base.cast_mut().wrapping_offset(offset), len, scattered: None }
             }
-            None => Self {
-                base: base.cast_mut(),
-                len: count.saturating_mul(datatype.size()),
-                scattered: Some((datatype.clone(), 0)),
-            },
+            // SAFETY: the promise is the same.
+            None => unsafe { Self::without_direct_span(base, count, datatype, true) },
         }
+    }
+
+    /// As [`Buf::new`], for items that have no [`Datatype::direct_span`]. Unless they `may_be_on_device`, no driver is
+    /// asked about them.
+    ///
+    /// # Safety
+    /// As for [`Buf::new`].
+    #[inline(never)]
+    pub unsafe fn without_direct_span(
+        base: *const u8,
+        count: usize,
+        datatype: &Datatype,
+        may_be_on_device: bool,
+    ) -> Self {
+        let (base, len) = (base.cast_mut(), count.saturating_mul(datatype.size()));
+        let mut skip = 0;
+        if tutti_gpu::is_active() {
+            let first = base.wrapping_offset(datatype.true_lb());
+            match (may_be_on_device && len > 0).then(|| tutti_gpu::locate(first)).flatten() {
+                Some(place) => skip = device::mark(place),
+                None if let Some((offset, _)) =
+                    datatype.contiguous_span(count).filter(|_| !sanitizer::is_present()) =>
+                {
+                    return Self { base: base.wrapping_offset(offset), len, scattered: None };
+                }
+                None => {}
+            }
+        }
+        Self { base, len, scattered: Some((datatype.clone(), skip)) }
     }
 
     /// `len` bytes at `start`.
@@ -64,31 +93,29 @@ impl Buf {
         self.len
     }
 
-    /// Where the bytes are, if they are in one piece.
+    /// Where the bytes are, if they are in one piece that the processor may use.
     #[inline(always)]
     pub fn address(&self) -> Option<*mut u8> {
         self.scattered.is_none().then_some(self.base)
     }
 
-    /// What kind of memory it is.
-    #[inline(always)]
-    pub fn kind(&self) -> MemoryKind {
-        MemoryKind::Host
-    }
-
     /// The bytes as a transport may register them, if they are in one piece.
     #[inline]
     pub fn span(&self) -> Option<Span> {
-        Some(Span { start: self.address()?, len: self.len, kind: self.kind() })
+        match self.address() {
+            Some(start) => Some(Span { start, len: self.len, kind: MemoryKind::Host }),
+            None => self.span_on_device(),
+        }
     }
 
-    /// Where the bytes are if they are in one piece, even under AddressSanitizer, which withholds their
+    /// Where the bytes are if they are in one piece, even on a GPU or under AddressSanitizer, where they have no
     /// [`address`](Self::address). It is only for telling whether two buffers are the same memory.
     #[inline(always)]
     pub fn location(&self) -> Option<usize> {
         let Some((datatype, skip)) = &self.scattered else { return Some(self.base.addr()) };
+        let skip = device::unmarked(*skip);
         let (offset, _) = datatype.contiguous_span((skip + self.len).div_ceil(datatype.size().max(1)))?;
-        Some(self.base.addr().wrapping_add_signed(offset).wrapping_add(*skip))
+        Some(self.base.addr().wrapping_add_signed(offset).wrapping_add(skip))
     }
 
     /// `len` bytes of the packed stream, from `offset`.
@@ -120,6 +147,7 @@ impl Buf {
             match &self.scattered {
                 None => copy::cached(self.base.wrapping_add(offset), out, len),
                 Some(_) if len == 0 => {}
+                Some(_) if self.is_on_device() => self.read_device(offset, out, len),
                 Some((datatype, skip)) => {
                     datatype.pack(
                         self.base,
@@ -141,6 +169,7 @@ impl Buf {
             match &self.scattered {
                 None => copy::cached(from, self.base.wrapping_add(offset), len),
                 Some(_) if len == 0 => {}
+                Some(_) if self.is_on_device() => self.write_device(offset, from, len),
                 Some((datatype, skip)) => {
                     datatype.unpack(
                         self.base,
@@ -180,6 +209,7 @@ impl Buf {
                 (Some(from), Some(to)) if from == to => {}
                 (Some(from), _) => self.write_raw(0, from, len),
                 (_, Some(to)) => source.read(0, to, len),
+                _ if self.is_on_device() || source.is_on_device() => self.copy_with_device(source, len),
                 _ => {
                     let mut staging = std::mem::MaybeUninit::<[u8; STEP]>::uninit();
                     for offset in (0..len).step_by(STEP) {
@@ -187,6 +217,35 @@ impl Buf {
                         self.write_raw(offset, staging.as_ptr().cast(), STEP.min(len - offset));
                     }
                 }
+            }
+        }
+    }
+
+    /// As [`Buf::with_payload`], for one frame after another. `ahead` keeps the pipeline, if this is on a device.
+    #[inline]
+    pub(crate) fn with_next_payload<R>(
+        &self,
+        ahead: &mut Option<Box<ReadAhead>>,
+        (offset, len): (usize, usize),
+        send: impl FnOnce(Payload<'_>) -> R,
+    ) -> R {
+        self.check(offset, len);
+        let ahead = std::cell::Cell::from_mut(ahead);
+        // SAFETY: a transport gives a packer room for the payload's length.
+        let pack = |out| unsafe { self.read_ahead(ahead, offset, out, len) };
+        // SAFETY: the range is within the stream, and `pack` writes `len` bytes.
+        send(unsafe { self.payload(offset, len, &pack) })
+    }
+
+    /// # Safety
+    /// The range must be within the stream, and `pack` must write it.
+    #[inline(always)]
+    unsafe fn payload<'a>(&self, offset: usize, len: usize, pack: &'a dyn Fn(*mut u8)) -> Payload<'a> {
+        // SAFETY: the contract is the same.
+        unsafe {
+            match self.address() {
+                Some(start) => Payload::raw(start.wrapping_add(offset), len),
+                None => Payload::packed(len, pack),
             }
         }
     }
@@ -203,67 +262,6 @@ impl Buf {
         // SAFETY: a transport gives a packer room for the payload's length.
         let pack = |out| unsafe { self.read(offset, out, len) };
         // SAFETY: the range is within the stream, and `pack` writes `len` bytes.
-        send(unsafe {
-            match self.address() {
-                Some(start) => Payload::raw(start.wrapping_add(offset), len),
-                None => Payload::packed(len, &pack),
-            }
-        })
-    }
-}
-
-/// Uninitialised memory of the library's own, aligned for any type. Failing to get it is `MPI_ERR_NO_MEM`.
-pub struct Scratch {
-    start: NonNull<u8>,
-    layout: Layout,
-    len: usize,
-}
-
-// SAFETY: it owns its allocation, and hands out only raw pointers.
-unsafe impl Send for Scratch {}
-// SAFETY: as above.
-unsafe impl Sync for Scratch {}
-
-impl Scratch {
-    /// Allocates `len` bytes.
-    pub fn new(len: usize) -> Result<Self> {
-        let allocate = |layout: Layout| {
-            // SAFETY: the layout's size is not zero.
-            NonNull::new(unsafe { alloc::alloc(layout) }).map(|start| Self { start, layout, len })
-        };
-        let layout = Layout::from_size_align(len.max(1), 16).ok();
-        layout.and_then(allocate).ok_or_else(|| error!(NoMem, "cannot allocate {len} bytes"))
-    }
-
-    /// A packed copy of `source`.
-    pub fn copy_of(source: &Buf) -> Result<Self> {
-        let copy = Self::new(source.size())?;
-        // SAFETY: the copy is new, and as long as the stream.
-        unsafe { source.read(0, copy.start(), source.size()) };
-        Ok(copy)
-    }
-
-    /// The first byte.
-    #[inline]
-    pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
-    }
-
-    /// All of the memory.
-    ///
-    /// # Safety
-    /// This must outlive every operation on the result. A [`Pending`](crate::Pending) that is declared after it
-    /// sees to that.
-    #[inline]
-    pub unsafe fn buf(&self) -> Buf {
-        // SAFETY: the caller vouches for the lifetime.
-        unsafe { Buf::bytes(self.start(), self.len) }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(self.start(), self.layout) }
+        send(unsafe { self.payload(offset, len, &pack) })
     }
 }
