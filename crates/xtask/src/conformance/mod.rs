@@ -16,6 +16,7 @@ mod runner;
 mod selection;
 mod shmem4py;
 mod soak;
+mod verbs;
 
 use std::path::PathBuf;
 
@@ -40,13 +41,14 @@ const SUITES: &[Suite] = &[
     gpu::SUITE,
     faults::SUITE,
     packages::SUITE,
+    verbs::SUITE,
 ];
 
 pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
 Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, programs. Tutti's own long suites
-are soak, random, gpu, faults and packages. All of them by default.
+are soak, random, gpu, faults, packages and verbs. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release
 --tree DIR       test this installed tree, and build nothing
