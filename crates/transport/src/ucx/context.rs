@@ -50,6 +50,8 @@ pub struct Context {
     memory_types: u64,
     /// Whether the user's memory may be registered.
     pub has_rma: bool,
+    /// Whether UCX's atomic operations are used. Its newer protocols have none on an endpoint that is to survive errors.
+    pub has_atomics: bool,
     /// Whether what is registered must be given back to the children of a `fork`.
     hides_pages: bool,
     pub limits: Limits,
@@ -111,6 +113,7 @@ impl Context {
             _ => format!("btl_ucx_rma is {rma}"),
         };
         context.has_rma = rma == "always" || (rma == "auto" && context.has_card && may_pin);
+        context.has_atomics = context.has_rma && !opening.tolerates_failures;
         context.hides_pages =
             context.has_card && fork_safety::kernel_copies_pinned_pages() && context.hides_pages();
         context.reasons = vec![reason, why_rma];
@@ -168,6 +171,7 @@ impl Context {
             has_card,
             memory_types,
             has_rma: false,
+            has_atomics: false,
             hides_pages: false,
             limits,
             reasons,
@@ -226,10 +230,10 @@ impl Context {
 
     pub fn describe(&self) -> Description {
         let Limits { frame, eager, .. } = self.limits;
-        let rest = if self.has_rma {
-            "longer ones by a get; one-sided operations by UCX's own"
-        } else {
-            "longer ones likewise after a rendezvous; one-sided operations by the target"
+        let rest = match (self.has_rma, self.has_atomics) {
+            (true, true) => "longer ones by a get; one-sided operations by UCX's own",
+            (true, false) => "longer ones by a get; puts and gets by UCX's own, and atomic operations by the target",
+            (false, _) => "longer ones likewise after a rendezvous; one-sided operations by the target",
         };
         let mut nics = self.list(|resource| &resource.device);
         if nics.len() > 1 {

@@ -236,7 +236,7 @@ impl RemoteMemory for Ucx {
 
     /// UCX uses a card's atomic operations only if the card has them all, and else the target does all of them.
     fn has_atomics(&mut self, width: usize) -> bool {
-        matches!(width, 4 | 8)
+        self.worker.context.has_atomics && matches!(width, 4 | 8)
     }
 
     unsafe fn atomic(&mut self, access: &Access, atomic: Atomic) -> Result<Started> {
