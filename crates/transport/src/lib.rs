@@ -73,6 +73,7 @@ pub static SETTINGS: &[&Spec] = &[
     tcp::settings::PORT_MIN.spec(),
     tcp::settings::PORT_RANGE.spec(),
     tcp::settings::TIMEOUT.spec(),
+    ucx::settings::CACHE_SIZE.spec(),
     ucx::settings::EAGER_LIMIT.spec(),
     ucx::settings::LIBRARY.spec(),
     ucx::settings::PML.spec(),

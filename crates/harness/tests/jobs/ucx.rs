@@ -42,8 +42,19 @@ fn frames_carry_everything() {
 fn the_newest_versions_remote_memory_carries_everything() {
     if is_available(Rig::Loopback) && has_peer(Peer::OpenMpi5) {
         carries_everything(|| newest(over_ucx()).words(WITH_RMA));
-        let logged = mishap(newest(over_ucx()).words(WITH_RMA).words("--mca mpi_verbose protocol"), "forks");
-        logged.run().success().stderr_has("by a get");
+    }
+}
+
+#[test]
+fn a_buffer_is_registered_again_only_when_it_has_other_pages() {
+    if is_available(Rig::Loopback) {
+        let registrations = |treated| {
+            let run = over_ucx().words(WITH_RMA).words("--mca mpi_verbose protocol").ranks(2);
+            let outcome = run.arg(program("registered")).arg(treated).run();
+            outcome.success().stdout_has(PASSED).stderr_has("by a get");
+            outcome.stderr.matches("rank 0: protocol: UCX has registered").count()
+        };
+        assert_eq!([registrations("kept"), registrations("remapped")], [1, 4]);
     }
 }
 

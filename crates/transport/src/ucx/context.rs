@@ -52,6 +52,8 @@ pub struct Context {
     pub has_rma: bool,
     /// Whether UCX's atomic operations are used. Its newer protocols have none on an endpoint that is to survive errors.
     pub has_atomics: bool,
+    /// How much of that memory may stay registered between messages.
+    pub cache_size: usize,
     /// Whether what is registered must be given back to the children of a `fork`.
     hides_pages: bool,
     pub limits: Limits,
@@ -114,6 +116,7 @@ impl Context {
         };
         context.has_rma = rma == "always" || (rma == "auto" && context.has_card && may_pin);
         context.has_atomics = context.has_rma && !opening.tolerates_failures;
+        context.cache_size = if context.has_rma { opening.registry.get(&settings::CACHE_SIZE) } else { 0 };
         context.hides_pages =
             context.has_card && fork_safety::kernel_copies_pinned_pages() && context.hides_pages();
         context.reasons = vec![reason, why_rma];
@@ -172,6 +175,7 @@ impl Context {
             memory_types,
             has_rma: false,
             has_atomics: false,
+            cache_size: 0,
             hides_pages: false,
             limits,
             reasons,
@@ -232,7 +236,9 @@ impl Context {
         let Limits { frame, eager, .. } = self.limits;
         let rest = match (self.has_rma, self.has_atomics) {
             (true, true) => "longer ones by a get; one-sided operations by UCX's own",
-            (true, false) => "longer ones by a get; puts and gets by UCX's own, and atomic operations by the target",
+            (true, false) => {
+                "longer ones by a get; puts and gets by UCX's own, and atomic operations by the target"
+            }
             (false, _) => "longer ones likewise after a rendezvous; one-sided operations by the target",
         };
         let mut nics = self.list(|resource| &resource.device);
@@ -282,7 +288,9 @@ impl Context {
         if self.hides_pages && span.kind == MemoryKind::Host {
             fork_safety::show_to_children(span.start, span.len);
         }
-        if status != UCS_OK {
+        if status == UCS_OK {
+            tutti_params::verbose!(Protocol, "UCX has registered {} bytes", span.len);
+        } else {
             let why = self.library.error(status);
             tutti_params::verbose!(
                 Protocol,

@@ -75,7 +75,7 @@ impl Ucx {
     fn open(context: &Arc<Context>, directory: &Arc<Directory>, shard: usize) -> Result<Self> {
         Ok(Self {
             worker: Worker::open(context)?,
-            memory: remote::Memory::default(),
+            memory: remote::Memory::new(context),
             peers: Peers::new(directory),
             spare: Spare::new(),
             stashed: Vec::new(),
@@ -313,6 +313,7 @@ impl Transport for Ucx {
             any |= self.peers.accept(&[], &packet, &self.directory, sink);
         }
         if was_woken {
+            self.memory.drop_stale();
             self.check_liveness(sink)?;
         }
         any |= !self.peers.busy.is_empty() && self.serve_all(sink)?;

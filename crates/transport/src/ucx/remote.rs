@@ -11,6 +11,7 @@ use super::context::{Context, memory_type};
 use super::peer::Line;
 use super::sys::*;
 use super::worker::{Endpoint, Request, Worker};
+use crate::registration_cache::RegistrationCache;
 use crate::remote::{
     Access, Atomic, MemoryKind, Registration, RemoteKey, RemoteLimits, RemoteMemory, Span, Started, Usage,
 };
@@ -20,6 +21,8 @@ use crate::{PeerId, Result, Sink};
 const PIECE: usize = 4 << 20;
 /// How many operations one peer may have under way.
 const MOST_STARTED: usize = 1024;
+/// How many registrations are kept while they are not in use.
+const MOST_CACHED: usize = 256;
 /// The longest key that the interface allows.
 const LONGEST_KEY: usize = 1 << 10;
 
@@ -51,13 +54,21 @@ impl Drop for Region {
 }
 
 /// A shard's registrations, and the keys that it has imported.
-#[derive(Default)]
 pub struct Memory {
-    regions: Slab<Region>,
+    regions: RegistrationCache<Region>,
     keys: Slab<Handle>,
 }
 
 impl Memory {
+    pub fn new(context: &Context) -> Self {
+        Self { regions: RegistrationCache::new(context.cache_size, MOST_CACHED), keys: Slab::new() }
+    }
+
+    /// Deregisters what the program has given back.
+    pub fn drop_stale(&mut self) {
+        self.regions.drop_stale();
+    }
+
     /// Releases every key, which must be done before the worker is destroyed.
     pub fn release_keys(&mut self, library: &Library) {
         // SAFETY: each key is destroyed once, and the operations that used it have been cancelled.
@@ -152,7 +163,8 @@ impl Ucx {
         if !self.worker.context.knows(access.local.kind) {
             return Ok(Started::Refused);
         }
-        let region = access.registration.map(|registration| &self.memory.regions[registration.0 as usize]);
+        let region =
+            access.registration.map(|registration| self.memory.regions.get(registration.0 as usize).0);
         let parameters = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_MEMORY_TYPE | region.map_or(0, |_| UCP_OP_ATTR_FIELD_MEMH),
             memory_type: memory_type(access.local.kind),
@@ -189,17 +201,17 @@ impl RemoteMemory for Ucx {
     }
 
     unsafe fn register(&mut self, span: Span, usage: Usage) -> Option<Registration> {
-        // SAFETY: the caller vouches for the bytes.
-        let region = unsafe { Region::new(&self.worker.context, span, usage) }?;
-        Some(Registration(self.memory.regions.insert(region) as u64))
+        // SAFETY: the caller vouches for the bytes, and the cache gives them out again only if they have the same pages.
+        let register = || unsafe { Region::new(&self.worker.context, span, usage) }.ok_or(());
+        Some(Registration(self.memory.regions.acquire(span, usage, register).ok()? as u64))
     }
 
     fn write_key(&mut self, registration: Registration, key: &mut Vec<u8>) {
-        key.extend_from_slice(&self.memory.regions[registration.0 as usize].key);
+        key.extend_from_slice(&self.memory.regions.get(registration.0 as usize).0.key);
     }
 
     fn deregister(&mut self, registration: Registration) {
-        self.memory.regions.remove(registration.0 as usize);
+        self.memory.regions.release(registration.0 as usize);
     }
 
     fn import(&mut self, peer: PeerId, key: &[u8]) -> Option<RemoteKey> {

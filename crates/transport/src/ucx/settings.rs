@@ -29,6 +29,13 @@ pub static RMA: Setting<&str> = Setting::choice(
      if that leaves `fork` safe.",
 );
 
+/// See the help.
+pub static CACHE_SIZE: Setting<usize> = Setting::size(
+    "btl_ucx_registration_cache",
+    1 << 30,
+    "How much of the user's memory may stay registered with UCX between messages. With 0 none does.",
+);
+
 /// Open MPI's name, which job scripts carry.
 pub static PML: Setting<String> = Setting::text(
     "pml",

@@ -173,7 +173,11 @@ impl Worker {
                 | UCP_EP_PARAM_FIELD_ERR_HANDLER,
             address: address.as_ptr(),
             // Either mode reports a failure, but only one promises to go on after it.
-            err_mode: if self.context.has_atomics { UCP_ERR_HANDLING_MODE_NONE } else { UCP_ERR_HANDLING_MODE_PEER },
+            err_mode: if self.context.has_atomics {
+                UCP_ERR_HANDLING_MODE_NONE
+            } else {
+                UCP_ERR_HANDLING_MODE_PEER
+            },
             err_handler: ucp_err_handler_t {
                 cb: Some(note_failure),
                 arg: Rc::as_ptr(&self.callbacks).cast_mut().cast(),
@@ -187,11 +191,15 @@ impl Worker {
         Ok(Endpoint(handle))
     }
 
-    /// Drops a connection. If it was made to survive errors, its requests fail in the next polls.
+    /// Drops a connection at once. Its requests fail in the next polls.
     pub fn close(&mut self, endpoint: Endpoint) {
+        // One that was not made to survive errors can be closed only with its peer's help, so it ends with the worker.
+        if self.context.has_atomics {
+            return;
+        }
         let parameters = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_FLAGS,
-            flags: if self.context.has_atomics { 0 } else { UCP_EP_CLOSE_FLAG_FORCE },
+            flags: UCP_EP_CLOSE_FLAG_FORCE,
             ..Default::default()
         };
         // SAFETY: the endpoint is open, and is not used again.
@@ -259,9 +267,9 @@ impl Worker {
         unsafe { (self.library.ucp_request_free)(request.0) }
     }
 
-    /// Closes every endpoint that can be closed without its peer, and lets their requests fail.
+    /// Closes every endpoint, and lets their requests fail.
     pub fn close_all(&mut self) {
-        let handles: Vec<_> = self.peers.keys().copied().filter(|_| !self.context.has_atomics).collect();
+        let handles: Vec<_> = self.peers.keys().copied().collect();
         handles.into_iter().for_each(|handle| self.close(Endpoint(handle)));
         (0..LAST_TURNS).find(|_| !self.progress(&mut |_, _| {}));
     }

@@ -12,8 +12,12 @@ use super::work_folder;
 
 pub const SUITE: Suite = Suite { name: "verbs", abis: &Abi::ALL, usual_abis: &[Abi::Mpich], fetch, cases };
 
-/// Defines `job NAME TEXT COMMAND...`, which passes if the command succeeds and prints that text.
-const PRELUDE: &str = r#"job() {
+/// Defines `job NAME TEXT COMMAND...`, which passes if the command succeeds and prints that text. The guest is slow to
+/// pin memory, so the libraries get short queues, and its ranks sleep when they wait.
+const PRELUDE: &str = r#"export UCX_IB_RX_QUEUE_LEN=128 UCX_IB_TX_QUEUE_LEN=64 UCX_IB_TX_BUFS_GROW=64
+export FI_OFI_RXM_RX_SIZE=128 FI_OFI_RXM_TX_SIZE=128
+export TUTTI_MCA_btl_ucx_probe_timeout=120 TUTTI_MCA_btl_ofi_probe_timeout=120 TUTTI_MCA_mpi_wait_yield_us=0
+job() {
     local name=$1 text=$2 started=$SECONDS; shift 2
     if timeout 300 "$@" >log 2>&1 && grep -qF "$text" log
     then echo "ok $name, $((SECONDS - started)) s"
@@ -48,14 +52,14 @@ fn cases(context: &Context, guest: &Path) -> Result<Vec<Case>> {
     let build = |program: Program| quoted(&program.flags(["-O2"]).build_in(context.tree, context.abi));
     let [mpirun, tutti] = ["mpirun", "tutti"].map(|name| quoted(&context.tree.bin(name)));
     let (mpirun, passed) = (format!("{mpirun} {}", context.options.mpirun_options), PASSED.trim());
-    let [mishap, basics, atomic, survivors] =
-        ["network/mishap.c", "p2p/basics.c", "windows/atomic.c", "failures/survivors.c"]
+    let [registered, basics, atomic, survivors] =
+        ["network/registered.c", "p2p/basics.c", "windows/atomic.c", "failures/survivors.c"]
             .map(|it| build(Program::new(it)));
     let common = [
         format!("job doctor 'one-sided     right' {mpirun} -n 2 {tutti} doctor --network"),
-        format!("job rdma 'by a get' {mpirun} -n 2 --mca mpi_verbose protocol {mishap} forks"),
+        format!("job remapped 'by a get' {mpirun} -n 2 --mca mpi_verbose protocol {registered} remapped"),
         format!(
-            "job fork-safe 'by a get' env RDMAV_FORK_SAFE=1 {mpirun} -n 2 --mca mpi_verbose protocol {mishap} forks"
+            "job forked 'by a get' env RDMAV_FORK_SAFE=1 {mpirun} -n 2 --mca mpi_verbose protocol {registered} forked"
         ),
         format!("job messages {passed} {mpirun} -n 2 {basics}"),
         format!("job atomics {passed} {mpirun} -n 2 {atomic}"),
@@ -66,12 +70,14 @@ fn cases(context: &Context, guest: &Path) -> Result<Vec<Case>> {
         format!("job survivors {passed} {mpirun} -n 4 --with-ft ulfm {survivors} messages"),
     ];
     let untouched = build(Program::new("network/untouched.c").flags(["-Wl,-z,relro,-z,now", "-ldl"]));
+    let old_kernel = build(Program::new("network/old_kernel.c"));
     let library = quoted(&Peer::OpenMpi5.prefix()?.join("lib/libucp.so.0"));
     let ucx = format!(
         "export TUTTI_MCA_btl_ucx_library={library}
          job default \"UCX's RDMA\" {tutti} doctor
          export TUTTI_MCA_btl=ucx,tcp,self
-         job untouched {passed} {mpirun} -n 2 {untouched}"
+         job untouched {passed} {mpirun} -n 2 {untouched}
+         job old-kernel 'its own buffers' {mpirun} -n 2 setarch --uname-2.6 {old_kernel} {registered} forked"
     );
     let ofi = format!(
         "job default \"libfabric's verbs\" {tutti} doctor --mca btl ^ucx\nexport TUTTI_MCA_btl=ofi,tcp,self"
