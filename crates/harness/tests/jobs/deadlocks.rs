@@ -106,6 +106,14 @@ fn the_threads_of_libfabric_leave_no_doubt() {
 }
 
 #[test]
+fn nor_does_the_thread_of_ucx() {
+    if has_programs("UCX deadlock", &["ucx_info"]) && Rig::Loopback.is_available() {
+        let run = mpirun().words("-n 2 --mca btl ucx,self").arg(faulty("wrong_tag").build(any_abi()));
+        snapshot("wrong_tag", &run.under(Rig::Loopback.command()).run().code(FAULTY).stderr);
+    }
+}
+
+#[test]
 fn whatever_may_yet_go_on_gets_no_verdict() {
     let program = compile("diagnosis/slow.c", any_abi());
     let budget = "--mca pml_unexpected_budget 64k --mca pml_unexpected_patience_ms 4000 --mca btl sm,self";

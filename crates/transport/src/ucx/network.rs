@@ -1,5 +1,7 @@
 //! When a job uses UCX, and opening it for that.
 
+use std::collections::HashSet;
+use std::fs;
 use std::sync::Arc;
 
 use tutti_params::Registry;
@@ -15,7 +17,7 @@ pub static NETWORK: Network = Network {
     library: "UCX",
     probe_timeout: &settings::PROBE_TIMEOUT,
     is_likely: |registry| pml_names_ucx(registry).unwrap_or_else(has_card),
-    open,
+    open: |opening| passing_on_thread_name(|| open(opening)),
 };
 
 /// Whether the setting `pml` asks for UCX or rules it out, if it names it.
@@ -23,6 +25,27 @@ pub fn pml_names_ucx(registry: &Registry) -> Option<bool> {
     let pml = registry.get(&settings::PML);
     let is_named = pml.split([',', '^']).any(|name| name.trim().eq_ignore_ascii_case("ucx"));
     is_named.then(|| !pml.trim_start().starts_with('^'))
+}
+
+/// Runs `open`, and gives the thread that UCX starts the name of this one, which UCX has replaced. That name tells the
+/// deadlock detector that the thread is not the user's.
+fn passing_on_thread_name<T>(open: impl FnOnce() -> T) -> T {
+    let name_files = || -> HashSet<_> {
+        fs::read_dir("/proc/self/task")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|thread| thread.path().join("comm"))
+            .collect()
+    };
+    let (before, opened) = (name_files(), open());
+    for file in
+        name_files().difference(&before).filter(|file| fs::read(file).is_ok_and(|name| name == b"async\n"))
+    {
+        // If this fails, a deadlock is only suspected and not proved.
+        let _ = rustix::thread::name().map(|name| fs::write(file, name.as_bytes()));
+    }
+    opened
 }
 
 fn open(opening: &Opening<'_>) -> Result<Option<Opened>> {
