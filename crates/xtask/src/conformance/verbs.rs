@@ -14,7 +14,7 @@ pub const SUITE: Suite = Suite { name: "verbs", abis: &Abi::ALL, usual_abis: &[A
 
 /// Defines `job NAME TEXT COMMAND...`, which passes if the command succeeds and prints that text. The guest is slow to
 /// pin memory, so the libraries get short queues, and its ranks sleep when they wait.
-const PRELUDE: &str = r#"export UCX_IB_RX_QUEUE_LEN=128 UCX_IB_TX_QUEUE_LEN=64 UCX_IB_TX_BUFS_GROW=64
+const PRELUDE: &str = r#"export UCX_IB_RX_QUEUE_LEN=128 UCX_IB_TX_QUEUE_LEN=128 UCX_IB_TX_BUFS_GROW=64
 export FI_OFI_RXM_RX_SIZE=128 FI_OFI_RXM_TX_SIZE=128
 export TUTTI_MCA_btl_ucx_probe_timeout=120 TUTTI_MCA_btl_ofi_probe_timeout=120 TUTTI_MCA_mpi_wait_yield_us=0
 job() {
