@@ -51,7 +51,7 @@ impl Slot {
     pub(crate) fn start_flush(&self, channel: &Channel) -> Result<RequestId> {
         match self.buffer() {
             Some(buffer) => channel.spawn(Runner::Anyone, Box::pin(buffer.flush())),
-            None => crate::requests::completed(channel),
+            None => channel.completed_request(),
         }
     }
 

@@ -162,6 +162,13 @@ impl Channel {
         }
     }
 
+    /// A request for an operation that is complete already.
+    #[inline]
+    pub fn completed_request(&self) -> Result<RequestId> {
+        self.request(Phase::Complete)
+    }
+
+    #[inline]
     pub(crate) fn request(&self, phase: Phase) -> Result<RequestId> {
         self.shard.lock().state.requests.make(phase, self.label())
     }

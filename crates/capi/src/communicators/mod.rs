@@ -210,7 +210,7 @@ pub fn comm_idup_with_info(
     comm: Handle<Communicator>,
     info: Hints,
 ) -> Result<(Handle<Communicator>, RequestId)> {
-    Ok((comm_dup_with_info(comm, info)?, crate::requests::completed(&comm)?))
+    Ok((comm_dup_with_info(comm, info)?, comm.completed_request()?))
 }
 
 /// `MPI_Comm_free`.

@@ -2,14 +2,15 @@
 
 use crate::entry::prelude::*;
 
+#[inline(always)]
 fn accumulate(args: &Args) -> Result<()> {
-    let () = crate::windows::access::accumulate(args.data(0, 1, 2), args.get::<kinds::Integer, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Integer, _>(5)?, args.get::<kinds::Datatype, _>(6)?, args.get::<kinds::Op, _>(7)?, args.get::<kinds::Win, _>(8)?)?;
+    let () = crate::windows::access::accumulate(args.data(0, 1, 2), args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Op, _>(7)?, args.get_inline::<kinds::Win, _>(8)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Accumulate<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Accumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::accumulate)
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::accumulate, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::accumulate))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
@@ -17,14 +18,15 @@ pub unsafe extern "C-unwind" fn MPI_Accumulate_c(origin_addr: Word, origin_count
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::accumulate)
 }
 
+#[inline(always)]
 fn compare_and_swap(args: &Args) -> Result<()> {
-    let () = crate::windows::access::compare_and_swap(args.get::<kinds::Address, _>(0)?, args.get::<kinds::Address, _>(1)?, args.get::<kinds::Address, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Integer, _>(5)?, args.get::<kinds::Win, _>(6)?)?;
+    let () = crate::windows::access::compare_and_swap(args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Address, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Win, _>(6)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Compare_and_swap(origin_addr: Word, compare_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Compare_and_swap<const ABI: usize>(origin_addr: Word, compare_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Compare_and_swap", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("compare_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run(&[origin_addr, compare_addr, result_addr, datatype, target_rank as Word, target_disp, win], self::compare_and_swap)
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, compare_addr, result_addr, datatype, target_rank as Word, target_disp, win], self::compare_and_swap, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::compare_and_swap))
 }
 
 #[inline(always)]
@@ -54,14 +56,15 @@ pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word,
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::get)
 }
 
+#[inline(always)]
 fn get_accumulate(args: &Args) -> Result<()> {
-    let () = crate::windows::access::get_accumulate(args.data(0, 1, 2), args.data(3, 4, 5).get()?, args.get::<kinds::Integer, _>(6)?, args.get::<kinds::Integer, _>(7)?, args.get::<kinds::Integer, _>(8)?, args.get::<kinds::Datatype, _>(9)?, args.get::<kinds::Op, _>(10)?, args.get::<kinds::Win, _>(11)?)?;
+    let () = crate::windows::access::get_accumulate(args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?, args.get_inline::<kinds::Integer, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?, args.get_inline::<kinds::Integer, _>(8)?, args.get_inline::<kinds::Datatype, _>(9)?, args.get_inline::<kinds::Op, _>(10)?, args.get_inline::<kinds::Win, _>(11)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Get_accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Get_accumulate<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Get_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
-    CALL.run(&[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::get_accumulate)
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::get_accumulate, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get_accumulate))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, result_addr: Word, result_count: Word, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
@@ -102,16 +105,17 @@ pub unsafe extern "C-unwind" fn MPI_Raccumulate_c(origin_addr: Word, origin_coun
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::raccumulate)
 }
 
+#[inline(always)]
 fn rget(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::windows::access::rget(args.data(0, 1, 2).get()?, args.get::<kinds::Integer, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Integer, _>(5)?, args.get::<kinds::Datatype, _>(6)?, args.get::<kinds::Win, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::windows::access::rget(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Rget(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Rget<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Rget", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
-    CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rget)
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rget, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::rget))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
@@ -136,16 +140,17 @@ pub unsafe extern "C-unwind" fn MPI_Rget_accumulate_c(origin_addr: Word, origin_
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::rget_accumulate)
 }
 
+#[inline(always)]
 fn rput(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::windows::access::rput(args.data(0, 1, 2).get()?, args.get::<kinds::Integer, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Integer, _>(5)?, args.get::<kinds::Datatype, _>(6)?, args.get::<kinds::Win, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::windows::access::rput(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Rput(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Rput<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Rput", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
-    CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rput)
+    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rput, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::rput))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rput_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
@@ -462,23 +467,23 @@ pub unsafe extern "C-unwind" fn MPI_Win_wait(win: Word) -> c_int {
 #[macro_export]
 macro_rules! export_windows {
     ($abi:expr) => {
-        $crate::export!(MPI_Accumulate PMPI_Accumulate = windows::MPI_Accumulate);
+        $crate::export!(MPI_Accumulate PMPI_Accumulate = windows::MPI_Accumulate::<{ $abi as usize }>);
         $crate::export!(MPI_Accumulate_c PMPI_Accumulate_c = windows::MPI_Accumulate_c);
-        $crate::export!(MPI_Compare_and_swap PMPI_Compare_and_swap = windows::MPI_Compare_and_swap);
+        $crate::export!(MPI_Compare_and_swap PMPI_Compare_and_swap = windows::MPI_Compare_and_swap::<{ $abi as usize }>);
         $crate::export!(MPI_Fetch_and_op PMPI_Fetch_and_op = windows::MPI_Fetch_and_op::<{ $abi as usize }>);
         $crate::export!(MPI_Get PMPI_Get = windows::MPI_Get::<{ $abi as usize }>);
         $crate::export!(MPI_Get_c PMPI_Get_c = windows::MPI_Get_c);
-        $crate::export!(MPI_Get_accumulate PMPI_Get_accumulate = windows::MPI_Get_accumulate);
+        $crate::export!(MPI_Get_accumulate PMPI_Get_accumulate = windows::MPI_Get_accumulate::<{ $abi as usize }>);
         $crate::export!(MPI_Get_accumulate_c PMPI_Get_accumulate_c = windows::MPI_Get_accumulate_c);
         $crate::export!(MPI_Put PMPI_Put = windows::MPI_Put::<{ $abi as usize }>);
         $crate::export!(MPI_Put_c PMPI_Put_c = windows::MPI_Put_c);
         $crate::export!(MPI_Raccumulate PMPI_Raccumulate = windows::MPI_Raccumulate);
         $crate::export!(MPI_Raccumulate_c PMPI_Raccumulate_c = windows::MPI_Raccumulate_c);
-        $crate::export!(MPI_Rget PMPI_Rget = windows::MPI_Rget);
+        $crate::export!(MPI_Rget PMPI_Rget = windows::MPI_Rget::<{ $abi as usize }>);
         $crate::export!(MPI_Rget_c PMPI_Rget_c = windows::MPI_Rget_c);
         $crate::export!(MPI_Rget_accumulate PMPI_Rget_accumulate = windows::MPI_Rget_accumulate);
         $crate::export!(MPI_Rget_accumulate_c PMPI_Rget_accumulate_c = windows::MPI_Rget_accumulate_c);
-        $crate::export!(MPI_Rput PMPI_Rput = windows::MPI_Rput);
+        $crate::export!(MPI_Rput PMPI_Rput = windows::MPI_Rput::<{ $abi as usize }>);
         $crate::export!(MPI_Rput_c PMPI_Rput_c = windows::MPI_Rput_c);
         $crate::export!(MPI_Win_allocate PMPI_Win_allocate = windows::MPI_Win_allocate);
         $crate::export!(MPI_Win_allocate_c PMPI_Win_allocate_c = windows::MPI_Win_allocate_c);

@@ -74,7 +74,7 @@ pub fn issend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<Re
 /// `MPI_Ibsend`.
 pub fn ibsend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<RequestId> {
     bsend(buf, dest, tag, comm)?;
-    crate::requests::completed(comm)
+    comm.completed_request()
 }
 
 /// `MPI_Irecv`.

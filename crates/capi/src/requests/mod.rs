@@ -4,7 +4,7 @@ pub mod completion;
 pub mod generalized;
 pub mod status;
 
-use tutti_engine::{Channel, Completion, Error, Partitions, Phase, RequestId, Result, Status, error};
+use tutti_engine::{Completion, Error, Partitions, Phase, RequestId, Result, error};
 
 use crate::abi::{Abi, Kind, Word};
 use crate::arguments::{Arg, Decode, Encode, Param, Ptr, kinds};
@@ -63,12 +63,6 @@ impl Encode for Option<RequestId> {
     fn encode(self, abi: Abi) -> Word {
         self.map_or(Kind::Request.null(abi), |request| request.encode(abi))
     }
-}
-
-/// A request for an operation on `channel` that is complete already.
-pub fn completed(channel: &Channel) -> Result<RequestId> {
-    let engine = channel.engine();
-    engine.open_request(channel.label()).inspect(|&request| engine.complete(request, Status::EMPTY.into()))
 }
 
 /// Sends the error that this call is about to return to the handler of the object that `request` was made on.

@@ -25,16 +25,19 @@ fn builtin(op: &Op) -> Result<Builtin> {
 }
 
 /// One item at `address`, which is the argument `name`.
+#[inline]
 fn item(address: Address, datatype: Committed, name: &str) -> Result<Buf> {
     Data::new(address, 1, datatype, name).map(|data| data.buf())
 }
 
 impl Window {
     /// The request of an operation, which has none if it is complete already.
+    #[inline(always)]
     fn request(&self, request: Option<RequestId>) -> Result<RequestId> {
-        request.map_or_else(|| crate::requests::completed(self.comm()), Ok)
+        request.map_or_else(|| self.comm().completed_request(), Ok)
     }
 
+    #[inline(always)]
     fn update(
         &self,
         op: &Op,
@@ -69,6 +72,7 @@ pub fn put(
 }
 
 /// `MPI_Rput`.
+#[inline(always)]
 pub fn rput(
     origin_addr: Data,
     target_rank: Rank,
@@ -99,6 +103,7 @@ pub fn get(
 }
 
 /// `MPI_Rget`.
+#[inline(always)]
 pub fn rget(
     origin_addr: Data,
     target_rank: Rank,
@@ -115,6 +120,7 @@ pub fn rget(
 }
 
 /// `MPI_Accumulate`.
+#[inline(always)]
 pub fn accumulate(
     origin_addr: LazyData,
     target_rank: Rank,
@@ -153,6 +159,7 @@ pub fn raccumulate(
 
 /// `MPI_Get_accumulate`.
 #[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
 pub fn get_accumulate(
     origin_addr: LazyData,
     result_addr: Data,
@@ -222,6 +229,7 @@ pub fn fetch_and_op(
 }
 
 /// `MPI_Compare_and_swap`.
+#[inline(always)]
 pub fn compare_and_swap(
     origin_addr: Address,
     compare_addr: Address,

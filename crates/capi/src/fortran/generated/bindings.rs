@@ -651,9 +651,14 @@ pub unsafe extern "C-unwind" fn serve(selector: Selector, frame: Frame) -> i64 {
         505 => quickly::<505>(selector, frame), // MPI_Test
         510 => quickly::<510>(selector, frame), // MPI_Wait
         511 => quickly::<511>(selector, frame), // MPI_Waitall
+        564 => quickly::<564>(selector, frame), // MPI_Accumulate
+        566 => quickly::<566>(selector, frame), // MPI_Compare_and_swap
         567 => quickly::<567>(selector, frame), // MPI_Fetch_and_op
         568 => quickly::<568>(selector, frame), // MPI_Get
+        570 => quickly::<570>(selector, frame), // MPI_Get_accumulate
         572 => quickly::<572>(selector, frame), // MPI_Put
+        576 => quickly::<576>(selector, frame), // MPI_Rget
+        580 => quickly::<580>(selector, frame), // MPI_Rput
         593 => quickly::<593>(selector, frame), // MPI_Win_flush
         595 => quickly::<595>(selector, frame), // MPI_Win_flush_local
         _ => in_full(selector, frame),
