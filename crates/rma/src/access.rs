@@ -11,6 +11,9 @@ use crate::atomics::{WIDEST, perform, update_contiguous};
 use crate::window::Peer;
 use crate::{Flavor, Window};
 
+/// A program that spins on a window reads no more than this at a time.
+const LONGEST_POLLED: usize = 64;
+
 /// Items in a rank's part of a window.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -84,8 +87,8 @@ impl Window {
             ));
         }
         let place = Place { address: peer.base.wrapping_add_signed(offset as isize), count, datatype };
-        if bufs.1.size() == 0 {
-            self.note_write();
+        if !(1..=LONGEST_POLLED).contains(&bufs.1.size()) {
+            self.note_work();
         }
         if !peer.direct {
             self.lock_on_first_access(rank, peer)?;
@@ -119,7 +122,7 @@ impl Window {
         let Some((from, (_, to))) = origin.address().zip(self.within_reach(target, origin.size())) else {
             return self.put_in_full(origin, target, requested);
         };
-        self.note_write();
+        self.note_work();
         // SAFETY: both have that many bytes.
         unsafe { copy(from, to, origin.size()) };
         Ok(None)
@@ -140,6 +143,9 @@ impl Window {
         let Some((to, (_, from))) = origin.address().zip(self.within_reach(target, origin.size())) else {
             return self.get_in_full(origin, target, requested);
         };
+        if origin.size() > LONGEST_POLLED {
+            self.note_work();
+        }
         // SAFETY: both have that many bytes.
         unsafe { copy(from, to, origin.size()) };
         Ok(None)
@@ -172,7 +178,9 @@ impl Window {
             && peer.uses_cpu_atomics()
             && let Some(kernel) = op.kernel(target.datatype)
         {
-            self.note_write();
+            if !(1..=LONGEST_POLLED).contains(&fetched.size()) {
+                self.note_work();
+            }
             let (sent, fetched) = ((operands.cast_const(), len), (before, fetched.size()));
             // SAFETY: the target is within the window, and the makers of the buffers vouch for the others.
             unsafe {

@@ -40,8 +40,8 @@ pub(crate) struct Epochs {
     /// The access epoch that is open to every target.
     all: AtomicU8,
     polls: AtomicU32,
-    /// Whether there has been a put or an update since the last of those that made progress.
-    has_written: AtomicBool,
+    /// Whether there has been an access that no spinning program makes, since the last of those that made progress.
+    has_worked: AtomicBool,
     /// How many targets are locked one by one.
     locks: AtomicU32,
     /// Whether the epochs of `MPI_Win_start` and `MPI_Win_post` are open.
@@ -327,11 +327,11 @@ impl Window {
         }
     }
 
-    /// A program that writes is working and not waiting, so it keeps its core.
+    /// A program that is working and not waiting keeps its core.
     #[inline(never)]
     fn make_progress(&self) {
-        if self.epochs.has_written.load(Relaxed) {
-            self.epochs.has_written.store(false, Relaxed);
+        if self.epochs.has_worked.load(Relaxed) {
+            self.epochs.has_worked.store(false, Relaxed);
             self.comm.engine().progress();
         } else {
             self.comm.engine().poll();
@@ -339,8 +339,8 @@ impl Window {
     }
 
     #[inline(always)]
-    pub(crate) fn note_write(&self) {
-        self.epochs.has_written.store(true, Relaxed);
+    pub(crate) fn note_work(&self) {
+        self.epochs.has_worked.store(true, Relaxed);
     }
 
     /// `MPI_Win_sync`.

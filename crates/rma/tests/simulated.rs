@@ -29,7 +29,8 @@ fn everywhere(rank: impl Fn(&Comm, bool) + Sync) {
         ([0, 1, 2, 3], false, true),
     ];
     for (nodes, has_rings, shares) in layouts {
-        for seed in 0..10 {
+        // Seeds 0 and 1 give a sound and a faulty network, and one node has no use for the other kinds.
+        for seed in (0..10).filter(|seed| nodes[1] != 0 || seed % 5 < 2) {
             let simulation = Simulation { crowded: seed % 3 == 2, ..simulation(&nodes, has_rings, seed) };
             simulation.registry.set("rma_shared_memory", &shares.to_string(), Source::CommandLine).unwrap();
             simulation.run_blocking(|comm| rank(&comm, seed < 5));

@@ -52,6 +52,14 @@ fn all_of_it_works_over_tcp() {
 }
 
 #[test]
+fn locking_all_ranks_opens_sockets_only_to_those_that_are_accessed() {
+    if Rig::Loopback.is_available() {
+        let job = mpirun().words("--mca btl tcp,self").ranks(40).arg(compile("scale/lock_all.c", any_abi()));
+        job.under(Rig::Loopback.command()).run().success().stdout_has(PASSED);
+    }
+}
+
+#[test]
 fn memory_is_shared_through_tmpdir_base_which_is_left_empty() {
     let folder = Scratch::new("windows");
     passes_under(mpirun().words("--mca tmpdir_base").arg(&*folder), "windows/modes.c");

@@ -15,9 +15,9 @@ use super::segment::Head;
 use crate::PeerId;
 
 /// How many words a window has.
-pub const WORDS: usize = 32;
+pub const WORDS: usize = 144;
 /// How many windows of a rank can have words at a time.
-const SLOTS: usize = 256;
+const SLOTS: usize = 128;
 
 /// The words of all windows, in shared memory. All zeros is the first state.
 #[repr(C, align(128))]

@@ -11,6 +11,7 @@ mod flush;
 mod locks;
 mod neighbour;
 mod origin;
+mod parts;
 mod remote;
 mod setup;
 mod target;
@@ -41,8 +42,6 @@ pub struct OneSided {
     copies: Slab<remote::Copy>,
     atomics: Slab<atomics::NetworkAtomic>,
     flushes: Slab<flush::Flush>,
-    /// How many batches have been offered to neighbours.
-    offers: u64,
 }
 
 /// This rank's part in a window.
@@ -51,6 +50,8 @@ struct Window {
     context: Context,
     rank: Rank,
     peers: Group,
+    /// How many of the ranks before this one are on its node.
+    place: usize,
     /// What each rank has told the others, and its keys if any rank has some.
     members: Vec<Member>,
     keys: Vec<Vec<u8>>,

@@ -2,20 +2,19 @@
 //!
 //! A target that is in MPI answers a frame several times sooner than the kernel copies, but one that computes takes
 //! far longer. In a fence or between post and wait it will soon be in MPI. Under a lock nobody knows, so short accesses
-//! are *offered*: the origin writes a ticket in the target's shared words, and sends them in a frame that names it.
-//! Whoever clears the ticket carries them out: the target when the frame arrives, or after a few microseconds the
-//! origin, by cross-memory copy.
+//! are *offered*, in a frame with a ticket that is greater than the origin's last. Whoever first raises the origin's word
+//! at the target to that ticket carries them out: the target when the frame arrives, or the origin by cross-memory copy,
+//! once it has waited as long as that takes. So while the target keeps up, the word stays in its cache.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::{Duration, Instant};
 
 use tutti_transport::remote::{Atomic, RemoteKey};
-use tutti_transport::sm::window_area::WindowWords;
+use tutti_transport::sm::window_area::{WORDS, WindowWords};
 use tutti_transport::{Header, Urgency};
 
-use super::OneSided;
 use super::wire::{HEAD, LONGEST_COPIED_GET};
+use super::{OneSided, Window};
 use crate::one_sided::{Place, apply};
 use crate::shard::Shard;
 use crate::shard::transfer::Direction;
@@ -23,14 +22,16 @@ use crate::{Buf, Rank};
 
 /// Among a window's shared words, after those of its lock: in how many fences its rank has heard from all.
 pub const FENCES: usize = 8;
-/// Where the words for tickets start, and how many there are.
-const TICKETS: (usize, usize) = (16, 16);
+/// The first of the words for tickets. Each rank of the node has one, as far as they go.
+const TICKETS: usize = 16;
 
-/// How long a target has to claim an offer.
-const PATIENCE: Duration = Duration::from_micros(4);
+/// How long a target has to claim an offer, and how much longer for each access in it.
+const PATIENCE: (Duration, Duration) = (Duration::from_micros(3), Duration::from_micros(1));
+/// In a crowd no offer is made, and more accesses than this cost more to copy than to wait for the target's turn.
+const MOST_COPIED_IN_CROWD: usize = 8;
 /// How many polls the origin makes between looks at the clock.
 const POLLS: u32 = 32;
-/// After each offer in a row that was not claimed, twice as many batches are copied without one, up to this many.
+/// After each offer in a row that was not claimed, twice as many accesses are copied without one, up to this many.
 const MOST_SKIPPED: u32 = 256;
 
 /// What an origin keeps about a target on its node.
@@ -39,28 +40,41 @@ pub struct Neighbour {
     /// The short accesses of the next offer, and the length of their frame and of its reply together.
     held: Vec<(usize, Direction, Buf)>,
     held_bytes: usize,
-    /// How many batches are still to be copied without an offer, and how many were last time.
+    /// That of the last offer.
+    ticket: u64,
+    /// How many accesses are still to be copied without an offer, and how many were last time.
     skips_left: u32,
     skips: u32,
 }
 
-fn ticket_word(words: &WindowWords, origin: u32) -> &AtomicU64 {
-    &words[TICKETS.0 + origin as usize % TICKETS.1]
+/// Returns whether this call was the first to raise the word of the node's rank number `place` to `ticket`.
+fn claim(words: &WindowWords, place: usize, ticket: u64) -> bool {
+    words.get(TICKETS + place).is_some_and(|word| word.fetch_max(ticket, AcqRel) < ticket)
+}
+
+impl Window {
+    /// The tag of an offer from the node's rank number `place`. The rest of it tells this window from an earlier one with
+    /// the same number, since an offer that was taken back may arrive after its window has been freed.
+    fn offer_tag(&self, place: u8) -> u32 {
+        self.context.family().0[0] as u32 | u32::from(place)
+    }
 }
 
 impl Neighbour {
     pub fn new(words: WindowWords) -> Self {
-        Self { words, held: Vec::new(), held_bytes: 0, skips_left: 0, skips: 0 }
+        Self { words, held: Vec::new(), held_bytes: 0, ticket: 0, skips_left: 0, skips: 0 }
     }
 }
 
 impl OneSided {
     /// Takes an offer, unless its origin has taken it back.
     pub(super) fn claim(&self, header: &Header) -> bool {
-        let words = self.windows.get(header.context[0] as u32).and_then(|window| window.words.as_ref());
-        words.is_some_and(|words| {
-            ticket_word(words, header.source).compare_exchange(header.context[1], 0, AcqRel, Acquire).is_ok()
-        })
+        let place = header.tag as u8;
+        let window =
+            self.windows.get(header.context[0] as u32).filter(|it| it.offer_tag(place) == header.tag);
+        window
+            .and_then(|it| it.words.as_ref())
+            .is_some_and(|words| claim(words, place.into(), header.context[1]))
     }
 }
 
@@ -141,23 +155,25 @@ impl Shard {
         let neighbour = link.neighbour.as_mut()?;
         let mut held = std::mem::take(&mut neighbour.held);
         neighbour.held_bytes = 0;
-        let is_idle = link.origin.is_idle();
-        let is_offered =
-            is_idle && neighbour.skips_left == 0 && !self.state.one_sided.windows[link.window].is_crowded;
-        neighbour.skips_left = neighbour.skips_left.saturating_sub(1);
-        if is_offered || !is_idle {
+        let Window { is_crowded, place, .. } = self.state.one_sided.windows[link.window];
+        let needs_target = !link.origin.is_idle() || (is_crowded && held.len() > MOST_COPIED_IN_CROWD);
+        let is_offered = !needs_target && !is_crowded && neighbour.skips_left == 0 && TICKETS + place < WORDS;
+        neighbour.skips_left = neighbour.skips_left.saturating_sub(held.len() as u32);
+        if is_offered || needs_target {
             held.iter()
                 .for_each(|(address, direction, buf)| link.copy_in_frames(*address, *direction, buf, None));
         }
-        if is_idle && !(is_offered && self.make_offer(id)?) {
+        if !(needs_target || (is_offered && self.make_offer(id, held.len() as u32)?)) {
             for (address, direction, buf) in &held {
                 if !self.start_copy(id, (RemoteKey::default(), *address), *direction, buf) {
                     self.state.one_sided.links[id].copy_in_frames(*address, *direction, buf, None);
                 }
+                self.run_copies();
+                if !is_crowded {
+                    // The target may be making an offer to this rank.
+                    self.with_waiter(true, Self::exchange);
+                }
             }
-            self.run_copies();
-            // The target may be making an offer to this rank.
-            self.exchange();
         }
         held.clear();
         self.state.one_sided.links[id].neighbour.as_mut().map(|neighbour| neighbour.held = held)
@@ -165,25 +181,20 @@ impl Shard {
 
     /// Offers a link's batch, before which there is nothing. Returns whether the target has claimed it. If not, the batch
     /// is dropped.
-    fn make_offer(&mut self, id: u32) -> Option<bool> {
-        self.state.one_sided.offers += 1;
-        let ticket = u64::from(self.directory.me().0) << 40 ^ self.state.one_sided.offers;
-        let swap = |shard: &Self, from: u64, to: u64| {
-            let link = &shard.state.one_sided.links[id];
-            let word = ticket_word(&link.neighbour.as_ref()?.words, link.header.source);
-            Some(word.compare_exchange(from, to, AcqRel, Acquire).is_ok())
-        };
-        let (mut is_sent, mut is_claimed) = (false, false);
-        if swap(self, 0, ticket)? {
-            is_sent = self.with_outlet(id, |link, header, outlet| {
-                link.origin.confirm();
-                let header = Header { context: [header.context[0], ticket], ..header };
-                link.origin.send_batch(header, outlet, Urgency::Never);
-            });
-            is_claimed = (is_sent && self.await_reply(id)) || !swap(self, ticket, 0)?;
-        }
+    fn make_offer(&mut self, id: u32, accesses: u32) -> Option<bool> {
+        let link = &mut self.state.one_sided.links[id];
+        let (window, neighbour) = (&self.state.one_sided.windows[link.window], link.neighbour.as_mut()?);
+        neighbour.ticket += 1;
+        let (place, ticket, tag) = (window.place, neighbour.ticket, window.offer_tag(window.place as u8));
+        let is_sent = self.with_outlet(id, |link, header, outlet| {
+            link.origin.confirm();
+            let header = Header { context: [header.context[0], ticket], tag, ..header };
+            link.origin.send_batch(header, outlet, Urgency::Never);
+        });
+        let is_answered = is_sent && self.await_reply(id, PATIENCE.0 + PATIENCE.1 * accesses);
         let link = &mut self.state.one_sided.links[id];
         let neighbour = link.neighbour.as_mut()?;
+        let is_claimed = is_answered || (is_sent && !claim(&neighbour.words, place, ticket));
         neighbour.skips = if is_claimed { 0 } else { (2 * neighbour.skips + 1).min(MOST_SKIPPED) };
         neighbour.skips_left = neighbour.skips / 2;
         match (is_claimed, is_sent) {
@@ -195,7 +206,7 @@ impl Shard {
     }
 
     /// Makes progress for a moment, until a link has all its replies. Returns whether that came about.
-    fn await_reply(&mut self, id: u32) -> bool {
+    fn await_reply(&mut self, id: u32, patience: Duration) -> bool {
         let mut since = None;
         loop {
             for _ in 0..POLLS {
@@ -206,7 +217,7 @@ impl Shard {
                 }
                 std::hint::spin_loop();
             }
-            if since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+            if since.get_or_insert_with(Instant::now).elapsed() >= patience {
                 return false;
             }
         }

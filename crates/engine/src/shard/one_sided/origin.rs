@@ -316,9 +316,10 @@ impl Origin {
                     self.bytes_due += *fetches;
                 }
                 Step::Pieces { access, data, done, .. } => {
+                    let piece = outlet.piece(access.len, data.address().is_some() && !access.fetches);
                     let piece = match access.action {
-                        Action::Update(operation) => operation.whole(outlet.piece(access.len, false)),
-                        _ => outlet.piece(access.len, data.address().is_some()),
+                        Action::Update(operation) => operation.whole(piece),
+                        _ => piece,
                     };
                     let len = piece.min(access.len - *done);
                     let is_last = *done + len == access.len;

@@ -27,10 +27,12 @@ impl Shard {
         let sm = self.endpoints.sm.as_ref().filter(|_| options.shares_memory);
         let words = sm.and_then(|sm| sm.take_window_words());
         let (slot, address) = words.as_ref().map(|words| (words.slot(), words.as_ptr().addr())).unzip();
+        let before = &channel.peers().members()[..channel.rank().index()];
         let window = self.state.one_sided.windows.insert(Window {
             context: channel.context(),
             rank: channel.rank(),
             peers: channel.peers().clone(),
+            place: before.iter().filter(|&&peer| self.directory.is_nearby(peer)).count(),
             members: Vec::new(),
             keys: Vec::new(),
             links: vec![NONE; channel.peers().size()],

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::fence;
 
 use tutti_datatype::Datatype;
-use tutti_transport::{Header, Part, Payload, PeerId, Sink, Urgency};
+use tutti_transport::{Header, Payload, PeerId, Sink, Urgency};
 
 use super::exposure::Exposure;
 use super::neighbour::FENCES;
@@ -39,7 +39,7 @@ pub struct Fences {
 
 impl Fences {
     #[inline]
-    fn is_early(&self, header: &Header) -> bool {
+    pub fn is_early(&self, header: &Header) -> bool {
         header.barrier == (self.heard + 1) as u8
     }
 }
@@ -56,10 +56,12 @@ enum Reply {
 pub struct Target {
     replies: VecDeque<Reply>,
     /// The bytes that follow those.
-    tail: Vec<u8>,
+    pub tail: Vec<u8>,
     layouts: [Option<Datatype>; LAYOUTS],
     /// As much of the next as has come.
     next_layout: Vec<u8>,
+    /// The start of an operand that the last part of a frame ended in.
+    pub cut_operand: Vec<u8>,
     /// The address of the last selection, and its memory if that is exposed.
     selected: (usize, Option<Buf>),
 }
@@ -119,7 +121,7 @@ impl Target {
 
     /// The memory that an access is for, if it is exposed.
     #[inline(always)]
-    fn locate(&self, exposure: &mut Exposure, access: &Access) -> Option<Buf> {
+    pub fn locate(&self, exposure: &mut Exposure, access: &Access) -> Option<Buf> {
         if access.is_scattered {
             return Some(self.selected.1.as_ref()?.part(access.position, access.len));
         }
@@ -184,7 +186,7 @@ impl Target {
 impl OneSided {
     /// The link that a frame has come over, unless its window has been freed.
     #[inline]
-    fn link_of(&mut self, from: PeerId, header: &Header) -> Option<u32> {
+    pub(super) fn link_of(&mut self, from: PeerId, header: &Header) -> Option<u32> {
         let (window, theirs, rank) =
             (header.context[0] as u32, (header.context[0] >> 32) as u32, Rank(header.source));
         (self.windows.get(window)?.peers.get(rank)? == from).then(|| self.link(window, rank, theirs))
@@ -306,59 +308,6 @@ impl State {
             for (from, header, payload) in std::mem::take(&mut fences.early) {
                 self.deliver_one_sided(from, &header, &payload);
             }
-        }
-    }
-
-    /// The link and the access of a frame that comes in parts, if it is data that needs only to be copied.
-    fn part_of(&mut self, from: PeerId, part: &Part, len: usize) -> Option<(u32, Option<Access>)> {
-        let id = self.one_sided.link_of(from, &part.header)?;
-        if part.header.kind == STREAM {
-            return Some((id, None));
-        }
-        let window = &self.one_sided.windows[self.one_sided.links[id].window];
-        let whole = Access::of_piece(&part.header, part.len).filter(|access| {
-            matches!(access.action, Action::Copy) && !window.fences.is_early(&part.header)
-        })?;
-        let (position, wants_ack) = (whole.position + part.offset, whole.wants_ack && len == part.rest());
-        Some((id, Some(Access { position, len, wants_ack, ..whole })))
-    }
-
-    /// As [`Sink::deliver_part`], for a [`PIECE`] or a [`STREAM`].
-    pub(in crate::shard) fn deliver_one_sided_part(
-        &mut self,
-        from: PeerId,
-        part: &Part,
-        bytes: &[u8],
-    ) -> bool {
-        let Some((_, access)) = self.part_of(from, part, bytes.len()) else { return false };
-        self.deliver_one_sided(from, &access.map_or(part.header, |access| access.header(part.header)), bytes);
-        true
-    }
-
-    /// As [`Sink::destination`], for the same.
-    pub(in crate::shard) fn one_sided_destination(&mut self, from: PeerId, part: &Part) -> Option<*mut u8> {
-        let (id, access) = self.part_of(from, part, part.rest())?;
-        let link = &self.one_sided.links[id];
-        match access {
-            Some(access) => {
-                link.target.locate(&mut self.one_sided.windows[link.window].exposure, &access)?.address()
-            }
-            None => link.origin.destination(part.rest()),
-        }
-    }
-
-    /// As [`Sink::written_in_place`], for the same.
-    pub(in crate::shard) fn one_sided_written(&mut self, from: PeerId, part: &Part, len: usize) {
-        match self.part_of(from, part, len) {
-            Some((id, None)) => {
-                self.one_sided.links[id].origin.receive(&[], len);
-                self.review_link(id);
-            }
-            Some((id, Some(Access { wants_ack: true, .. }))) => {
-                self.one_sided.links[id].target.tail.push(0);
-                self.list_link(id);
-            }
-            _ => {}
         }
     }
 }

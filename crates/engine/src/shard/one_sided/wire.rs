@@ -18,7 +18,7 @@ use tutti_transport::Header;
 use crate::Rank;
 use crate::one_sided::{Action, Lock, LockRequest, Operation};
 
-/// Commands. The second word of the context is 0, or a ticket that the target must [claim](super::neighbour) first.
+/// Commands. The second word of the context is 0, or the ticket of an [offer](super::neighbour).
 pub const COMMANDS: u8 = 32;
 /// One access. The header's tag and the second word of its context describe it, and the payload is its data.
 pub const PIECE: u8 = 33;
