@@ -88,7 +88,7 @@ impl Counters {
 
     /// A PE that has left without entering the barrier that this one is in.
     #[inline(always)]
-    pub fn deserter(&self) -> Option<usize> {
+    pub fn departed_pe(&self) -> Option<usize> {
         let mark = self.line(0).load(Relaxed);
         (mark != 0 && mark / self.size <= self.round.load(Relaxed)).then(|| (mark % self.size) as usize)
     }
@@ -116,9 +116,9 @@ mod tests {
                 assert!(goals.iter().all(|goal| goal.is_reached()));
             }
             pes[size - 1].depart();
-            assert_eq!(pes[0].deserter(), None);
+            assert_eq!(pes[0].departed_pe(), None);
             pes[0].arrive();
-            assert_eq!(pes[0].deserter(), Some(size - 1));
+            assert_eq!(pes[0].departed_pe(), Some(size - 1));
         }
     }
 }

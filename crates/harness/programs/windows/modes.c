@@ -73,8 +73,14 @@ int main(void) {
     CHECK_EQ((size_t)memory % 65536, 0);
     exercise_and_free(win, memory, 0, MPI_WIN_FLAVOR_ALLOCATE);
 
-    MPI_Win_allocate_shared(sizeof own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
-    exercise_and_free(win, memory, 0, MPI_WIN_FLAVOR_SHARED);
+    MPI_Comm node;
+    int neighbours;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &neighbours), MPI_Comm_free(&node);
+    if (neighbours == size) {
+        MPI_Win_allocate_shared(sizeof own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
+        exercise_and_free(win, memory, 0, MPI_WIN_FLAVOR_SHARED);
+    }
 
     MPI_Aint addresses[size], address;
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);

@@ -72,6 +72,13 @@ fn loads_and_messages_mix_on_two_hosts() {
 }
 
 #[test]
+fn loads_and_rdma_mix_on_two_hosts() {
+    if let Some(run) = crate::windows::over_rdma(oshrun(3)) {
+        passes(run.env("SHMEM_SYMMETRIC_SIZE", "8m").arg(built("contention")));
+    }
+}
+
+#[test]
 fn globals_are_symmetric_however_the_program_is_linked() {
     let large_data = if cfg!(target_arch = "x86_64") { "-mcmodel=medium" } else { "-pie" };
     for flags in ["-fPIE -pie -Wl,-z,now", "-no-pie -Wl,-z,norelro", large_data] {

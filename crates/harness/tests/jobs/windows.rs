@@ -59,6 +59,22 @@ fn locking_all_ranks_opens_sockets_only_to_those_that_are_accessed() {
     }
 }
 
+/// Two ranks on one host and one on another, between which libfabric has RDMA and atomics.
+pub fn over_rdma(run: Run) -> Option<Run> {
+    let options = "--host a:2,b:1 --mca btl ofi,sm,self --mca mpi_verbose protocol";
+    let run = run.words(options).env("FI_PROVIDER", "tcp;ofi_rxm").under(Rig::Hosts.command());
+    crate::fabric::is_available(Rig::Hosts).then_some(run)
+}
+
+#[test]
+fn all_of_it_works_with_shared_memory_and_rdma_together() {
+    for source in ["windows/modes.c", "windows/passive.c"] {
+        let Some(run) = over_rdma(mpirun()) else { return };
+        let outcome = run.ranks(3).arg(compile(source, any_abi())).run();
+        outcome.success().stdout_has(PASSED).stderr_has("by RDMA").stderr_has("use the network's atomics");
+    }
+}
+
 #[test]
 fn memory_is_shared_through_tmpdir_base_which_is_left_empty() {
     let folder = Scratch::new("windows");
