@@ -125,6 +125,7 @@ impl Window {
             Some(endpoint) if endpoint.can_fence() => endpoint.fence(self.completion_at_origin()),
             _ => {
                 let flushed = self.await_accesses(None, Completion::Remote);
+                fence(SeqCst);
                 self.comm.perform(&Barrier).and(flushed)
             }
         };

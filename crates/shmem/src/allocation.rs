@@ -73,9 +73,9 @@ impl Pe {
     fn agree(&self, len: usize, alignment: usize) -> Result<(usize, usize)> {
         self.quiet()?;
         let len = i64::try_from(len).unwrap_or(i64::MAX);
-        let wishes = [len, -len, alignment.ilog2().into()];
+        let requests = [len, -len, alignment.ilog2().into()];
         let [most, least, log] =
-            self.engine().block_on(self.comm.allreduce_integers(wishes, Builtin::Max))?;
+            self.engine().block_on(self.comm.allreduce_integers(requests, Builtin::Max))?;
         if most != -least {
             self.warn(
                 "the PEs ask for different sizes in one allocation of symmetric memory, which OpenSHMEM does not \

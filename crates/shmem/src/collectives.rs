@@ -41,7 +41,7 @@ impl Pe {
 
     #[inline(never)]
     fn await_others(&self, counters: &Counters, goal: Goal) -> Result<()> {
-        match self.wait(|| if goal.is_reached() { Some(None) } else { counters.deserter().map(Some) })? {
+        match self.wait(|| if goal.is_reached() { Some(None) } else { counters.departed_pe().map(Some) })? {
             None => Ok(()),
             Some(pe) => {
                 Err(error!(Other, "PE {pe} has finalized or exited, and will never reach this barrier"))
