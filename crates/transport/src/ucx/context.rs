@@ -157,8 +157,12 @@ impl Context {
         if resources.iter().any(|resource| !resource.is_card()) {
             // It would otherwise wait for a connection under the shard's lock.
             tuning.suggest("UCX_TCP_CONN_NB", "y");
-            if !has_card {
-                tuning.suggest("UCX_TCP_RX_SEG_SIZE", &(FRAME_OVER_TCP + 2 * HEADERS).to_string());
+            // Without its cache UCX would copy a long packet through segments of 8 KiB.
+            let segments = ["UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"];
+            if !has_card && !segments.into_iter().any(is_set) {
+                segments
+                    .iter()
+                    .for_each(|name| tuning.suggest(name, &(FRAME_OVER_TCP + 2 * HEADERS).to_string()));
             }
         }
         let (frame, eager) =
