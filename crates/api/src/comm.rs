@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tutti_engine::{Result, error};
 
 use crate::messages::rank_of;
+use crate::observe::Pattern;
 use crate::process::Guarded;
 
 /// A group of ranks, and a space of messages among them. [`init`](crate::init) gives the first.
@@ -69,14 +70,17 @@ impl Comm {
 
     /// A communicator of the same ranks, whose messages never meet this one's. Collective.
     pub fn dup(&self) -> Result<Self> {
-        Ok(Self::new(self.turn()?.dup()))
+        let comm = self.turn()?;
+        self.together("Comm::dup", Pattern::Local, || Ok(Self::new(comm.dup())))
     }
 
     /// A communicator of the ranks that give the same `color`, in the order of their `key`s and then of their ranks.
     /// Collective.
     pub fn split(&self, color: u32, key: i32) -> Result<Self> {
         let comm = self.turn()?;
-        let part = comm.engine().block_on(comm.split(Some(color), key))?;
+        let part = self.together("Comm::split", Pattern::Barrier, || {
+            comm.engine().block_on(comm.split(Some(color), key))
+        })?;
         Ok(Self::new(part.expect("a rank with a color is in a part")))
     }
 
@@ -90,7 +94,9 @@ impl Comm {
     pub fn subset(&self, ranks: &[usize]) -> Result<Option<Self>> {
         let comm = self.turn()?;
         let group = comm.group().include(ranks.iter().copied().map(rank_of).collect::<Result<Vec<_>>>()?)?;
-        Ok(comm.engine().block_on(comm.create(&group))?.map(Self::new))
+        Ok(self
+            .together("Comm::subset", Pattern::Local, || comm.engine().block_on(comm.create(&group)))?
+            .map(Self::new))
     }
 }
 

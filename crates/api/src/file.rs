@@ -12,6 +12,7 @@ use tutti_io::{Direction, Memory, Mode, Place, Representation};
 
 use crate::data::{datatype, packed_datatype, packed_size};
 use crate::nonblocking::in_background;
+use crate::observe::{self, Call, Pattern};
 use crate::process::{Guarded, engine};
 use crate::{Comm, Data};
 
@@ -69,7 +70,9 @@ impl<T: Data> File<T> {
     ) -> Result<Self> {
         let hints: Vec<_> = hints.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let path = path.as_ref();
-        let inner = engine().block_on(tutti_io::File::open(&*comm.turn()?, path, mode, &hints))?;
+        let turn = comm.turn()?;
+        let open = || engine().block_on(tutti_io::File::open(&turn, path, mode, &hints));
+        let inner = comm.together("File::open", Pattern::Barrier, open)?;
         let mut file = Self { inner: Guarded::new(inner), is_open: true, items: PhantomData };
         file.view(0, &[]).map(|()| file)
     }
@@ -107,7 +110,15 @@ impl<T: Data> File<T> {
         // SAFETY: the access is over when this returns.
         let memory = unsafe { Memory::new(items.cast(), items.len(), datatype::<T>()) };
         let access = async { self.inner.start(direction, place, together, memory).await?.run().await };
-        Ok(engine().block_on(access)? / packed_size::<T>().max(1))
+        let name = if matches!(direction, Direction::Read) { "File::read" } else { "File::write" };
+        let describe = |call: &mut Call| {
+            call.count(items.len() * packed_size::<T>());
+            call.signal();
+            together.then(|| {
+                call.leave_unchecked("whether the ranks of a Rust program agree on a file's collective calls")
+            });
+        };
+        Ok(observe::blocking(name, describe, || engine().block_on(access))? / packed_size::<T>().max(1))
     }
 
     fn read(&self, index: usize, together: bool, items: &mut [T]) -> Result<usize> {

@@ -32,6 +32,7 @@ mod data;
 mod file;
 mod messages;
 mod nonblocking;
+mod observe;
 pub mod op;
 mod process;
 #[cfg(feature = "launcher")]

@@ -2,7 +2,8 @@
 
 use tutti_engine::{Error, Mode, Rank, Result, Tag, error};
 
-use crate::data::{buf, count_in, room, zero, zeroes};
+use crate::data::{buf, count_in, packed_size, room, zero, zeroes};
+use crate::observe::{self, Call};
 use crate::{Comm, Data};
 
 /// The other end of a message. A rank converts to one, and so does an `Option` of a rank, where `None` is nobody:
@@ -84,8 +85,12 @@ impl Status {
 impl Comm {
     #[inline(always)]
     fn send_in_mode<T: Data>(&self, items: &[T], dest: Rank, tag: u32, mode: Mode) -> Result<()> {
+        let name = if mode == Mode::Standard { "Comm::send" } else { "Comm::ssend" };
+        let describe = |call: &mut Call| {
+            self.name_in(call).send(observe::items::<T>(items.len()), dest, Tag(tag), Some(mode))
+        };
         // SAFETY: the send is over when this returns.
-        self.inner.send(&unsafe { buf(items) }, dest, Tag(tag), mode)
+        observe::blocking(name, describe, || self.inner.send(&unsafe { buf(items) }, dest, Tag(tag), mode))
     }
 
     /// Sends `items`. A long message may wait for its receive.
@@ -102,9 +107,12 @@ impl Comm {
     /// Receives into the start of `items`. A longer message is an error, as is one that ends inside an item.
     #[inline]
     pub fn recv<T: Data>(&self, items: &mut [T], source: impl Into<Peer>, tag: u32) -> Result<Status> {
-        let source = peer_of(source)?;
+        let (source, len) = (peer_of(source)?, items.len());
+        let describe =
+            |call: &mut Call| self.name_in(call).receive(observe::items::<T>(len), source, Tag(tag));
         // SAFETY: the receive is over when this returns.
-        Status::of::<T>(self.inner.recv(&unsafe { room(items) }, source, Tag(tag)).into_result()?)
+        let receive = || self.inner.recv(&unsafe { room(items) }, source, Tag(tag));
+        Status::of::<T>(observe::receiving("Comm::recv", describe, receive)?)
     }
 
     /// Receives a message of exactly one item.
@@ -119,13 +127,22 @@ impl Comm {
 
     /// Receives a message of any length.
     pub fn recv_vec<T: Data>(&self, source: impl Into<Peer>, tag: u32) -> Result<(Vec<T>, Status)> {
-        let (message, found) = self.inner.mprobe(peer_of(source)?, Tag(tag))?;
+        let wanted = (peer_of(source)?, Tag(tag));
+        // No other thread's probe has this key meanwhile.
+        let key = (&raw const wanted).addr() as u64;
+        let probe = || self.inner.mprobe(wanted.0, wanted.1);
+        let (message, found) =
+            self.probing(("Comm::recv_vec", false), wanted, probe, |it| Some((it.1, Some(key))))?;
         let mut items = count_in::<T>(found.bytes).and_then(zeroes);
+        let describe = |call: &mut Call| {
+            call.receive_reserved(observe::items::<T>(found.bytes / packed_size::<T>().max(1)), key)
+        };
         // A message that cannot be kept is still taken, so that its sender goes on.
         // SAFETY: the receive is over when this returns.
-        let outcome =
-            self.inner.engine().mrecv(&unsafe { room(items.as_deref_mut().unwrap_or_default()) }, message);
-        Ok((items?, Status::of::<T>(outcome.into_result()?)?))
+        let receive =
+            || self.inner.engine().mrecv(&unsafe { room(items.as_deref_mut().unwrap_or_default()) }, message);
+        let status = observe::receiving("Comm::recv_vec", describe, receive);
+        Ok((items?, Status::of::<T>(status?)?))
     }
 
     /// Sends and receives at once, with one `tag`, so that ranks which all do so cannot deadlock.
@@ -139,20 +156,32 @@ impl Comm {
         tag: u32,
     ) -> Result<Status> {
         let (dest, source) = (peer_of(dest)?, peer_of(source)?);
-        // SAFETY: both are over when this returns.
-        let (send, recv) = unsafe { (buf(send), room(recv)) };
-        Status::of::<R>(
-            self.inner.sendrecv((&send, dest, Tag(tag)), (&recv, source, Tag(tag))).into_result()?,
-        )
+        let (sent, len) = (send.len(), recv.len());
+        let describe = |call: &mut Call| {
+            self.name_in(call).receive(observe::items::<R>(len), source, Tag(tag));
+            call.send(observe::items::<S>(sent), dest, Tag(tag), Some(Mode::Standard));
+        };
+        let exchange = || {
+            // SAFETY: both are over when this returns.
+            let (send, recv) = unsafe { (buf(send), room(recv)) };
+            self.inner.sendrecv((&send, dest, Tag(tag)), (&recv, source, Tag(tag)))
+        };
+        Status::of::<R>(observe::receiving("Comm::sendrecv", describe, exchange)?)
     }
 
     /// Waits for a message of `T`s, and describes it without receiving it.
     pub fn probe<T: Data>(&self, source: impl Into<Peer>, tag: u32) -> Result<Status> {
-        Status::of::<T>(self.inner.probe(peer_of(source)?, Tag(tag))?)
+        let wanted = (peer_of(source)?, Tag(tag));
+        let probe = || self.inner.probe(wanted.0, wanted.1);
+        Status::of::<T>(self.probing(("Comm::probe", false), wanted, probe, |&found| Some((found, None)))?)
     }
 
     /// As [`probe`](Self::probe), without waiting.
     pub fn try_probe<T: Data>(&self, source: impl Into<Peer>, tag: u32) -> Result<Option<Status>> {
-        self.inner.iprobe(peer_of(source)?, Tag(tag))?.map(Status::of::<T>).transpose()
+        let wanted = (peer_of(source)?, Tag(tag));
+        let probe = || self.inner.iprobe(wanted.0, wanted.1);
+        self.probing(("Comm::try_probe", true), wanted, probe, |found| Some(((*found)?, None)))?
+            .map(Status::of::<T>)
+            .transpose()
     }
 }

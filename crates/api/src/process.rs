@@ -9,6 +9,7 @@ use tutti_engine::{Engine, Result, error};
 use tutti_os::sync::lock;
 use tutti_runtime::{ThreadLevel, World};
 
+use crate::observe::{self, Form};
 use crate::{Comm, nonblocking};
 
 static WORLD: OnceLock<Result<Comm>> = OnceLock::new();
@@ -18,6 +19,8 @@ static HOLD: Mutex<Option<World>> = Mutex::new(None);
 thread_local! {
     /// Whether this thread may use the engine.
     static ADMITTED: Cell<bool> = const { Cell::new(false) };
+    /// It stands in for `ADMITTED` while calls are watched.
+    static IS_KNOWN: Cell<bool> = const { Cell::new(false) };
 }
 
 unsafe extern "C" {
@@ -52,7 +55,7 @@ fn init_at(threads: ThreadLevel) -> Result<&'static Comm> {
 fn join(threads: ThreadLevel) -> Result<Comm> {
     // SAFETY: the engine is reached only through `engine` and `Guarded`, which lift the bias for a second thread.
     let hold = unsafe { World::init(threads) }?;
-    ADMITTED.set(true);
+    note_admitted();
     ENGINE.get_or_init(|| Arc::clone(hold.runtime.engine())).clear_scratch();
     let world = Comm::new(Arc::clone(&hold.world));
     *lock(&HOLD) = Some(hold);
@@ -82,7 +85,16 @@ extern "C" fn leave(status: c_int, _: *mut c_void) {
     }
     admit();
     let hold = lock(&HOLD).take();
-    if let Err(error) = nonblocking::finish().and_then(|()| hold.map_or(Ok(()), World::finalize)) {
+    let finalize = || {
+        let work = || hold.map_or(Ok(()), World::finalize);
+        observe::watch(
+            ("exit", Form::Blocking),
+            |call| call.finalize(false),
+            work,
+            |call, ()| call.conclude(),
+        )
+    };
+    if let Err(error) = nonblocking::finish().and_then(|()| finalize()) {
         abort(1, &format!("at exit: {error}"));
     }
 }
@@ -93,8 +105,10 @@ fn admit() {
     #[cold]
     fn admit_another() {
         static SHARED: Once = Once::new();
-        SHARED.call_once(|| ENGINE.wait().allow_threads());
-        ADMITTED.set(true);
+        if !IS_KNOWN.get() {
+            SHARED.call_once(|| ENGINE.wait().allow_threads());
+            note_admitted();
+        }
     }
 
     if !ADMITTED.get() {
@@ -132,4 +146,23 @@ impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
         admit();
     }
+}
+
+fn note_admitted() {
+    IS_KNOWN.set(true);
+    ADMITTED.set(!tutti_observer::is_on());
+}
+
+/// Whether this thread may use the engine with no more ado: it has before, and its calls are not watched.
+#[inline(always)]
+pub fn is_admitted() -> bool {
+    ADMITTED.get()
+}
+
+/// Whether `comm` is that of all ranks.
+pub fn is_world(comm: &tutti_engine::Comm) -> bool {
+    WORLD
+        .get()
+        .and_then(|world| world.as_ref().ok())
+        .is_some_and(|world| world.inner.context() == comm.context())
 }

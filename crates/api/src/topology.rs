@@ -10,6 +10,7 @@ use tutti_engine::{Rank, Result, error};
 use crate::collectives::require_len;
 use crate::data::packed_size;
 use crate::messages::{rank_of, somebody};
+use crate::observe::Pattern;
 use crate::{Comm, Data};
 
 /// A communicator in which each rank has neighbours. [`Comm::graph`] makes one.
@@ -59,7 +60,8 @@ impl Graph {
     fn exchange<T: Data>(&self, send: &[T], recv: &mut [T], each: usize, same: bool) -> Result<()> {
         require_len("recv", recv.len(), self.neighbours.sources.len(), each)?;
         let even = |whole| Blocks::Even { whole, each: each * packed_size::<T>() };
-        self.comm.perform((send, recv), |it| {
+        let name = if same { "Graph::neighbour_allgather" } else { "Graph::neighbour_alltoall" };
+        self.comm.perform((name, Pattern::Neighbours), (send, recv), |it| {
             let send = if same { Blocks::Same(it.send()) } else { even(it.send()) };
             Ok(NeighbourExchange { neighbours: self.neighbours.clone(), send, receive: even(it.recv()) })
         })

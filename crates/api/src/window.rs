@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::{fmt, slice};
 
 use tutti_datatype::Datatype;
-use tutti_engine::{RequestId, Result, error};
+use tutti_engine::{Rank, RequestId, Result, error};
+use tutti_observer::{Assertions, Operation};
 use tutti_rma::{Lock, Memory, Target};
 
 use crate::data::{buf, datatype, room, zero};
 use crate::messages::rank_of;
 use crate::nonblocking::in_background;
+use crate::observe::{self, Call, Form, Pattern};
 use crate::op::Atomic;
 use crate::process::{Guarded, engine};
 use crate::{Comm, Data, Number};
@@ -47,6 +49,8 @@ pub struct Epoch<'a, 'env, T: Data> {
     buffers: PhantomData<&'a mut &'env ()>,
 }
 
+const FETCHING: Operation = Operation::Atomic { writes: true, fetches: true };
+
 /// Accesses that could not be completed may still use their buffers, so the program must not go on.
 fn complete(accesses: Result<()>) {
     if let Err(error) = accesses {
@@ -59,11 +63,17 @@ impl<T: Data> Window<T> {
     pub fn new(comm: &Comm, len: usize) -> Result<Self> {
         let layout = std::alloc::Layout::array::<T>(len);
         let layout = layout.map_err(|_| error!(Size, "{len} items do not fit in memory"))?;
-        let (comm, memory) =
-            (comm.turn()?, Memory::Allocated { len: layout.size(), alignment: layout.align() });
+        let memory = Memory::Allocated { len: layout.size(), alignment: layout.align() };
+        let turn = comm.turn()?;
         // SAFETY: the memory is the window's own.
-        let inner =
-            engine().block_on(unsafe { tutti_rma::Window::new(&comm, memory, size_of::<T>().max(1)) })?;
+        let make =
+            || engine().block_on(unsafe { tutti_rma::Window::new(&turn, memory, size_of::<T>().max(1)) });
+        let describe =
+            |call: &mut Call| comm.describe(call, Pattern::Barrier, observe::items::<u8>(1), (0, 0));
+        let inner = observe::watch(("Window::new", Form::Blocking), describe, make, |call, inner| {
+            observe::on(call, inner.comm(), "window");
+            call.make_window(Vec::new(), false);
+        })?;
         let window =
             Self { inner: Guarded::new(Arc::new(inner)), datatype: datatype::<T>(), len, items: PhantomData };
         // SAFETY: the array has `len` items, and no rank has the window before the barrier.
@@ -92,10 +102,71 @@ impl<T: Data> Window<T> {
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
+    /// Runs `work` as the call `name` on this window. `before` and `after` describe it.
+    #[inline(always)]
+    fn watch<R>(
+        &self,
+        name: &'static str,
+        before: impl FnOnce(&mut Call),
+        work: impl FnOnce() -> Result<R>,
+        after: impl FnOnce(&mut Call),
+    ) -> Result<R> {
+        let before = |call: &mut Call| {
+            observe::on(call, self.inner.comm(), "window");
+            before(call);
+        };
+        observe::watch((name, Form::Blocking), before, work, |call, _| after(call))
+    }
+
+    fn one_fence(&self, is_last: bool) -> Result<()> {
+        let describe = |call: &mut Call| call.fence(Assertions::default());
+        self.watch("Window::fence", describe, || self.inner.fence(is_last), |call| call.flush(None, false))
+    }
+
+    /// Runs `work` with a lock on `rank`, or on all ranks.
+    fn locked<'env, R>(
+        &self,
+        kind: Lock,
+        rank: Option<Rank>,
+        work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        let name = if rank.is_some() { "Window::lock" } else { "Window::lock_all" };
+        let lock =
+            || rank.map_or_else(|| self.inner.lock_all(false), |rank| self.inner.lock(kind, rank, false));
+        let unlock = || rank.map_or_else(|| self.inner.unlock_all(), |rank| self.inner.unlock(rank));
+        let held =
+            if kind == Lock::Shared { tutti_observer::Lock::Shared } else { tutti_observer::Lock::Exclusive };
+        self.watch(name, |_| {}, lock, |call| _ = call.locked(rank, held, Assertions::default()))?;
+        self.epoch(true, work, || self.watch(name, |_| {}, unlock, |call| _ = call.unlocked(rank)))
+    }
+
+    /// Runs `work`, which is the access `name` to `target`. If it `is_done`, it has its result when it returns.
+    #[inline(always)]
+    fn access(
+        &self,
+        (name, operation): (&'static str, Operation),
+        target: &Target,
+        is_done: bool,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let describe = |call: &mut Call| {
+            let items =
+                tutti_observer::Items::named(target.count, target.datatype, std::any::type_name::<T>());
+            let offset = (target.disp as usize).wrapping_mul(size_of::<T>());
+            call.access(
+                operation,
+                tutti_observer::Target { rank: target.rank, offset, items },
+                Vec::new(),
+                false,
+            );
+        };
+        self.watch(name, describe, work, |call| call.accessed(is_done))
+    }
+
     /// Runs `work` between two fences, with access to every rank. Collective.
     pub fn fence<'env, R>(&mut self, work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>) -> Result<R> {
-        complete(self.inner.fence(false));
-        self.epoch(false, work, || self.inner.fence(true))
+        complete(self.one_fence(false));
+        self.epoch(false, work, || self.one_fence(true))
     }
 
     /// Runs `work` with a lock on the array of `rank`.
@@ -105,15 +176,12 @@ impl<T: Data> Window<T> {
         rank: usize,
         work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>,
     ) -> Result<R> {
-        let rank = rank_of(rank)?;
-        self.inner.lock(kind, rank, false)?;
-        self.epoch(true, work, || self.inner.unlock(rank))
+        self.locked(kind, Some(rank_of(rank)?), work)
     }
 
     /// Runs `work` with a shared lock on every rank's array.
     pub fn lock_all<'env, R>(&mut self, work: impl FnOnce(&Epoch<'_, 'env, T>) -> Result<R>) -> Result<R> {
-        self.inner.lock_all(false)?;
-        self.epoch(true, work, || self.inner.unlock_all())
+        self.locked(Lock::Shared, None, work)
     }
 
     /// Runs `work` on this rank's own array, with an exclusive lock on it.
@@ -126,6 +194,7 @@ impl<T: Data> Window<T> {
 
 impl<T: Data> Drop for Window<T> {
     fn drop(&mut self) {
+        let _ = self.watch("Window::drop", |_| {}, || Ok(()), |call| call.forget());
         let window = Arc::clone(&self.inner);
         in_background(self.inner.comm(), async move { window.free().await });
     }
@@ -153,26 +222,32 @@ impl<'env, T: Data> Epoch<'_, 'env, T> {
     pub fn put(&self, items: &[T], rank: usize, index: usize) -> Result<()> {
         let target = target(rank, index, items.len(), &self.window.datatype)?;
         // SAFETY: the buffer is free when this returns.
-        finish(self.window.inner.put(&unsafe { buf(items) }, &target, true)?)
+        let work = || finish(self.window.inner.put(&unsafe { buf(items) }, &target, true)?);
+        self.window.access(("Epoch::put", Operation::Put), &target, true, work)
     }
 
     /// Reads `items` from `rank`, and waits for them.
     pub fn get(&self, items: &mut [T], rank: usize, index: usize) -> Result<()> {
         let target = target(rank, index, items.len(), &self.window.datatype)?;
         // SAFETY: the buffer is free when this returns.
-        finish(self.window.inner.get(&unsafe { room(items) }, &target, true)?)
+        let work = || finish(self.window.inner.get(&unsafe { room(items) }, &target, true)?);
+        self.window.access(("Epoch::get", Operation::Get), &target, true, work)
     }
 
     /// Reads `items` from `rank` by the end of the epoch, so that many reads can cross a network together.
     pub fn get_later(&self, items: &'env mut [T], rank: usize, index: usize) -> Result<()> {
         let target = target(rank, index, items.len(), &self.window.datatype)?;
         // SAFETY: `'env` outlasts the epoch, which nothing leaves before its accesses are complete.
-        self.window.inner.get(&unsafe { room(items) }, &target, false).map(drop)
+        let work = || self.window.inner.get(&unsafe { room(items) }, &target, false).map(drop);
+        self.window.access(("Epoch::get_later", Operation::Get), &target, false, work)
     }
 
     /// Waits until this rank's accesses so far have taken effect. It needs a lock.
     pub fn flush(&self) -> Result<()> {
-        self.require_lock("flush").map(|()| complete(self.window.inner.flush(None, false)))
+        let flush = || self.window.inner.flush(None, false);
+        self.require_lock("flush").map(|()| {
+            complete(self.window.watch("Epoch::flush", |_| {}, flush, |call| call.flush(None, false)))
+        })
     }
 
     fn require_lock(&self, call: &str) -> Result<()> {
@@ -186,7 +261,14 @@ impl<T: Number> Epoch<'_, '_, T> {
     pub fn accumulate<O: Atomic<T>>(&self, items: &[T], _op: O, rank: usize, index: usize) -> Result<()> {
         let target = target(rank, index, items.len(), T::NAMED.datatype())?;
         // SAFETY: the buffer is free when this returns.
-        finish(self.window.inner.accumulate(O::BUILTIN, (&unsafe { buf(items) }, None), &target, true)?)
+        let items = unsafe { buf(items) };
+        let work = || finish(self.window.inner.accumulate(O::BUILTIN, (&items, None), &target, true)?);
+        self.window.access(
+            ("Epoch::accumulate", Operation::Atomic { writes: true, fetches: false }),
+            &target,
+            true,
+            work,
+        )
     }
 
     /// Combines `item` into one of `rank`, and gives what that was before.
@@ -194,7 +276,9 @@ impl<T: Number> Epoch<'_, '_, T> {
         let (target, item, mut before) = (target(rank, index, 1, T::NAMED.datatype())?, [item], [zero()]);
         // SAFETY: the buffers are free once the access is finished.
         let (item, result) = unsafe { (buf(&item), room(&mut before)) };
-        finish(self.window.inner.accumulate(O::BUILTIN, (&item, Some(&result)), &target, true)?)?;
+        let work =
+            || finish(self.window.inner.accumulate(O::BUILTIN, (&item, Some(&result)), &target, true)?);
+        self.window.access(("Epoch::fetch_and_op", FETCHING), &target, true, work)?;
         Ok(before[0])
     }
 
@@ -205,8 +289,11 @@ impl<T: Number> Epoch<'_, '_, T> {
             (target(rank, index, 1, T::NAMED.datatype())?, [expected, new], [zero()]);
         // SAFETY: the buffers are free after the flush.
         let (expected, new, result) = unsafe { (buf(&items[..1]), buf(&items[1..]), room(&mut before)) };
-        self.window.inner.compare_and_swap(&new, &expected, &result, &target)?;
-        complete(self.window.inner.flush(Some(target.rank), false));
+        self.window.access(("Epoch::compare_and_swap", FETCHING), &target, true, || {
+            self.window.inner.compare_and_swap(&new, &expected, &result, &target)?;
+            complete(self.window.inner.flush(Some(target.rank), false));
+            Ok(())
+        })?;
         Ok(before[0])
     }
 }

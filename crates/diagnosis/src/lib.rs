@@ -1,6 +1,7 @@
 //! Explains a job from what its ranks have said. It runs in `mpirun` and `tutti ps`, and never in a rank.
 
 mod check;
+pub mod crash;
 mod cycle;
 pub mod elf;
 mod profile;

@@ -17,7 +17,7 @@ pub(crate) struct Place {
     /// The file's name and the line.
     pub line: Option<(String, u32)>,
     /// The name of the program or library, and without a line, the address in it.
-    module: String,
+    pub module: String,
     offset: u64,
 }
 
@@ -170,8 +170,11 @@ impl Symbols {
                 let apart = open(module, debug_paths(module, &elf));
                 for elf in [elf].into_iter().chain(apart.as_ref().and_then(Mapped::elf)) {
                     add_functions(&elf, &mut places);
-                    // Information that is damaged leaves the functions' names.
-                    let _ = add_lines(&elf, &mut places);
+                    // The C library is on every stack, and its lines take long to read and say little.
+                    if !name.starts_with("libc.so") {
+                        // Information that is damaged leaves the functions' names.
+                        let _ = add_lines(&elf, &mut places);
+                    }
                 }
             }
             None => {}

@@ -19,7 +19,7 @@ pub struct Module {
 }
 
 /// The place to which a call returns.
-#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Address {
     /// The index in [`Code::modules`]. There is none for code that was made at run time.
     pub module: Option<u32>,
@@ -34,13 +34,13 @@ pub struct Address {
 pub struct Site {
     /// The function.
     pub call: String,
-    /// The place.
-    pub address: Address,
+    /// The place, and then those of its callers. In a Rust program, Tutti's own frames come first.
+    pub stack: Vec<Address>,
 }
 
 /// What the numbers in a journal or a profile stand for. Sites and texts are each numbered from 0.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
-pub struct Glossary {
+pub struct NameList {
     /// The modules that these sites name.
     pub modules: Vec<Module>,
     /// Call sites.

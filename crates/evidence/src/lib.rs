@@ -3,6 +3,8 @@
 //! Ranks give only addresses. The launcher turns them into source lines, so the library needs no reader of symbols.
 
 mod code;
+pub mod crash;
+mod fault;
 pub mod journal;
 pub mod profile;
 pub mod status;
@@ -10,7 +12,8 @@ pub mod status;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-pub use code::{Address, Code, Glossary, Module, Site};
+pub use code::{Address, Code, Module, NameList, Site};
+pub use fault::Fault;
 pub use tutti_codec::{decode, encode};
 use tutti_params::{Setting, Spec};
 pub use tutti_pmi::native::protocol::RankId;
@@ -21,6 +24,13 @@ pub static DEADLOCK: Setting<&str> = Setting::choice(
     "end",
     &["end", "report", "ignore"],
     "What mpirun does when every rank is blocked for good: explain it and end the job, only explain it, or not look.",
+);
+
+/// See the help.
+pub static CRASH_REPORT: Setting<bool> = Setting::flag(
+    "mpi_crash_report",
+    true,
+    "Whether a rank that crashes or aborts is reported with its stack. If not, Tutti installs no signal handler.",
 );
 
 /// See the help.
@@ -50,6 +60,7 @@ pub static PROFILE_EVENTS: Setting<i64> = Setting::integer(
 /// The settings of this crate.
 pub static SETTINGS: &[&Spec] = &[
     DEADLOCK.spec(),
+    CRASH_REPORT.spec(),
     CHECK.spec(),
     PROFILE.spec(),
     PROFILE_HTML.spec(),
@@ -79,7 +90,9 @@ pub enum Report {
     /// A thread has had nothing to do for a while, for the `stalls`-th time.
     Stalled { stalls: u64 },
     /// More of its journal. If several threads have called MPI, the order may not be the program's.
-    Journal { page: journal::Page, is_threaded: bool },
+    Journal { chunk: journal::JournalChunk, is_threaded: bool },
     /// Its profile, which replaces any before.
     Profile { profile: profile::Profile },
+    /// It is about to die, or to end the job.
+    Crash { crash: crash::Crash },
 }

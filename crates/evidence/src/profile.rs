@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::Glossary;
+use crate::NameList;
 
 /// All calls from one site.
 #[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -58,7 +58,7 @@ pub struct Span {
 
 /// One blocking collective call.
 #[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
-pub struct Attendance {
+pub struct CollectiveCall {
     /// A hash that names the operation on all its ranks.
     pub key: u64,
     /// Its site.
@@ -75,11 +75,13 @@ pub struct Attendance {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Profile {
     /// Its sites and texts.
-    pub glossary: Glossary,
+    pub names: NameList,
     /// The time of day from which it counts.
     pub origin: u64,
     /// When it ends.
     pub end: u64,
+    /// Whether the rank had finalized by then.
+    pub is_complete: bool,
     /// By site.
     pub totals: Vec<Total>,
     /// By peer.
@@ -87,7 +89,7 @@ pub struct Profile {
     /// By site and peer.
     pub delays: Vec<Delay>,
     /// The collective calls whose keys end in `sparsity` zero bits.
-    pub attendances: Vec<Attendance>,
+    pub collectives: Vec<CollectiveCall>,
     /// It grows to keep their number down.
     pub sparsity: u32,
     /// The longest calls, if a timeline was asked for.

@@ -241,10 +241,17 @@ fn roles(function: &Function) -> String {
         ("tool", "is_tool"),
         ("after-fork", "works_after_fork"),
         ("lends", "lends_handles"),
+        ("any-thread", "is_thread_safe"),
+        ("signals", "signals"),
     ];
     let flags =
         fields.iter().filter(|(flag, _)| function.is(flag)).map(|(_, field)| format!("{field}: true, "));
-    role.into_iter().chain(flags).collect()
+    let is_file_access =
+        matches!(function.role, Some(Role::Variant("FileAccess") | Role::Collective("File")));
+    let is_written = |it: &Parameter| it.family == Family::Buffer && it.direction == Direction::Out;
+    let writes = (is_file_access && function.parameters.iter().any(is_written))
+        .then(|| "writes_buffer: true, ".into());
+    role.into_iter().chain(flags).chain(writes).collect()
 }
 
 /// The C function of one form.

@@ -24,6 +24,7 @@ const HANDLES: &[&str] = &[
 const FLAGS: &[&str] = &[
     "address-only",
     "after-fork",
+    "any-thread",
     "asynchronous",
     "c-only",
     "deprecated",
@@ -37,6 +38,7 @@ const FLAGS: &[&str] = &[
     "no-intent",
     "persistent",
     "removed",
+    "signals",
     "state-by-address",
     "synchronizing",
     "tool",

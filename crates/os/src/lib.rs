@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod clock;
 pub mod cpus;
+pub mod crash;
 pub mod cross;
 pub mod descriptors;
 pub mod doorbell;
@@ -11,6 +12,7 @@ pub mod fork;
 pub mod host;
 pub mod limits;
 pub mod lock;
+pub mod mappings;
 pub mod memory;
 pub mod reactor;
 pub mod secret;

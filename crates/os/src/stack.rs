@@ -1,11 +1,12 @@
 //! The calling thread's stack, and the files that code was loaded from. Nothing here reads symbols.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
 
 /// A call that has not returned.
 #[derive(Clone, Copy, Debug)]
@@ -137,68 +138,105 @@ impl Image {
     }
 }
 
-/// Finds the place outside Tutti from which it was called, in a few loads. The unwinder takes microseconds, so it is
-/// asked only about a place that is new, and what it shows of the sizes of Tutti's frames is kept.
+/// How many frames outside Tutti tell one call from another.
+const CALLER_FRAMES: usize = 16;
+/// Past this many steps, all are forgotten. Recursion makes new ones without end.
+const MOST_STEPS: usize = 1 << 18;
+
+/// What follows the return addresses that have been read so far.
+#[derive(Clone, Copy)]
+enum Step {
+    /// The next one is at this address in the stack.
+    Read { slot: usize, node: usize },
+    /// They are all there, and stand for this number.
+    Found(u32),
+}
+
+/// Recognises the stack from which Tutti was called, in a few loads. The unwinder takes microseconds, so it is asked
+/// only about a stack that is new, and where it found the return addresses is kept as a tree.
 pub struct Callers {
+    /// Tutti's code, unless that is part of the program.
     own: Vec<Range<usize>>,
-    /// From the slot of each return address within Tutti, the distance to the next. 0 stands for the start.
-    steps: HashMap<usize, usize>,
-    known: HashSet<usize>,
+    /// By a node of the tree and what was read there. The first step is by the key and the stack pointer.
+    steps: FxHashMap<(usize, usize), Step>,
+    nodes: usize,
 }
 
 impl Default for Callers {
     fn default() -> Self {
+        let program = std::env::current_exe().unwrap_or_default();
         let own =
-            [Image::own(), Image::bindings()].into_iter().flatten().map(|image| image.segment).collect();
-        Self { own, steps: HashMap::new(), known: HashSet::new() }
+            [Image::own(), Image::bindings()].into_iter().flatten().filter(|image| image.path != program);
+        Self { own: own.map(|image| image.segment).collect(), steps: FxHashMap::default(), nodes: 0 }
     }
 }
 
+/// # Safety
+/// `slot` must lie in the live part of this thread's stack.
+unsafe fn read_slot(slot: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::with_exposed_provenance::<usize>(slot).read_volatile() }
+}
+
 impl Callers {
-    /// The address in the user's code to which the innermost call into Tutti returns, or 0.
+    /// The number of this thread's stack together with `key`, which is the address of something static. `number` is
+    /// asked about a stack that may be new, and gets its return addresses from the innermost outside Tutti.
     #[inline(never)]
-    pub fn find(&mut self) -> usize {
+    pub fn identify(&mut self, key: usize, number: &mut dyn FnMut(&[usize]) -> u32) -> u32 {
         let anchor = 0_usize;
         let start = std::hint::black_box(&raw const anchor).expose_provenance();
-        self.follow(start).unwrap_or_else(|| self.learn(start))
-    }
-
-    fn is_own(&self, address: usize) -> bool {
-        self.own.iter().any(|code| code.contains(&address))
-    }
-
-    fn follow(&self, mut slot: usize) -> Option<usize> {
-        let mut address = 0;
-        while address == 0 || self.is_own(address) {
-            slot += self.steps.get(&address)?;
-            // SAFETY: the step was measured on a frame of the same function, so the slot is in this thread's stack.
-            address = unsafe { std::ptr::with_exposed_provenance::<usize>(slot).read_volatile() }.max(1);
+        let mut step = self.steps.get(&(key, start));
+        while let Some(&Step::Read { slot, node }) = step {
+            // SAFETY: with this stack pointer and these inner frames, the unwinder found a frame at the slot.
+            step = self.steps.get(&(node, unsafe { read_slot(slot) }));
         }
-        self.known.contains(&address).then_some(address)
+        match step {
+            Some(&Step::Found(found)) => found,
+            _ => self.learn((key, start), number),
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn learn(&mut self, start: usize) -> usize {
-        let (mut last, mut caller) = (Some((0, start)), 0);
+    fn learn(&mut self, mut edge: (usize, usize), number: &mut dyn FnMut(&[usize]) -> u32) -> u32 {
+        let most = if self.own.is_empty() { 3 * CALLER_FRAMES } else { CALLER_FRAMES };
+        let (mut floor, mut stack, mut slots) = (edge.1, Vec::new(), Some(Vec::new()));
         walk(&mut |frame| {
-            if frame.stack <= start {
+            if frame.stack <= edge.1 {
                 return true;
             }
-            last = last.and_then(|(address, from)| {
-                let mut slots = (from..frame.stack).step_by(size_of::<usize>()).rev();
-                // SAFETY: the slots lie in this thread's stack, between two live frames.
-                let slot = slots.find(|&slot| unsafe {
-                    std::ptr::with_exposed_provenance::<usize>(slot).read_volatile() == frame.address
-                });
-                let slot = slot.filter(|&slot| slot > from)?;
-                self.steps.insert(address, slot - from);
-                Some((frame.address, slot))
-            });
-            caller = frame.address;
-            self.is_own(frame.address)
+            // SAFETY: the slots lie between two live frames.
+            let is_it = |&slot: &usize| unsafe { read_slot(slot) } == frame.address;
+            match (floor..frame.stack).step_by(size_of::<usize>()).rev().find(is_it) {
+                Some(slot) => slots.iter_mut().for_each(|slots| slots.push((slot, frame.address))),
+                None if stack.is_empty() => slots = None,
+                // A signal's frame, beyond which another stack may lie.
+                None => return false,
+            }
+            floor = frame.stack;
+            if !stack.is_empty() || !self.own.iter().any(|code| code.contains(&frame.address)) {
+                stack.push(frame.address);
+            }
+            stack.len() < most
         });
-        self.known.insert(caller);
-        caller
+        let found = number(&stack);
+        let Some(slots) = slots else { return found };
+        if self.steps.len() > MOST_STEPS {
+            self.steps.clear();
+        }
+        for (slot, address) in slots {
+            let node = match self.steps.get(&edge) {
+                Some(&Step::Read { slot: known, node }) if known == slot => node,
+                _ => {
+                    // Counted down from the top, a node is never the address of a key.
+                    self.nodes = self.nodes.wrapping_sub(1);
+                    self.steps.insert(edge, Step::Read { slot, node: self.nodes });
+                    self.nodes
+                }
+            };
+            edge = (node, address);
+        }
+        self.steps.insert(edge, Step::Found(found));
+        found
     }
 }

@@ -74,7 +74,10 @@ fn listen_to_launcher(
     let Some(events) = job.events().map_err(failure)? else { return Ok(()) };
     let handle = move |event: Event<'_>| match event {
         Event::Query { question, answer } => *answer = responder.answer(question).unwrap_or_default(),
-        Event::Ending { signal } => stdio::flush_before(signal),
+        Event::Ending { signal } => {
+            stdio::flush_before(signal);
+            tutti_observer::flush_all();
+        }
         Event::Failed { job, rank } => failure_news.hear_of_death(Identity { job, rank }),
         Event::Left => failure_news.hear_of_departure(),
         // SAFETY: `_exit` has no preconditions.
@@ -120,6 +123,7 @@ impl Instance {
         let reactor = Reactor::start().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         let (responder, failure_news) = (Arc::new(Responder::default()), Arc::new(FailureNews::default()));
         listen_to_launcher(&*job, &reactor, Arc::clone(&responder), Arc::clone(&failure_news))?;
+        crate::crash_report::listen(&job, &reactor).map_err(failure)?;
         CrashWatch::listen(&*job, &reactor);
         let transports = Transports::open(&registry, &directory, &reactor, &job).map_err(failure)?;
 

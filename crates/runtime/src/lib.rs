@@ -6,6 +6,7 @@
 mod catalogue;
 mod clock;
 mod copies;
+mod crash_report;
 mod crash_watch;
 mod dynamic;
 mod failures;
@@ -26,7 +27,7 @@ pub use finalize_barriers::{FinalizeBarrier, FinalizeBarriers, disconnect};
 pub use instance::Instance;
 pub use lifetime::{Runtime, ThreadLevel, abort, after_stop, before_exit, fail_alone, instance, stay_loaded};
 pub use machine::explain_collectives;
-pub use responder::{InterfaceHooks, Reporter};
+pub use responder::InterfaceHooks;
 pub use session::Session;
 pub use transports::{Foreseen, foresee_fabric};
 pub use world::World;

@@ -5,25 +5,13 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tutti_engine::Result;
+pub use tutti_observer::ThreadLevel;
 use tutti_os::sync::lock;
 use tutti_params::{Counted, Reference};
 use tutti_pmi::Job;
 
 use crate::instance::failure;
 use crate::{Frameworks, Instance, catalogue, stdio};
-
-/// How a holder's threads will call the library.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ThreadLevel {
-    /// The process has one thread.
-    Single,
-    /// Only the thread that initialised will.
-    Funneled,
-    /// One at a time.
-    Serialized,
-    /// Any number at once.
-    Multiple,
-}
 
 /// Held while the instance starts, which is why the job, that an abort needs meanwhile, is kept apart.
 static INSTANCE: Mutex<Option<Arc<Instance>>> = Mutex::new(None);
@@ -51,6 +39,7 @@ impl Membership {
             .engine()
             .set_address_exchange(Box::new(crate::dynamic::AddressBook::new(Arc::downgrade(&instance))));
         instance.crash_watch.set_active(true);
+        crate::crash_report::set_active(true);
         Ok(Self { instance, _frameworks: frameworks })
     }
 }
@@ -59,7 +48,8 @@ impl Drop for Membership {
     fn drop(&mut self) {
         self.instance.engine().take_leave(|_| true);
         lock(&self.instance.ports).clear();
-        stdio::flush();
+        stdio::flush_before_exit();
+        crate::crash_report::set_active(false);
         self.instance.crash_watch.set_active(false);
         // A launcher that is gone has no use for the news.
         let _ = self.instance.job().set_active(false);
@@ -82,6 +72,7 @@ impl Runtime {
             ));
         }
         let membership = MEMBERSHIP.acquire(|| Membership::open(threads))?;
+        tutti_observer::allow_threads(threads);
         if threads == ThreadLevel::Multiple {
             membership.instance.engine().allow_threads();
         }
@@ -140,7 +131,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     stdio::flush_before_exit();
     let job = if tutti_os::fork::in_child() { None } else { lock(&JOB).clone() };
     if let Some(job) = job {
-        crate::InterfaceHooks::warn_of_abort();
+        crate::crash_report::before_abort(&*job);
         job.abort(code, &format!("tutti: rank {} on {}: {message}", job.info().rank, job.info().host));
     }
     eprintln!("tutti: {message}");
@@ -156,6 +147,7 @@ pub fn before_exit(release: fn()) {
 
 /// Ends this process alone, as a failure, in a job that goes on without it.
 pub fn fail_alone(code: i32) -> ! {
+    tutti_observer::flush_all();
     stdio::flush_before_exit();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }
@@ -167,6 +159,7 @@ extern "C" fn unload() {
         return;
     }
     BEFORE_EXIT.get().inspect(|release| release());
+    tutti_observer::flush_all();
     // A signal's handler may call `exit` while the instance starts.
     if INSTANCE.try_lock().is_err() {
         return;

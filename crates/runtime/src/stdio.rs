@@ -25,12 +25,7 @@ fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
 
 /// Whether `signal` has no handler and is not ignored.
 fn has_default_action(signal: c_int) -> bool {
-    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: this only reads the disposition into `action`, for which zeros are valid too.
-    unsafe {
-        libc::sigaction(signal, ptr::null(), action.as_mut_ptr()) == 0
-            && action.assume_init().sa_sigaction == libc::SIG_DFL
-    }
+    tutti_os::crash::handler_of(signal) == libc::SIG_DFL
 }
 
 fn leads_to_a_launcher() -> bool {
@@ -72,6 +67,11 @@ pub fn flush_before_exit() {
     if !tutti_os::fork::in_child() {
         iostream::flush();
     }
+}
+
+/// Writes out what is safe to write in the handler of a crash.
+pub fn flush_at_crash() {
+    iostream::flush();
 }
 
 /// Writes out what is buffered for standard output, if `signal` is about to kill the process. Any thread may call it.

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use tutti_shmem::{Local, Operand, Update};
 
 use crate::call::{Call, Context};
+use crate::observe::Action;
 
 pub const SET: u8 = 0;
 pub const SWAP: u8 = 1;
@@ -79,15 +80,18 @@ fn perform<C: Context, W: Operand, const OP: u8, const FETCHES: bool>(
         call: Call,
     ) -> W {
         let (target, update) = (ctx.target(address, pe), update(OP, value, expected));
-        call.run(|own| {
-            if FETCHES {
-                own.fetch_update(target, update)
-            } else {
-                own.update(target, update).map(|()| value)
-            }
-        })
+        call.run_as(
+            || Action::Atomic(target, size_of::<W>(), OP != FETCH, FETCHES),
+            |own| {
+                if FETCHES {
+                    own.fetch_update(target, update)
+                } else {
+                    own.update(target, update).map(|()| value)
+                }
+            },
+        )
     }
-    match call.pe().update_mapped(ctx.target(address, pe), update(OP, value, expected)) {
+    match call.quickly(|own| own.update_mapped(ctx.target(address, pe), update(OP, value, expected))) {
         Some(before) => before,
         None => in_full::<C, W, OP, FETCHES>(ctx, address, value, expected, pe, call),
     }
@@ -101,7 +105,11 @@ fn deferred<W: Operand>(
     pe: c_int,
     call: Call,
 ) {
-    call.run(|own| own.fetch_update_deferred(ctx.target(address, pe), update, fetch));
+    let writes = !matches!(update, Update::Fetch);
+    call.run_as(
+        || Action::Atomic(ctx.target(address, pe), size_of::<W>(), writes, true),
+        |own| own.fetch_update_deferred(ctx.target(address, pe), update, fetch),
+    );
 }
 
 pub extern "C" fn apply<C: Context, T: Value, const OP: u8>(

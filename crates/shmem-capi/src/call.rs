@@ -7,6 +7,7 @@ use tutti_engine::{Error, Result};
 use tutti_shmem::{ContextId, Pe, Target};
 
 use crate::lifetime;
+use crate::observe::{self, Action};
 
 /// The address of a call's description: a letter for the class of its type, the type's size, and the call's name.
 /// It travels as a float, because some calls have no integer register to spare.
@@ -65,20 +66,39 @@ impl Call {
         element.datatype()
     }
 
-    /// The process's PE.
+    /// Tries the short form of a call. It is not tried while calls are watched.
     #[inline(always)]
-    pub fn pe(self) -> &'static Pe {
-        lifetime::current().unwrap_or_else(|| self.fail_without_pe())
+    pub fn quickly<T>(self, work: impl FnOnce(&Pe) -> Option<T>) -> Option<T> {
+        work(lifetime::unwatched()?)
     }
 
     /// Runs `work` on the process's PE. OpenSHMEM has no error handlers, so an error ends the job.
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce(&Pe) -> Result<T>) -> T {
-        let result = self.expect(work(self.pe()));
+        self.run_as(|| Action::Other, work)
+    }
+
+    /// [`run`](Self::run) for a call whose `action` matters to `--check` or `--profile`.
+    #[inline(always)]
+    pub fn run_as<T>(self, action: impl FnOnce() -> Action, work: impl FnOnce(&Pe) -> Result<T>) -> T {
+        let result = match lifetime::unwatched() {
+            Some(own) => self.expect(work(own)),
+            None => self.run_watched(action(), work),
+        };
         if cfg!(debug_assertions) {
             lifetime::current().inspect(|pe| pe.engine().assert_progress());
         }
         result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_watched<T>(self, action: Action, work: impl FnOnce(&Pe) -> Result<T>) -> T {
+        let own = lifetime::current().unwrap_or_else(|| self.fail_without_pe());
+        let (mut work, mut result) = (Some(work), None);
+        let mut once = || work.take().map_or(Ok(()), |work| work(own).map(|value| result = Some(value)));
+        self.expect(observe::run(self.name(), own, action, &mut once));
+        result.expect("the work has run")
     }
 
     #[inline(always)]

@@ -2,11 +2,12 @@
 
 use std::ffi::c_int;
 
-use tutti_datatype::Builtin;
+use tutti_datatype::{Builtin, Datatype};
 use tutti_engine::{Result, error};
 use tutti_shmem::{ContextId, Local, Pe, Strides, Target, Team, TeamId, Update};
 
 use crate::call::Call;
+use crate::observe::{Action, Agreed, Members};
 
 pub const AND: usize = Builtin::Band as usize;
 pub const OR: usize = Builtin::Bor as usize;
@@ -17,6 +18,7 @@ pub const SUM: usize = Builtin::Sum as usize;
 pub const PROD: usize = Builtin::Prod as usize;
 
 /// What a collective does with `count` elements of `source`.
+#[derive(Clone, Copy)]
 enum Operation {
     Broadcast { root: c_int, for_all: bool },
     Collect,
@@ -51,26 +53,48 @@ impl Operation {
         }
     }
 
+    fn action(self, members: Members, (.., count): Data, call: Call) -> Action {
+        let data = Some((call.bytes(count), Datatype::byte()));
+        let agreed = match self {
+            Broadcast { root, .. } => Agreed { data, root: Some(root), ..Agreed::default() },
+            Collect => Agreed::default(),
+            CollectEvenly => Agreed { data, ..Agreed::default() },
+            Alltoall { .. } => Agreed { data, is_to_each: true, ..Agreed::default() },
+            // The call's name has the operation.
+            Reduce(_) => Agreed { data: Some((count, call.datatype())), ..Agreed::default() },
+        };
+        Action::Collective(members, agreed)
+    }
+
     /// Gives 1 for `SHMEM_TEAM_INVALID`.
     fn on_team(self, team: TeamId, data: Data, call: Call) -> c_int {
-        call.run(|own| own.team(team)?.map_or(Ok(1), |team| self.perform(own, &team, data, call).map(|()| 0)))
+        call.run_as(
+            || self.action(Members::Team(team), data, call),
+            |own| own.team(team)?.map_or(Ok(1), |team| self.perform(own, &team, data, call).map(|()| 0)),
+        )
     }
 
     fn on_set(self, [start, log_stride, size]: [c_int; 3], data: Data, call: Call) {
-        call.run(|own| self.perform(own, &*own.active_set(start, log_stride, size)?, data, call));
+        call.run_as(
+            || self.action(Members::Set([start, log_stride, size]), data, call),
+            |own| self.perform(own, &*own.active_set(start, log_stride, size)?, data, call),
+        );
     }
 }
 
 pub extern "C" fn barrier_all(call: Call) {
-    call.run(|own| own.barrier_all());
+    call.run_as(|| Action::barrier(None), |own| own.barrier_all());
 }
 
 pub extern "C" fn sync_all(call: Call) {
-    call.run(|own| own.sync_all());
+    call.run_as(|| Action::Collective(Members::Team(TeamId::WORLD), Agreed::default()), |own| own.sync_all());
 }
 
 pub extern "C" fn sync(team: TeamId, call: Call) -> c_int {
-    call.run(|own| own.team(team)?.map_or(Ok(1), |team| own.sync(&team).map(|()| 0)))
+    call.run_as(
+        || Action::Collective(Members::Team(team), Agreed::default()),
+        |own| own.team(team)?.map_or(Ok(1), |team| own.sync(&team).map(|()| 0)),
+    )
 }
 
 pub extern "C" fn broadcast(
@@ -127,11 +151,22 @@ pub extern "C" fn alltoall_and_count(dest: Local, source: Local, size: usize, co
 }
 
 pub extern "C" fn set_barrier(start: c_int, log_stride: c_int, size: c_int, call: Call) {
-    call.run(|own| own.barrier(&*own.active_set(start, log_stride, size)?));
+    call.run_as(
+        || {
+            Action::Collective(
+                Members::Set([start, log_stride, size]),
+                Agreed { quiets: true, ..Agreed::default() },
+            )
+        },
+        |own| own.barrier(&*own.active_set(start, log_stride, size)?),
+    );
 }
 
 pub extern "C" fn set_sync(start: c_int, log_stride: c_int, size: c_int, call: Call) {
-    call.run(|own| own.sync(&*own.active_set(start, log_stride, size)?));
+    call.run_as(
+        || Action::Collective(Members::Set([start, log_stride, size]), Agreed::default()),
+        |own| own.sync(&*own.active_set(start, log_stride, size)?),
+    );
 }
 
 pub extern "C" fn set_broadcast(

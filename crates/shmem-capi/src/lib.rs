@@ -18,6 +18,7 @@ mod export;
 mod exports;
 mod lifetime;
 mod memory;
+mod observe;
 mod teams;
 mod transfers;
 mod watch;

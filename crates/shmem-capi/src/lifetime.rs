@@ -13,6 +13,7 @@ use tutti_runtime::{Runtime, ThreadLevel};
 use tutti_shmem::{Environment, Pe, Setup, Snapshot};
 
 use crate::call::{Call, Out};
+use crate::observe::{self, Action};
 
 /// `SHMEM_VENDOR_STRING`.
 const VENDOR: &[u8; 6] = b"Tutti\0";
@@ -36,6 +37,8 @@ struct State {
 static STATE: Mutex<State> = Mutex::new(State { running: None, starts: 0 });
 /// The PE of [`STATE`], or null.
 static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
+/// The same, but null while calls are watched, so that a call which is not makes only one test.
+static UNWATCHED: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
 static LEVEL: AtomicI32 = AtomicI32::new(0);
 /// This PE's number and the number of PEs, for which programs ask even after they have finalized.
 static PLACE: OnceLock<(c_int, c_int)> = OnceLock::new();
@@ -52,6 +55,18 @@ pub fn lead(follower: fn(Option<bool>)) {
 pub fn current() -> Option<&'static Pe> {
     // SAFETY: the pointer is cleared before the PE is dropped.
     unsafe { CURRENT.load(Acquire).as_ref() }
+}
+
+/// As [`current`], unless calls are watched.
+#[inline(always)]
+pub fn unwatched() -> Option<&'static Pe> {
+    // SAFETY: as in `current`.
+    unsafe { UNWATCHED.load(Acquire).as_ref() }
+}
+
+fn set_current(pe: *const Pe) {
+    CURRENT.store(pe.cast_mut(), Release);
+    UNWATCHED.store(if tutti_observer::is_on() { ptr::null_mut() } else { pe.cast_mut() }, Release);
 }
 
 pub fn not_running() -> Error {
@@ -93,7 +108,8 @@ fn start(requested: c_int) -> Result<()> {
     watch_for_exit();
     PLACE.get_or_init(|| (pe.number() as c_int, pe.count() as c_int));
     LEVEL.store(requested, Relaxed);
-    CURRENT.store(Arc::as_ptr(&pe).cast_mut(), Release);
+    observe::start(&pe);
+    set_current(Arc::as_ptr(&pe));
     state.running = Some(Running { pe, initializations: 1, _hold: hold });
     FOLLOWER.get().inspect(|follow| follow(Some(level == ThreadLevel::Multiple)));
     Ok(())
@@ -112,9 +128,9 @@ fn introduce(pe: &Pe, environment: &Environment) {
 
 fn stop(state: &mut State) -> Result<()> {
     if let Some(running) = &state.running {
-        running.pe.finalize()?;
+        observe::run("shmem_finalize", &running.pe, Action::Finalize, &mut || running.pe.finalize())?;
         FOLLOWER.get().inspect(|follow| follow(None));
-        CURRENT.store(ptr::null_mut(), Release);
+        set_current(ptr::null());
         state.running = None;
     }
     Ok(())
@@ -162,7 +178,7 @@ static WATCH_FOR_FORKS: extern "C" fn() = {
     extern "C" fn in_child() {
         const REFUSAL: &str = "tutti: a forked process cannot have a copy of its parent's symmetric memory\n";
         let Some((pe, snapshot)) = prepared() else { return };
-        CURRENT.store(ptr::null_mut(), Release);
+        set_current(ptr::null());
         // SAFETY: as in the parent, and no call can find the PE any more.
         unsafe {
             if pe.detach_child(snapshot).is_err() {
@@ -206,7 +222,7 @@ pub extern "C" fn finalize(call: Call) {
         match &mut state.running {
             Some(running) if running.initializations > 1 => {
                 running.initializations -= 1;
-                call.expect(running.pe.barrier_all());
+                call.run_as(|| Action::barrier(None), |own| own.barrier_all());
             }
             _ => call.expect(stop(&mut state)),
         }

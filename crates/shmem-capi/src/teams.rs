@@ -6,6 +6,7 @@ use tutti_engine::{Result, error};
 use tutti_shmem::{ContextId, Pe, Span, Team, TeamId};
 
 use crate::call::{Call, Out};
+use crate::observe::{Action, Agreed, Members};
 
 /// `SHMEM_TEAM_NUM_CONTEXTS`.
 const NUM_CONTEXTS: c_long = 1;
@@ -63,12 +64,15 @@ pub extern "C" fn split_strided(
     new_team: Out<TeamId>,
     call: Call,
 ) -> c_int {
-    call.run(|own| {
-        let (span, contexts) = (Span { start, stride, size }, num_contexts(config, mask)?);
-        let made = own.team(parent)?.and_then(|parent| own.split(&parent, span, contexts));
-        new_team.set("new_team", made.unwrap_or(TeamId::INVALID))?;
-        Ok(made.is_none().into())
-    })
+    call.run_as(
+        || Action::Collective(Members::Team(parent), Agreed::default()),
+        |own| {
+            let (span, contexts) = (Span { start, stride, size }, num_contexts(config, mask)?);
+            let made = own.team(parent)?.and_then(|parent| own.split(&parent, span, contexts));
+            new_team.set("new_team", made.unwrap_or(TeamId::INVALID))?;
+            Ok(made.is_none().into())
+        },
+    )
 }
 
 pub extern "C" fn split_2d(
@@ -82,18 +86,21 @@ pub extern "C" fn split_2d(
     y_team: Out<TeamId>,
     call: Call,
 ) -> c_int {
-    call.run(|own| {
-        let contexts = [num_contexts(x_config, x_mask)?, num_contexts(y_config, y_mask)?];
-        let made = own.team(parent)?.and_then(|parent| own.split_grid(&parent, xrange, contexts));
-        let [row, column] = made.unwrap_or([TeamId::INVALID; 2]);
-        x_team.set("xaxis_team", row)?;
-        y_team.set("yaxis_team", column)?;
-        Ok(made.is_none().into())
-    })
+    call.run_as(
+        || Action::Collective(Members::Team(parent), Agreed::default()),
+        |own| {
+            let contexts = [num_contexts(x_config, x_mask)?, num_contexts(y_config, y_mask)?];
+            let made = own.team(parent)?.and_then(|parent| own.split_grid(&parent, xrange, contexts));
+            let [row, column] = made.unwrap_or([TeamId::INVALID; 2]);
+            x_team.set("xaxis_team", row)?;
+            y_team.set("yaxis_team", column)?;
+            Ok(made.is_none().into())
+        },
+    )
 }
 
 pub extern "C" fn destroy(team: TeamId, call: Call) {
-    call.run(|own| own.destroy_team(team));
+    call.run_as(|| Action::Quiet, |own| own.destroy_team(team));
 }
 
 /// The options are promises by the program, of which no use is made.
@@ -110,7 +117,7 @@ pub extern "C" fn ctx_create(options: c_long, ctx: Out<ContextId>, call: Call) -
 }
 
 pub extern "C" fn ctx_destroy(ctx: ContextId, call: Call) {
-    call.run(|own| own.destroy_context(ctx));
+    call.run_as(|| Action::Quiet, |own| own.destroy_context(ctx));
 }
 
 pub extern "C" fn ctx_get_team(ctx: ContextId, team: Out<TeamId>, call: Call) -> c_int {

@@ -11,6 +11,7 @@ use tutti_engine::error;
 use tutti_shmem::{Completion, Local, Strides, Update};
 
 use crate::call::{Call, Context};
+use crate::observe::{Action, Transfer};
 
 /// `SHMEM_SIGNAL_SET`.
 const SIGNAL_SET: c_int = 1;
@@ -40,10 +41,13 @@ pub extern "C" fn put<C: Context, const SIZE: usize, const DEFERRED: bool>(
         pe: c_int,
         call: Call,
     ) {
-        call.run(|own| own.put(ctx.target(dest, pe), source, len, completion(DEFERRED)));
+        call.run_as(
+            || Action::Put(Transfer::new(ctx.target(dest, pe), source, len, DEFERRED)),
+            |own| own.put(ctx.target(dest, pe), source, len, completion(DEFERRED)),
+        );
     }
     let len = count.saturating_mul(SIZE);
-    if call.pe().put_mapped(ctx.target(dest, pe), source, len).is_none() {
+    if call.quickly(|own| own.put_mapped(ctx.target(dest, pe), source, len)).is_none() {
         in_full::<C, DEFERRED>(ctx, dest, source, len, pe, call);
     }
 }
@@ -66,10 +70,13 @@ pub extern "C" fn get<C: Context, const SIZE: usize, const DEFERRED: bool>(
         pe: c_int,
         call: Call,
     ) {
-        call.run(|own| own.get(dest, ctx.target(source, pe), len, completion(DEFERRED)));
+        call.run_as(
+            || Action::Get(Transfer::new(ctx.target(source, pe), dest, len, DEFERRED)),
+            |own| own.get(dest, ctx.target(source, pe), len, completion(DEFERRED)),
+        );
     }
     let len = count.saturating_mul(SIZE);
-    if call.pe().get_mapped(dest, ctx.target(source, pe), len).is_none() {
+    if call.quickly(|own| own.get_mapped(dest, ctx.target(source, pe), len)).is_none() {
         in_full::<C, DEFERRED>(ctx, dest, source, len, pe, call);
     }
 }
@@ -80,10 +87,14 @@ pub extern "C" fn p<C: Context, T: Copy>(ctx: C, dest: usize, value: T, pe: c_in
     extern "C" fn in_full<C: Context, T: Copy>(ctx: C, dest: usize, value: T, pe: c_int, call: Call) {
         // SAFETY: a blocking put is done with the value when it returns.
         let source = unsafe { Local::new(&value) };
-        call.run(|own| own.put(ctx.target(dest, pe), source, size_of::<T>(), Completion::Blocking));
+        call.run_as(
+            || Action::Put(Transfer::new(ctx.target(dest, pe), source, size_of::<T>(), false)),
+            |own| own.put(ctx.target(dest, pe), source, size_of::<T>(), Completion::Blocking),
+        );
     }
     // SAFETY: as above.
-    if call.pe().put_mapped(ctx.target(dest, pe), unsafe { Local::new(&value) }, size_of::<T>()).is_none() {
+    let source = unsafe { Local::new(&value) };
+    if call.quickly(|own| own.put_mapped(ctx.target(dest, pe), source, size_of::<T>())).is_none() {
         in_full(ctx, dest, value, pe, call);
     }
 }
@@ -101,13 +112,16 @@ pub extern "C" fn g<C: Context, T: Copy>(ctx: C, source: usize, pe: c_int, call:
         let mut value = MaybeUninit::uninit();
         // SAFETY: a blocking get is done with the value when it returns.
         let dest = unsafe { Local::new(value.as_mut_ptr()) };
-        call.run(|own| own.get(dest, ctx.target(source, pe), size_of::<T>(), Completion::Blocking));
+        call.run_as(
+            || Action::Get(Transfer::new(ctx.target(source, pe), dest, size_of::<T>(), false)),
+            |own| own.get(dest, ctx.target(source, pe), size_of::<T>(), Completion::Blocking),
+        );
         value
     }
     let mut value = MaybeUninit::uninit();
     // SAFETY: as above.
     let dest = unsafe { Local::new(value.as_mut_ptr()) };
-    match call.pe().get_mapped(dest, ctx.target(source, pe), size_of::<T>()) {
+    match call.quickly(|own| own.get_mapped(dest, ctx.target(source, pe), size_of::<T>())) {
         Some(()) => value,
         None => in_full(ctx, source, pe, call),
     }
@@ -162,7 +176,15 @@ pub extern "C" fn iput<C: Context>(
     call: Call,
 ) {
     let strides = Strides { element: call.size(), dest: dst, source: sst };
-    call.run(|own| own.put_strided(ctx.target(dest, pe), source, strides, count));
+    call.run_as(
+        || {
+            Action::Put(Transfer {
+                strides: Some(strides),
+                ..Transfer::new(ctx.target(dest, pe), source, count, false)
+            })
+        },
+        |own| own.put_strided(ctx.target(dest, pe), source, strides, count),
+    );
 }
 
 pub extern "C" fn iget<C: Context>(
@@ -176,7 +198,15 @@ pub extern "C" fn iget<C: Context>(
     call: Call,
 ) {
     let strides = Strides { element: call.size(), dest: dst, source: sst };
-    call.run(|own| own.get_strided(dest, ctx.target(source, pe), strides, count));
+    call.run_as(
+        || {
+            Action::Get(Transfer {
+                strides: Some(strides),
+                ..Transfer::new(ctx.target(source, pe), dest, count, false)
+            })
+        },
+        |own| own.get_strided(dest, ctx.target(source, pe), strides, count),
+    );
 }
 
 pub extern "C" fn put_signal<C: Context, const DEFERRED: bool>(
@@ -196,14 +226,17 @@ pub extern "C" fn put_signal<C: Context, const DEFERRED: bool>(
         _ => Err(error!(Arg, "sig_op is {sig_op}, which is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD")),
     });
     let data = (ctx.target(dest, pe), source, call.bytes(count));
-    call.run(|own| own.put_and_signal(data, (sig_addr, update), completion(DEFERRED)));
+    call.run_as(
+        || Action::PutAndSignal(Transfer::new(data.0, source, data.2, DEFERRED), sig_addr),
+        |own| own.put_and_signal(data, (sig_addr, update), completion(DEFERRED)),
+    );
 }
 
 /// All contexts share one stream of operations, so this and [`quiet`] need not know which is meant.
 pub extern "C" fn fence(call: Call) {
-    call.run(|own| own.fence());
+    call.run_as(|| Action::Fence, |own| own.fence());
 }
 
 pub extern "C" fn quiet(call: Call) {
-    call.run(|own| own.quiet());
+    call.run_as(|| Action::Quiet, |own| own.quiet());
 }

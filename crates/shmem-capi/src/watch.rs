@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use tutti_shmem::{Comparison, Condition, Expected, Local, Mode};
 
 use crate::call::Call;
+use crate::observe::Action;
 
 /// The last argument of a call: an integer of any size, whose register's upper bits are ignored, or an array.
 pub trait Operands {
@@ -40,7 +41,10 @@ fn watch(
 }
 
 fn single(ivar: usize, cmp: Comparison, value: u64, waits: bool, call: Call) -> Option<u64> {
-    call.run(|own| own.check_one(watch(ivar, 1, Local::NULL, cmp, value, call), mode(waits)))
+    call.run_as(
+        || Action::Poll(ivar, call.size()),
+        |own| own.check_one(watch(ivar, 1, Local::NULL, cmp, value, call), mode(waits)),
+    )
 }
 
 /// It gives the value that met the condition, as `shmem_signal_wait_until` does.
@@ -64,7 +68,11 @@ pub extern "C" fn all<E: Operands, const WAITS: bool>(
     values: E,
     call: Call,
 ) -> c_int {
-    call.run(|own| own.check_all(watch(ivars, count, status, cmp, values, call), mode(WAITS))).into()
+    call.run_as(
+        || Action::Poll(ivars, call.bytes(count)),
+        |own| own.check_all(watch(ivars, count, status, cmp, values, call), mode(WAITS)),
+    )
+    .into()
 }
 
 pub extern "C" fn any<E: Operands, const WAITS: bool>(
@@ -75,24 +83,28 @@ pub extern "C" fn any<E: Operands, const WAITS: bool>(
     values: E,
     call: Call,
 ) -> usize {
-    let found = call.run(|own| own.check_any(watch(ivars, count, status, cmp, values, call), mode(WAITS)));
+    let found = call.run_as(
+        || Action::Poll(ivars, call.bytes(count)),
+        |own| own.check_any(watch(ivars, count, status, cmp, values, call), mode(WAITS)),
+    );
     found.unwrap_or(usize::MAX)
 }
 
 pub extern "C" fn some<E: Operands, const WAITS: bool>(
     ivars: usize,
     count: usize,
-    inrandom_states: Local,
+    indices: Local,
     status: Local,
     cmp: Comparison,
     values: E,
     call: Call,
 ) -> usize {
-    call.run(|own| {
-        own.check_some(watch(ivars, count, status, cmp, values, call), inrandom_states, mode(WAITS))
-    })
+    call.run_as(
+        || Action::Poll(ivars, call.bytes(count)),
+        |own| own.check_some(watch(ivars, count, status, cmp, values, call), indices, mode(WAITS)),
+    )
 }
 
 pub extern "C" fn signal_fetch(sig_addr: usize, call: Call) -> u64 {
-    call.run(|own| own.fetch_signal(sig_addr))
+    call.run_as(|| Action::Poll(sig_addr, 8), |own| own.fetch_signal(sig_addr))
 }

@@ -87,6 +87,11 @@ pub struct Team {
 }
 
 impl Team {
+    /// The communicator of its collective operations.
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
     /// `shmem_team_my_pe`.
     pub fn me(&self) -> usize {
         self.comm.rank().index()

@@ -242,6 +242,16 @@ impl Pe {
         if self.endpoint.as_ref().is_some_and(Endpoint::uses_network) { self.flush() } else { Ok(()) }
     }
 
+    /// A number for the symmetric `address` that is the same on every PE, and grows with it.
+    pub fn symmetric_offset(&self, address: usize) -> Option<usize> {
+        self.memory.find(address, 1).map(|(area, offset)| (area << 48) + offset)
+    }
+
+    /// The number in `SHMEM_TEAM_WORLD` of the PE that `target` names.
+    pub fn world_number(&self, target: Target) -> Option<usize> {
+        self.teams.of_context(target.context)?.translate(target.pe, &self.teams.world)
+    }
+
     /// Whether `address` is symmetric.
     pub fn is_symmetric(&self, address: usize) -> bool {
         self.memory.find(address, 1).is_some()

@@ -53,7 +53,12 @@ fn uses_its_buffers(request: RequestId) -> bool {
 
 /// Takes the result of an operation that is over, and returns whether it was.
 fn collect(request: RequestId, failure: &mut Option<Error>) -> bool {
-    let Some(ended) = engine().collect(request).transpose() else { return false };
+    let ended = match crate::process::is_admitted() {
+        true => engine().collect(request).transpose(),
+        false => (!is_active(request))
+            .then(|| crate::observe::completing("Request::drop", request, false, || engine().wait(request))),
+    };
+    let Some(ended) = ended else { return false };
     *failure = failure.take().or(ended.and_then(|completion| result_of(request, completion)).err());
     true
 }

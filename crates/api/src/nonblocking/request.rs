@@ -11,6 +11,7 @@ use tutti_engine::{RequestId, Result, Status, error};
 
 use super::driver::Relay;
 use super::ledger::{DETACHED, Ledger, is_active, result_of};
+use crate::observe;
 use crate::process::engine;
 
 /// For this long an awaited request has itself polled again, which is quicker than being woken by another thread.
@@ -43,6 +44,8 @@ impl<B> Ending<B, B> {
 
 enum Awaiting {
     NotYet,
+    /// It was the first of several to complete.
+    AmongOthers,
     Since(Instant),
     Parked(Arc<Relay>),
 }
@@ -80,7 +83,10 @@ impl<B: Send, R> Request<B, R> {
     fn conclude(&mut self) -> Result<(B, Status)> {
         let id = self.id.take().ok_or_else(|| error!(Request, "the request has given its result already"))?;
         self.scope.as_ref().inspect(|scope| scope.strike(id));
-        let status = result_of(id, engine().wait(id)?);
+        // One that is found complete by a test, or among several, might as well not have been.
+        let is_needed = matches!(self.awaiting, Awaiting::NotYet);
+        let status =
+            result_of(id, observe::completing("Request::wait", id, is_needed, || engine().wait(id))?);
         // SAFETY: they were there for as long as `id` was, and the operation is over.
         let buffers = unsafe { self.buffers.assume_init_read() };
         Ok((buffers, status?))
@@ -103,8 +109,11 @@ impl<B: Send, R> Request<B, R> {
     /// Waits for one of `requests` and removes it. Gives its former index and its result, unless there are none.
     pub fn wait_any(requests: &mut Vec<Self>) -> Option<(usize, Result<R>)> {
         requests.first()?;
-        let index = engine().wait_until(|| requests.iter().position(|request| !request.is_active()));
-        Some((index, requests.remove(index).wait()))
+        let first = || Ok(engine().wait_until(|| requests.iter().position(|request| !request.is_active())));
+        let index = observe::blocking("Request::wait_any", |_| {}, first).ok()?;
+        let mut request = requests.remove(index);
+        request.awaiting = Awaiting::AmongOthers;
+        Some((index, request.wait()))
     }
 
     fn is_active(&self) -> bool {

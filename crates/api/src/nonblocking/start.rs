@@ -12,6 +12,7 @@ use super::request::Ending;
 use crate::collectives::{Arguments, Cut};
 use crate::data::{buf, room};
 use crate::messages::peer_of;
+use crate::observe::{self, Call, Pattern, operation};
 use crate::op::Reduction;
 use crate::{Comm, Peer, Request, Source, Status, Target};
 
@@ -68,7 +69,7 @@ impl Comm {
         if !matches!(result, Ok(Ok(_))) {
             ledger.cancel_all();
         }
-        let settled = ledger.settle();
+        let settled = observe::blocking("Comm::scope", |_| {}, || ledger.settle());
         let value = result.unwrap_or_else(|panic| resume_unwind(panic))?;
         settled.map(|()| value)
     }
@@ -95,9 +96,17 @@ impl<'env> Start<'_, 'env> {
         tag: u32,
         mode: Mode,
     ) -> Result<Request<B>> {
-        // SAFETY: the request keeps the items.
-        let begin =
-            |items: &mut B| self.comm.inner.isend(&unsafe { buf(items.items()) }, dest, Tag(tag), mode);
+        let begin = |items: &mut B| {
+            let (name, items) =
+                (if mode == Mode::Standard { "Start::send" } else { "Start::ssend" }, items.items());
+            let len = items.len();
+            let describe = |call: &mut Call| {
+                self.comm.name_in(call).send(observe::items::<B::Item>(len), dest, Tag(tag), Some(mode))
+            };
+            // SAFETY: the request keeps the items.
+            let items = unsafe { buf(items) };
+            observe::starting(name, describe, || self.comm.inner.isend(&items, dest, Tag(tag), mode))
+        };
         self.begin(items, Ending::BUFFERS, begin)
     }
 
@@ -122,49 +131,73 @@ impl<'env> Start<'_, 'env> {
     ) -> Result<Request<B, (B, Status)>> {
         let source = peer_of(source)?;
         let result = |items, status| Ok((items, Status::of::<B::Item>(status)?));
-        // SAFETY: the request keeps the items.
-        let begin =
-            |items: &mut B| self.comm.inner.irecv(&unsafe { room(items.items_mut()) }, source, Tag(tag));
+        let begin = |items: &mut B| {
+            let items = items.items_mut();
+            let len = items.len();
+            let describe = |call: &mut Call| {
+                self.comm.name_in(call).receive(observe::items::<B::Item>(len), source, Tag(tag))
+            };
+            // SAFETY: the request keeps the items.
+            let items = unsafe { room(items) };
+            observe::starting("Start::recv", describe, || self.comm.inner.irecv(&items, source, Tag(tag)))
+        };
         self.begin(items, Ending { result, is_receive: true }, begin)
     }
 
     fn in_place<B: Target + 'env, C: Collective>(
         self,
+        (name, pattern): (&'static str, Pattern),
         items: B,
         make: impl FnOnce(Arguments<B::Item>) -> Result<C>,
     ) -> Result<Request<B>> {
         self.begin(items, Ending::BUFFERS, |items| {
+            let (comm, items) = (self.comm.turn()?, items.items_mut());
+            let len = items.len();
             // SAFETY: the request keeps the items.
-            self.comm.turn()?.start(make(unsafe { Arguments::in_place(self.comm, items.items_mut()) })?)
+            let collective = make(unsafe { Arguments::in_place(self.comm, items) })?;
+            let describe =
+                |call: &mut Call| self.comm.describe(call, pattern, observe::items::<B::Item>(1), (len, len));
+            observe::starting(name, describe, || comm.start(collective))
         })
     }
 
     fn apart<S: Source + 'env, R: Target<Item = S::Item> + 'env, C: Collective>(
         self,
+        (name, pattern): (&'static str, Pattern),
         buffers: (S, R),
         make: impl FnOnce(Arguments<S::Item>) -> Result<C>,
     ) -> Result<Request<(S, R)>> {
         self.begin(buffers, Ending::BUFFERS, |(send, recv)| {
+            let (comm, send, recv) = (self.comm.turn()?, send.items(), recv.items_mut());
+            let lens = (send.len(), recv.len());
             // SAFETY: the request keeps the items.
-            self.comm
-                .turn()?
-                .start(make(unsafe { Arguments::new(self.comm, send.items(), recv.items_mut()) })?)
+            let collective = make(unsafe { Arguments::new(self.comm, send, recv) })?;
+            let describe =
+                |call: &mut Call| self.comm.describe(call, pattern, observe::items::<S::Item>(1), lens);
+            observe::starting(name, describe, || comm.start(collective))
         })
     }
 
     /// Starts [`Comm::barrier`].
     pub fn barrier(self) -> Result<Request<()>> {
-        self.begin((), Ending::BUFFERS, |()| self.comm.turn()?.start(Barrier))
+        self.begin((), Ending::BUFFERS, |()| {
+            let comm = self.comm.turn()?;
+            let describe =
+                |call: &mut Call| self.comm.describe(call, Pattern::Barrier, observe::items::<u8>(1), (0, 0));
+            observe::starting("Start::barrier", describe, || comm.start(Barrier))
+        })
     }
 
     /// Starts [`Comm::bcast`].
     pub fn bcast<B: Target + 'env>(self, items: B, root: usize) -> Result<Request<B>> {
-        self.in_place(items, |it| it.bcast(root))
+        self.in_place(("Start::bcast", Pattern::Bcast(root)), items, |it| it.bcast(root))
     }
 
     /// Starts [`Comm::allreduce_in_place`].
     pub fn allreduce<B: Target + 'env>(self, items: B, op: impl Reduction<B::Item>) -> Result<Request<B>> {
-        self.in_place(items, |it| it.operands(op, 1).map(Allreduce))
+        self.in_place(("Start::allreduce", Pattern::Allreduce(operation(&op))), items, |it| {
+            it.operands(op, 1).map(Allreduce)
+        })
     }
 
     /// Starts [`Comm::reduce`].
@@ -175,7 +208,9 @@ impl<'env> Start<'_, 'env> {
         op: impl Reduction<S::Item>,
         root: usize,
     ) -> Result<Request<(S, R)>> {
-        self.apart((send, recv), |it| it.reduce(op, root))
+        self.apart(("Start::reduce", Pattern::Reduce(operation(&op), root)), (send, recv), |it| {
+            it.reduce(op, root)
+        })
     }
 
     /// Starts [`Comm::gather`].
@@ -185,7 +220,9 @@ impl<'env> Start<'_, 'env> {
         recv: R,
         root: usize,
     ) -> Result<Request<(S, R)>> {
-        self.apart((send, recv), |it| it.gather(Cut::Even, root))
+        self.apart(("Start::gather", Pattern::Gather(Cut::Even, root)), (send, recv), |it| {
+            it.gather(Cut::Even, root)
+        })
     }
 
     /// Starts [`Comm::scatter`].
@@ -195,7 +232,9 @@ impl<'env> Start<'_, 'env> {
         recv: R,
         root: usize,
     ) -> Result<Request<(S, R)>> {
-        self.apart((send, recv), |it| it.scatter(Cut::Even, root))
+        self.apart(("Start::scatter", Pattern::Scatter(Cut::Even, root)), (send, recv), |it| {
+            it.scatter(Cut::Even, root)
+        })
     }
 
     /// Starts [`Comm::allgather`].
@@ -204,7 +243,9 @@ impl<'env> Start<'_, 'env> {
         send: S,
         recv: R,
     ) -> Result<Request<(S, R)>> {
-        self.apart((send, recv), |it| it.allgather(Cut::Even))
+        self.apart(("Start::allgather", Pattern::Allgather(Cut::Even)), (send, recv), |it| {
+            it.allgather(Cut::Even)
+        })
     }
 
     /// Starts [`Comm::alltoall`].
@@ -213,6 +254,8 @@ impl<'env> Start<'_, 'env> {
         send: S,
         recv: R,
     ) -> Result<Request<(S, R)>> {
-        self.apart((send, recv), |it| it.alltoall(Cut::Even, Cut::Even))
+        self.apart(("Start::alltoall", Pattern::Alltoall(Cut::Even, Cut::Even)), (send, recv), |it| {
+            it.alltoall(Cut::Even, Cut::Even)
+        })
     }
 }

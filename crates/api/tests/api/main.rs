@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod awaiting;
+mod checking;
 mod collectives;
 mod files;
 mod jobs;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use tutti_engine::Result;
 
-pub use role::{Pattern, Role};
+pub use role::{Access, Pattern, Role, WindowRole};
 
 use crate::abi::{Abi, Kind, Word};
 use crate::arguments::{Arg, Decode, Output, Param, Passing, Ptr, Shape};
@@ -46,6 +46,12 @@ pub struct Call {
     pub works_after_fork: bool,
     /// Whether the handles that it returns are not the caller's to free.
     pub lends_handles: bool,
+    /// Whether any thread may call it at any time, whatever the thread level.
+    pub is_thread_safe: bool,
+    /// Whether other ranks may learn from it how far this one has come, in a way that its role does not say.
+    pub signals: bool,
+    /// Whether it accesses a file, and writes its buffer.
+    pub writes_buffer: bool,
 }
 
 impl Call {
@@ -60,6 +66,9 @@ impl Call {
         is_tool: false,
         works_after_fork: false,
         lends_handles: false,
+        is_thread_safe: false,
+        signals: false,
+        writes_buffer: false,
     };
 }
 

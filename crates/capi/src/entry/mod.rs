@@ -26,7 +26,7 @@ pub mod prelude {
     pub use crate::abi::constants::ToolError;
     pub use crate::abi::{Abi, Kind, Word};
     pub use crate::arguments::{Form, Param, Passing, Shape};
-    pub use crate::call::{Args, Blame, Call, Pattern, Role};
+    pub use crate::call::{Access, Args, Blame, Call, Pattern, Role, WindowRole};
     pub use crate::objects::kinds;
 }
 
@@ -208,7 +208,7 @@ impl Args<'_> {
             debug_assert!(holds.next().is_none(), "{} names more objects than are held", args.call.name);
             if Duty::Gpu.is_on() { args.run_with_gpus(body) } else { body(args) }
         };
-        if observe::is_on() { observe::run(self, &held) } else { held(self) }
+        if Duty::Observe.is_on() { observe::run(self, &held) } else { held(self) }
     }
 
     #[inline(always)]

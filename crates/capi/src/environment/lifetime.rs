@@ -56,6 +56,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     crate::forked::guard();
     // SAFETY: a program that asks for a level promises to keep to it.
     let world = slot.insert(unsafe { World::init(required.into()) }?);
+    Duty::Observe.set(tutti_observer::is_on());
     if required == ThreadLevel::Multiple {
         Duty::Hold.set(true);
     }

@@ -280,7 +280,7 @@ fn win_set_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_name(win: Word, win_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_set_name", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("win_name", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Rename, ..Call::PLAIN };
     CALL.run(&[win, win_name], self::win_set_name)
 }
 

@@ -120,12 +120,12 @@ fn session_attach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_attach_buffer(session: Word, buffer: Word, size: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, buffer, size as Word], self::session_attach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_attach_buffer_c(session: Word, buffer: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_attach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, buffer, size], self::session_attach_buffer)
 }
 
@@ -139,12 +139,12 @@ fn session_detach_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_detach_buffer(session: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, buffer_addr, size], self::session_detach_buffer)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_detach_buffer_c(session: Word, buffer_addr: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_detach_buffer_c", large: true, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("buffer_addr", Class::Arg, Shape::Wide, Passing::Out), Param::new("size", Class::Arg, Shape::Wide, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, buffer_addr, size], self::session_detach_buffer)
 }
 
@@ -154,7 +154,7 @@ fn session_flush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_flush_buffer(session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_flush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session], self::session_flush_buffer)
 }
 
@@ -166,7 +166,7 @@ fn session_iflush_buffer(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_iflush_buffer(session: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_iflush_buffer", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, request], self::session_iflush_buffer)
 }
 

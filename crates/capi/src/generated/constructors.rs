@@ -22,7 +22,7 @@ fn comm_create_from_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_from_group(group: Word, stringtag: Word, info: Word, errhandler: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_from_group", large: false, blame: Blame::Argument(3), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_from_group", large: false, blame: Blame::Argument(3), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], signals: true, ..Call::PLAIN };
     CALL.run(&[group, stringtag, info, errhandler, newcomm], self::comm_create_from_group)
 }
 
@@ -34,7 +34,7 @@ fn comm_create_group(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_create_group(comm: Word, group: Word, tag: c_int, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_create_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_create_group", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], signals: true, ..Call::PLAIN };
     CALL.run(&[comm, group, tag as Word, newcomm], self::comm_create_group)
 }
 
@@ -82,7 +82,7 @@ fn intercomm_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Intercomm_create(local_comm: Word, local_leader: c_int, peer_comm: Word, remote_leader: c_int, tag: c_int, newintercomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Intercomm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("local_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("peer_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Intercomm_create", large: false, blame: Blame::Argument(0), params: &[Param::new("local_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("peer_comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, signals: true, ..Call::PLAIN };
     CALL.run(&[local_comm, local_leader as Word, peer_comm, remote_leader as Word, tag as Word, newintercomm], self::intercomm_create)
 }
 
@@ -94,7 +94,7 @@ fn intercomm_create_from_groups(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Intercomm_create_from_groups(local_group: Word, local_leader: c_int, remote_group: Word, remote_leader: c_int, stringtag: Word, info: Word, errhandler: Word, newintercomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Intercomm_create_from_groups", large: false, blame: Blame::Argument(6), params: &[Param::new("local_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("remote_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Intercomm_create_from_groups", large: false, blame: Blame::Argument(6), params: &[Param::new("local_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("local_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("remote_group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("remote_leader", Class::Rank, Shape::Int, Passing::Value), Param::new("stringtag", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("newintercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], signals: true, ..Call::PLAIN };
     CALL.run(&[local_group, local_leader as Word, remote_group, remote_leader as Word, stringtag, info, errhandler, newintercomm], self::intercomm_create_from_groups)
 }
 

@@ -43,7 +43,7 @@ fn errhandler_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_c2f(errhandler: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[errhandler], self::errhandler_c2f)
 }
 
@@ -52,7 +52,7 @@ fn errhandler_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_f2c(errhandler: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[errhandler as Word], self::errhandler_f2c)
 }
 
@@ -61,7 +61,7 @@ fn errhandler_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_fromint(errhandler: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[errhandler as Word], self::errhandler_fromint)
 }
 
@@ -70,7 +70,7 @@ fn errhandler_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_toint(errhandler: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_toint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_toint", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[errhandler], self::errhandler_toint)
 }
 
@@ -151,7 +151,7 @@ fn info_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_c2f(info: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_c2f", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[info], self::info_c2f)
 }
 
@@ -160,7 +160,7 @@ fn info_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_f2c(info: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[info as Word], self::info_f2c)
 }
 
@@ -169,7 +169,7 @@ fn info_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_fromint(info: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[info as Word], self::info_fromint)
 }
 
@@ -178,7 +178,7 @@ fn info_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_toint(info: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Info_toint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_toint", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[info], self::info_toint)
 }
 
@@ -295,7 +295,7 @@ fn session_c2f(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_c2f(session: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_c2f", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[session], self::session_c2f)
 }
 
@@ -304,7 +304,7 @@ fn session_f2c(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_f2c(session: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_f2c", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[session as Word], self::session_f2c)
 }
 
@@ -313,7 +313,7 @@ fn session_fromint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_fromint(session: c_int) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_fromint", large: false, blame: Blame::Nobody, params: &[Param::new("session", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[session as Word], self::session_fromint)
 }
 
@@ -322,7 +322,7 @@ fn session_toint(args: &Args) -> Word {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_toint(session: Word) -> Word {
-    const CALL: &Call = &Call { name: "MPI_Session_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_toint", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.evaluate(&[session], self::session_toint)
 }
 

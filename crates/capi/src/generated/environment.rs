@@ -10,7 +10,7 @@ fn abi_get_fortran_booleans(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: Word, logical_false: Word, is_set: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Buffer, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Buffer, Shape::Wide, Passing::Value), Param::new("is_set", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_booleans", large: false, blame: Blame::Nobody, params: &[Param::new("logical_size", Class::Arg, Shape::Int, Passing::Value), Param::new("logical_true", Class::Buffer, Shape::Wide, Passing::Value), Param::new("logical_false", Class::Buffer, Shape::Wide, Passing::Value), Param::new("is_set", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[logical_size as Word, logical_true, logical_false, is_set], self::abi_get_fortran_booleans)
 }
 
@@ -22,7 +22,7 @@ fn abi_get_fortran_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_fortran_info(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_fortran_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info], self::abi_get_fortran_info)
 }
 
@@ -34,7 +34,7 @@ fn abi_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_info(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_info", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info], self::abi_get_info)
 }
 
@@ -48,7 +48,7 @@ fn abi_get_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abi_get_version(abi_major: Word, abi_minor: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abi_get_version", large: false, blame: Blame::Nobody, params: &[Param::new("abi_major", Class::Arg, Shape::Int, Passing::Out), Param::new("abi_minor", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Abi_get_version", large: false, blame: Blame::Nobody, params: &[Param::new("abi_major", Class::Arg, Shape::Int, Passing::Out), Param::new("abi_minor", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[abi_major, abi_minor], self::abi_get_version)
 }
 
@@ -79,7 +79,7 @@ fn abort(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Abort(comm: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Abort", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Abort", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[comm, errorcode as Word], self::abort)
 }
 
@@ -113,7 +113,7 @@ fn finalized(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Finalized(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Finalized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Finalized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[flag], self::finalized)
 }
 
@@ -135,7 +135,7 @@ fn get_library_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_library_version(version: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_library_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get_library_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[version, resultlen], self::get_library_version)
 }
 
@@ -161,7 +161,7 @@ fn get_version(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_version(version: Word, subversion: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Int, Passing::Out), Param::new("subversion", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get_version", large: false, blame: Blame::Nobody, params: &[Param::new("version", Class::Arg, Shape::Int, Passing::Out), Param::new("subversion", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[version, subversion], self::get_version)
 }
 
@@ -195,7 +195,7 @@ fn initialized(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Initialized(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Initialized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Initialized", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[flag], self::initialized)
 }
 
@@ -207,7 +207,7 @@ fn is_thread_main(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Is_thread_main(flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Is_thread_main", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Is_thread_main", large: false, blame: Blame::Nobody, params: &[Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[flag], self::is_thread_main)
 }
 
@@ -229,7 +229,7 @@ fn query_thread(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Query_thread(provided: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Query_thread", large: false, blame: Blame::Nobody, params: &[Param::new("provided", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Query_thread", large: false, blame: Blame::Nobody, params: &[Param::new("provided", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[provided], self::query_thread)
 }
 

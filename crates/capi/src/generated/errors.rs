@@ -10,7 +10,7 @@ fn add_error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_class(errorclass: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Add_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorclass], self::add_error_class)
 }
 
@@ -22,7 +22,7 @@ fn add_error_code(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_code(errorclass: c_int, errorcode: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Add_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorclass as Word, errorcode], self::add_error_code)
 }
 
@@ -32,7 +32,7 @@ fn add_error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Add_error_string(errorcode: c_int, string: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Add_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Add_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word, string], self::add_error_string)
 }
 
@@ -86,7 +86,7 @@ fn errhandler_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Errhandler_free(errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Errhandler_free", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Errhandler_free", large: false, blame: Blame::Nobody, params: &[Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::InOut)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errhandler], self::errhandler_free)
 }
 
@@ -98,7 +98,7 @@ fn error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Error_class(errorcode: c_int, errorclass: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("errorclass", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word, errorclass], self::error_class)
 }
 
@@ -110,7 +110,7 @@ fn error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Error_string(errorcode: c_int, string: Word, resultlen: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value), Param::new("string", Class::Arg, Shape::Wide, Passing::Value), Param::new("resultlen", Class::Arg, Shape::Int, Passing::Out)], works_after_fork: true, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word, string, resultlen], self::error_string)
 }
 
@@ -164,7 +164,7 @@ fn remove_error_class(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_class(errorclass: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_class", large: false, blame: Blame::Nobody, params: &[Param::new("errorclass", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorclass as Word], self::remove_error_class)
 }
 
@@ -174,7 +174,7 @@ fn remove_error_code(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_code(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_code", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::remove_error_code)
 }
 
@@ -184,7 +184,7 @@ fn remove_error_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Remove_error_string(errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Remove_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Remove_error_string", large: false, blame: Blame::Nobody, params: &[Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[errorcode as Word], self::remove_error_string)
 }
 
@@ -194,7 +194,7 @@ fn session_call_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_call_errhandler(session: Word, errorcode: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_call_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errorcode", Class::Arg, Shape::Int, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, errorcode as Word], self::session_call_errhandler)
 }
 
@@ -206,7 +206,7 @@ fn session_create_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_create_errhandler(session_errhandler_fn: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("session_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_create_errhandler", large: false, blame: Blame::Nobody, params: &[Param::new("session_errhandler_fn", Class::Arg, Shape::Wide, Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session_errhandler_fn, errhandler], self::session_create_errhandler)
 }
 
@@ -218,7 +218,7 @@ fn session_get_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_errhandler(session: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_get_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, errhandler], self::session_get_errhandler)
 }
 
@@ -228,7 +228,7 @@ fn session_set_errhandler(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_set_errhandler(session: Word, errhandler: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_set_errhandler", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, errhandler], self::session_set_errhandler)
 }
 

@@ -20,7 +20,7 @@ fn comm_agree(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_agree(comm: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_agree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPIX_Comm_agree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut)], role: Role::Collective { pattern: Pattern::Agreement, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, flag], self::comm_agree)
 }
 
@@ -66,7 +66,7 @@ fn comm_iagree(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_iagree(comm: Word, flag: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_iagree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPIX_Comm_iagree", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::InOut), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Agreement, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, flag, request], self::comm_iagree)
 }
 
@@ -90,7 +90,7 @@ fn comm_ishrink(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_ishrink(comm: Word, newcomm: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_ishrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPIX_Comm_ishrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Agreement, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, newcomm, request], self::comm_ishrink)
 }
 
@@ -100,7 +100,7 @@ fn comm_revoke(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_revoke(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_revoke", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPIX_Comm_revoke", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Revoke, ..Call::PLAIN };
     CALL.run(&[comm], self::comm_revoke)
 }
 
@@ -112,7 +112,7 @@ fn comm_shrink(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPIX_Comm_shrink(comm: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPIX_Comm_shrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPIX_Comm_shrink", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::Agreement, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[comm, newcomm], self::comm_shrink)
 }
 

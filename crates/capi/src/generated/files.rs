@@ -8,7 +8,7 @@ fn file_close(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_close(fh: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_close", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_close", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::InOut)], role: Role::Collective { pattern: Pattern::Close, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[fh], self::file_close)
 }
 
@@ -18,7 +18,7 @@ fn file_delete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_delete(filename: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_delete", large: false, blame: Blame::Files, params: &[Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_delete", large: false, blame: Blame::Files, params: &[Param::new("filename", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[filename, info], self::file_delete)
 }
 
@@ -159,12 +159,12 @@ fn file_iread(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread)
 }
 
@@ -176,12 +176,12 @@ fn file_iread_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_all(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_all_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread_all)
 }
 
@@ -193,12 +193,12 @@ fn file_iread_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iread_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iread_at)
 }
 
@@ -210,12 +210,12 @@ fn file_iread_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iread_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iread_at_all)
 }
 
@@ -227,12 +227,12 @@ fn file_iread_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_shared(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iread_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iread_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iread_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iread_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iread_shared)
 }
 
@@ -244,12 +244,12 @@ fn file_iwrite(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite)
 }
 
@@ -261,12 +261,12 @@ fn file_iwrite_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_all(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_all_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite_all)
 }
 
@@ -278,12 +278,12 @@ fn file_iwrite_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iwrite_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iwrite_at)
 }
 
@@ -295,12 +295,12 @@ fn file_iwrite_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, request], self::file_iwrite_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, request], self::file_iwrite_at_all)
 }
 
@@ -312,12 +312,12 @@ fn file_iwrite_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_shared(fh: Word, buf: Word, count: c_int, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, request], self::file_iwrite_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_iwrite_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_iwrite_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, request], self::file_iwrite_shared)
 }
 
@@ -339,7 +339,7 @@ fn file_preallocate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_preallocate(fh: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_preallocate", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_preallocate", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, size], self::file_preallocate)
 }
 
@@ -351,12 +351,12 @@ fn file_read(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read)
 }
 
@@ -368,12 +368,12 @@ fn file_read_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_all)
 }
 
@@ -383,12 +383,12 @@ fn file_read_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_read_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_all_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_read_all_begin)
 }
 
@@ -412,12 +412,12 @@ fn file_read_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_read_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_read_at)
 }
 
@@ -429,12 +429,12 @@ fn file_read_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_read_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_read_at_all)
 }
 
@@ -444,12 +444,12 @@ fn file_read_at_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_begin(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype], self::file_read_at_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_at_all_begin_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype], self::file_read_at_all_begin)
 }
 
@@ -473,12 +473,12 @@ fn file_read_ordered(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_ordered)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_ordered)
 }
 
@@ -488,12 +488,12 @@ fn file_read_ordered_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_read_ordered_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_ordered_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_read_ordered_begin)
 }
 
@@ -517,12 +517,12 @@ fn file_read_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_shared(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_read_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_read_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_read_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_read_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, writes_buffer: true, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_read_shared)
 }
 
@@ -542,7 +542,7 @@ fn file_seek_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_seek_shared(fh: Word, offset: Word, whence: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_seek_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_seek_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("whence", Class::Arg, Shape::Int, Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, whence as Word], self::file_seek_shared)
 }
 
@@ -552,7 +552,7 @@ fn file_set_atomicity(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_atomicity(fh: Word, flag: c_int) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_set_atomicity", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, flag as Word], self::file_set_atomicity)
 }
 
@@ -562,7 +562,7 @@ fn file_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_info(fh: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, info], self::file_set_info)
 }
 
@@ -572,7 +572,7 @@ fn file_set_size(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_size(fh: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_set_size", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("size", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, size], self::file_set_size)
 }
 
@@ -582,7 +582,7 @@ fn file_set_view(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_set_view(fh: Word, disp: Word, etype: Word, filetype: Word, datarep: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_set_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_set_view", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("disp", Class::Arg, Shape::Wide, Passing::Value), Param::new("etype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("filetype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("datarep", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, disp, etype, filetype, datarep, info], self::file_set_view)
 }
 
@@ -592,7 +592,7 @@ fn file_sync(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_sync(fh: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh], self::file_sync)
 }
 
@@ -604,12 +604,12 @@ fn file_write(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write)
 }
 
@@ -621,12 +621,12 @@ fn file_write_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_all)
 }
 
@@ -636,12 +636,12 @@ fn file_write_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_write_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_all_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_write_all_begin)
 }
 
@@ -665,12 +665,12 @@ fn file_write_at(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_write_at)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_write_at)
 }
 
@@ -682,12 +682,12 @@ fn file_write_at_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype, status], self::file_write_at_all)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype, status], self::file_write_at_all)
 }
 
@@ -697,12 +697,12 @@ fn file_write_at_all_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_begin(fh: Word, offset: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count as Word, datatype], self::file_write_at_all_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_at_all_begin_c(fh: Word, offset: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_at_all_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("offset", Class::Arg, Shape::Wide, Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, offset, buf, count, datatype], self::file_write_at_all_begin)
 }
 
@@ -726,12 +726,12 @@ fn file_write_ordered(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_ordered)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_ordered)
 }
 
@@ -741,12 +741,12 @@ fn file_write_ordered_begin(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_begin(fh: Word, buf: Word, count: c_int, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype], self::file_write_ordered_begin)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_ordered_begin_c(fh: Word, buf: Word, count: Word, datatype: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_ordered_begin_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value)], role: Role::Collective { pattern: Pattern::File, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype], self::file_write_ordered_begin)
 }
 
@@ -770,12 +770,12 @@ fn file_write_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_shared(fh: Word, buf: Word, count: c_int, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_shared", large: false, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count as Word, datatype, status], self::file_write_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_File_write_shared_c(fh: Word, buf: Word, count: Word, datatype: Word, status: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_File_write_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_File_write_shared_c", large: true, blame: Blame::Argument(0), params: &[Param::new("fh", Class::File, Shape::Handle(Kind::File), Passing::Value), Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::FileAccess, ..Call::PLAIN };
     CALL.run(&[fh, buf, count, datatype, status], self::file_write_shared)
 }
 

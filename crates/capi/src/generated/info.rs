@@ -10,7 +10,7 @@ fn info_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_create(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_create", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_create", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info], self::info_create)
 }
 
@@ -22,7 +22,7 @@ fn info_create_env(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_create_env(argc: c_int, argv: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_create_env", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::Value), Param::new("argv", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_create_env", large: false, blame: Blame::Nobody, params: &[Param::new("argc", Class::Arg, Shape::Int, Passing::Value), Param::new("argv", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[argc as Word, argv, info], self::info_create_env)
 }
 
@@ -32,7 +32,7 @@ fn info_delete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_delete(info: Word, key: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_delete", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_delete", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, key], self::info_delete)
 }
 
@@ -44,7 +44,7 @@ fn info_dup(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_dup(info: Word, newinfo: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_dup", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newinfo", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_dup", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("newinfo", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, newinfo], self::info_dup)
 }
 
@@ -54,7 +54,7 @@ fn info_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_free(info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_free", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_free", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::InOut)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info], self::info_free)
 }
 
@@ -66,7 +66,7 @@ fn info_get(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_get(info: Word, key: Word, valuelen: c_int, value: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_get", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("valuelen", Class::Arg, Shape::Int, Passing::Value), Param::new("value", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_get", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("valuelen", Class::Arg, Shape::Int, Passing::Value), Param::new("value", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, key, valuelen as Word, value, flag], self::info_get)
 }
 
@@ -78,7 +78,7 @@ fn info_get_nkeys(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_get_nkeys(info: Word, nkeys: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_get_nkeys", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("nkeys", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_get_nkeys", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("nkeys", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, nkeys], self::info_get_nkeys)
 }
 
@@ -88,7 +88,7 @@ fn info_get_nthkey(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_get_nthkey(info: Word, n: c_int, key: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_get_nthkey", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_get_nthkey", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, n as Word, key], self::info_get_nthkey)
 }
 
@@ -100,7 +100,7 @@ fn info_get_string(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_get_string(info: Word, key: Word, buflen: Word, value: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_get_string", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("buflen", Class::Arg, Shape::Int, Passing::InOut), Param::new("value", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_get_string", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("buflen", Class::Arg, Shape::Int, Passing::InOut), Param::new("value", Class::Arg, Shape::Wide, Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, key, buflen, value, flag], self::info_get_string)
 }
 
@@ -112,7 +112,7 @@ fn info_get_valuelen(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_get_valuelen(info: Word, key: Word, valuelen: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_get_valuelen", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("valuelen", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_get_valuelen", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("valuelen", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, key, valuelen, flag], self::info_get_valuelen)
 }
 
@@ -122,7 +122,7 @@ fn info_set(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Info_set(info: Word, key: Word, value: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Info_set", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("value", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Info_set", large: false, blame: Blame::Nobody, params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("key", Class::Arg, Shape::Wide, Passing::Value), Param::new("value", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, key, value], self::info_set)
 }
 

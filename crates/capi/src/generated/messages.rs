@@ -249,7 +249,7 @@ fn pready(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready(partition: c_int, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready", large: false, blame: Blame::Nobody, params: &[Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Pready", large: false, blame: Blame::Nobody, params: &[Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[partition as Word, request], self::pready)
 }
 
@@ -259,7 +259,7 @@ fn pready_list(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready_list(length: c_int, array_of_partitions: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready_list", large: false, blame: Blame::Nobody, params: &[Param::new("length", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_partitions", Class::Arg, Shape::Int, Passing::Array), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Pready_list", large: false, blame: Blame::Nobody, params: &[Param::new("length", Class::Arg, Shape::Int, Passing::Value), Param::new("array_of_partitions", Class::Arg, Shape::Int, Passing::Array), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[length as Word, array_of_partitions, request], self::pready_list)
 }
 
@@ -269,7 +269,7 @@ fn pready_range(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Pready_range(partition_low: c_int, partition_high: c_int, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Pready_range", large: false, blame: Blame::Nobody, params: &[Param::new("partition_low", Class::Arg, Shape::Int, Passing::Value), Param::new("partition_high", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Pready_range", large: false, blame: Blame::Nobody, params: &[Param::new("partition_low", Class::Arg, Shape::Int, Passing::Value), Param::new("partition_high", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[partition_low as Word, partition_high as Word, request], self::pready_range)
 }
 
@@ -282,12 +282,12 @@ fn precv_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Precv_init(buf: Word, partitions: c_int, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Precv_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Precv_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Partitioned, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Precv_init_c(buf: Word, partitions: c_int, count: Word, datatype: Word, source: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Precv_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Precv_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Partitioned, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
@@ -312,12 +312,12 @@ fn psend_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Psend_init(buf: Word, partitions: c_int, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Psend_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Psend_init", large: false, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Partitioned, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, dest as Word, tag as Word, comm, info, request], self::psend_init)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Psend_init_c(buf: Word, partitions: c_int, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, info: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Psend_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], is_persistent: true, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Psend_init_c", large: true, blame: Blame::Argument(6), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("partitions", Class::Arg, Shape::Int, Passing::Value), Param::new("count", Class::Count, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Partitioned, is_persistent: true, ..Call::PLAIN };
     CALL.run(&[buf, partitions as Word, count, datatype, dest as Word, tag as Word, comm, info, request], self::psend_init)
 }
 

@@ -20,7 +20,7 @@ fn comm_accept(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_accept(port_name: Word, info: Word, root: c_int, comm: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_accept", large: false, blame: Blame::Argument(3), params: &[Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_accept", large: false, blame: Blame::Argument(3), params: &[Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, signals: true, ..Call::PLAIN };
     CALL.run(&[port_name, info, root as Word, comm, newcomm], self::comm_accept)
 }
 
@@ -32,7 +32,7 @@ fn comm_connect(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_connect(port_name: Word, info: Word, root: c_int, comm: Word, newcomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_connect", large: false, blame: Blame::Argument(3), params: &[Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_connect", large: false, blame: Blame::Argument(3), params: &[Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("newcomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, signals: true, ..Call::PLAIN };
     CALL.run(&[port_name, info, root as Word, comm, newcomm], self::comm_connect)
 }
 
@@ -42,7 +42,7 @@ fn comm_disconnect(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_disconnect(comm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_disconnect", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::InOut)], role: Role::Forget, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_disconnect", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::InOut)], role: Role::Forget, signals: true, ..Call::PLAIN };
     CALL.run(&[comm], self::comm_disconnect)
 }
 
@@ -66,7 +66,7 @@ fn comm_join(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_join(fd: c_int, intercomm: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_join", large: false, blame: Blame::Nobody, params: &[Param::new("fd", Class::Arg, Shape::Int, Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_join", large: false, blame: Blame::Nobody, params: &[Param::new("fd", Class::Arg, Shape::Int, Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out)], signals: true, ..Call::PLAIN };
     CALL.run(&[fd as Word, intercomm], self::comm_join)
 }
 
@@ -78,7 +78,7 @@ fn comm_spawn(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_spawn(command: Word, argv: Word, maxprocs: c_int, info: Word, root: c_int, comm: Word, intercomm: Word, array_of_errcodes: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_spawn", large: false, blame: Blame::Argument(5), params: &[Param::new("command", Class::Arg, Shape::Wide, Passing::Value), Param::new("argv", Class::Arg, Shape::Wide, Passing::Value), Param::new("maxprocs", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("array_of_errcodes", Class::Arg, Shape::Int, Passing::Array)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_spawn", large: false, blame: Blame::Argument(5), params: &[Param::new("command", Class::Arg, Shape::Wide, Passing::Value), Param::new("argv", Class::Arg, Shape::Wide, Passing::Value), Param::new("maxprocs", Class::Arg, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("array_of_errcodes", Class::Arg, Shape::Int, Passing::Array)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, signals: true, ..Call::PLAIN };
     CALL.run(&[command, argv, maxprocs as Word, info, root as Word, comm, intercomm, array_of_errcodes], self::comm_spawn)
 }
 
@@ -90,7 +90,7 @@ fn comm_spawn_multiple(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Comm_spawn_multiple(count: c_int, array_of_commands: Word, array_of_argv: Word, array_of_maxprocs: Word, array_of_info: Word, root: c_int, comm: Word, intercomm: Word, array_of_errcodes: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Comm_spawn_multiple", large: false, blame: Blame::Argument(6), params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_commands", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_argv", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_maxprocs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_info", Class::Info, Shape::Handle(Kind::Info), Passing::Array), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("array_of_errcodes", Class::Arg, Shape::Int, Passing::Array)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Comm_spawn_multiple", large: false, blame: Blame::Argument(6), params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_commands", Class::Arg, Shape::Wide, Passing::Value), Param::new("array_of_argv", Class::Arg, Shape::Wide, Passing::Array), Param::new("array_of_maxprocs", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_info", Class::Info, Shape::Handle(Kind::Info), Passing::Array), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("intercomm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Out), Param::new("array_of_errcodes", Class::Arg, Shape::Int, Passing::Array)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, signals: true, ..Call::PLAIN };
     CALL.run(&[count as Word, array_of_commands, array_of_argv, array_of_maxprocs, array_of_info, root as Word, comm, intercomm, array_of_errcodes], self::comm_spawn_multiple)
 }
 
@@ -135,7 +135,7 @@ fn publish_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Publish_name(service_name: Word, info: Word, port_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Publish_name", large: false, blame: Blame::Nobody, params: &[Param::new("service_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Publish_name", large: false, blame: Blame::Nobody, params: &[Param::new("service_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[service_name, info, port_name], self::publish_name)
 }
 
@@ -145,7 +145,7 @@ fn session_finalize(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_finalize(session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_finalize", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::InOut)], role: Role::Finalize, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_finalize", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::InOut)], role: Role::Finalize, is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session], self::session_finalize)
 }
 
@@ -158,7 +158,7 @@ fn session_get_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_info(session: Word, info_used: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_get_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info_used", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, info_used], self::session_get_info)
 }
 
@@ -170,7 +170,7 @@ fn session_get_nth_pset(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_nth_pset(session: Word, info: Word, n: c_int, pset_len: Word, pset_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_nth_pset", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("pset_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("pset_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_get_nth_pset", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("n", Class::Arg, Shape::Int, Passing::Value), Param::new("pset_len", Class::Arg, Shape::Int, Passing::InOut), Param::new("pset_name", Class::Arg, Shape::Wide, Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, info, n as Word, pset_len, pset_name], self::session_get_nth_pset)
 }
 
@@ -184,7 +184,7 @@ fn session_get_num_psets(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_num_psets(session: Word, info: Word, npset_names: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_num_psets", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("npset_names", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_get_num_psets", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("npset_names", Class::Arg, Shape::Int, Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, info, npset_names], self::session_get_num_psets)
 }
 
@@ -196,7 +196,7 @@ fn session_get_pset_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_get_pset_info(session: Word, pset_name: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_get_pset_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("pset_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_get_pset_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("pset_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, pset_name, info], self::session_get_pset_info)
 }
 
@@ -208,7 +208,7 @@ fn session_init(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_init(info: Word, errhandler: Word, session: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_init", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_init", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("errhandler", Class::Errhandler, Shape::Handle(Kind::Errhandler), Passing::Value), Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Out)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[info, errhandler, session], self::session_init)
 }
 
@@ -219,7 +219,7 @@ fn unpublish_name(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Unpublish_name(service_name: Word, info: Word, port_name: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Unpublish_name", large: false, blame: Blame::Nobody, params: &[Param::new("service_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Unpublish_name", large: false, blame: Blame::Nobody, params: &[Param::new("service_name", Class::Arg, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("port_name", Class::Arg, Shape::Wide, Passing::Value)], signals: true, ..Call::PLAIN };
     CALL.run(&[service_name, info, port_name], self::unpublish_name)
 }
 
@@ -231,7 +231,7 @@ fn session_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Session_set_info(session: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Session_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Session_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("session", Class::Session, Shape::Handle(Kind::Session), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], is_thread_safe: true, ..Call::PLAIN };
     CALL.run(&[session, info], self::session_set_info)
 }
 

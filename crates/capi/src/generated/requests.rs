@@ -8,7 +8,7 @@ fn cancel(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Cancel(request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Cancel", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Cancel", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], role: Role::Cancel, ..Call::PLAIN };
     CALL.run(&[request], self::cancel)
 }
 

@@ -9,12 +9,12 @@ fn accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Accumulate<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Accumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Accumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::accumulate, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::accumulate))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Accumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Accumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::accumulate)
 }
 
@@ -25,7 +25,7 @@ fn compare_and_swap(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Compare_and_swap<const ABI: usize>(origin_addr: Word, compare_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Compare_and_swap", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("compare_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Compare_and_swap", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("compare_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, compare_addr, result_addr, datatype, target_rank as Word, target_disp, win], self::compare_and_swap, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::compare_and_swap))
 }
 
@@ -36,7 +36,7 @@ fn fetch_and_op(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Fetch_and_op<const ABI: usize>(origin_addr: Word, result_addr: Word, datatype: Word, target_rank: c_int, target_disp: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Fetch_and_op", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Fetch_and_op", large: false, blame: Blame::Argument(6), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, result_addr, datatype, target_rank as Word, target_disp, op, win], self::fetch_and_op, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::fetch_and_op))
 }
 
@@ -47,12 +47,12 @@ fn get(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Get), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::get, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Get), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::get)
 }
 
@@ -63,12 +63,12 @@ fn get_accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_accumulate<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win], self::get_accumulate, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get_accumulate))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, result_addr: Word, result_count: Word, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Get_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Get_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::get_accumulate)
 }
 
@@ -79,12 +79,12 @@ fn put(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Put), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::put, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::put))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Put_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Put_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Put), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::put)
 }
 
@@ -96,12 +96,12 @@ fn raccumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Raccumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Raccumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Raccumulate", large: false, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win, request], self::raccumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Raccumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Raccumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Raccumulate_c", large: true, blame: Blame::Argument(8), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::raccumulate)
 }
 
@@ -114,12 +114,12 @@ fn rget(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rget", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Get), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rget, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::rget))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rget_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Get), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win, request], self::rget)
 }
 
@@ -131,12 +131,12 @@ fn rget_accumulate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_accumulate(origin_addr: Word, origin_count: c_int, origin_datatype: Word, result_addr: Word, result_count: c_int, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rget_accumulate", large: false, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Int, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count as Word, origin_datatype, result_addr, result_count as Word, result_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, op, win, request], self::rget_accumulate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rget_accumulate_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, result_addr: Word, result_count: Word, result_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, op: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rget_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rget_accumulate_c", large: true, blame: Blame::Argument(11), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("result_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("result_count", Class::Count, Shape::Wide, Passing::Value), Param::new("result_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Atomic), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::rget_accumulate)
 }
 
@@ -149,12 +149,12 @@ fn rput(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rput<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rput", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rput", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Put), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win, request], self::rput, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::rput))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Rput_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word, request: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Rput_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Rput_c", large: true, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Wide, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Wide, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Access(Access::Put), ..Call::PLAIN };
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win, request], self::rput)
 }
 
@@ -168,12 +168,12 @@ fn win_allocate(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate(size: Word, disp_unit: c_int, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit as Word, info, comm, baseptr, win], self::win_allocate)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_c(size: Word, disp_unit: Word, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit, info, comm, baseptr, win], self::win_allocate)
 }
 
@@ -187,12 +187,12 @@ fn win_allocate_shared(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_shared(size: Word, disp_unit: c_int, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared", large: false, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit as Word, info, comm, baseptr, win], self::win_allocate_shared)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_allocate_shared_c(size: Word, disp_unit: Word, info: Word, comm: Word, baseptr: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_allocate_shared_c", large: true, blame: Blame::Argument(3), params: &[Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[size, disp_unit, info, comm, baseptr, win], self::win_allocate_shared)
 }
 
@@ -202,7 +202,7 @@ fn win_attach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_attach(win: Word, base: Word, size: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_attach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_attach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value)], role: Role::Window(WindowRole::Attach), ..Call::PLAIN };
     CALL.run(&[win, base, size], self::win_attach)
 }
 
@@ -212,7 +212,7 @@ fn win_complete(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_complete(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_complete", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_complete", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Complete), ..Call::PLAIN };
     CALL.run(&[win], self::win_complete)
 }
 
@@ -224,12 +224,12 @@ fn win_create(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create(base: Word, size: Word, disp_unit: c_int, info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create", large: false, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_create", large: false, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[base, size, disp_unit as Word, info, comm, win], self::win_create)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_c(base: Word, size: Word, disp_unit: Word, info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_c", large: true, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_create_c", large: true, blame: Blame::Argument(4), params: &[Param::new("base", Class::Buffer, Shape::Wide, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Value), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[base, size, disp_unit, info, comm, win], self::win_create)
 }
 
@@ -241,7 +241,7 @@ fn win_create_dynamic(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_create_dynamic(info: Word, comm: Word, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_create_dynamic", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_create_dynamic", large: false, blame: Blame::Argument(1), params: &[Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Out)], role: Role::Collective { pattern: Pattern::Window, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[info, comm, win], self::win_create_dynamic)
 }
 
@@ -251,7 +251,7 @@ fn win_detach(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_detach(win: Word, base: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_detach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_detach", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("base", Class::Buffer, Shape::Wide, Passing::Value)], role: Role::Window(WindowRole::Detach), ..Call::PLAIN };
     CALL.run(&[win, base], self::win_detach)
 }
 
@@ -261,7 +261,7 @@ fn win_fence(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_fence(assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_fence", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_fence", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Fence), ..Call::PLAIN };
     CALL.run(&[assert as Word, win], self::win_fence)
 }
 
@@ -272,7 +272,7 @@ fn win_flush(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Flush), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush))
 }
 
@@ -282,7 +282,7 @@ fn win_flush_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Flush), ..Call::PLAIN };
     CALL.run(&[win], self::win_flush_all)
 }
 
@@ -293,7 +293,7 @@ fn win_flush_local(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_local<const ABI: usize>(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_local", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_local", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::FlushLocal), ..Call::PLAIN };
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_local, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_local))
 }
 
@@ -303,7 +303,7 @@ fn win_flush_local_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_flush_local_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_flush_local_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_flush_local_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::FlushLocal), ..Call::PLAIN };
     CALL.run(&[win], self::win_flush_local_all)
 }
 
@@ -313,7 +313,7 @@ fn win_free(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_free(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_free", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::InOut)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_free", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::InOut)], role: Role::Collective { pattern: Pattern::Close, synchronizing: true }, ..Call::PLAIN };
     CALL.run(&[win], self::win_free)
 }
 
@@ -347,7 +347,7 @@ fn win_lock(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_lock", large: false, blame: Blame::Argument(3), params: &[Param::new("lock_type", Class::Locktype, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_lock", large: false, blame: Blame::Argument(3), params: &[Param::new("lock_type", Class::Locktype, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Lock), ..Call::PLAIN };
     CALL.run(&[lock_type as Word, rank as Word, assert as Word, win], self::win_lock)
 }
 
@@ -357,7 +357,7 @@ fn win_lock_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_lock_all(assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_lock_all", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_lock_all", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Lock), ..Call::PLAIN };
     CALL.run(&[assert as Word, win], self::win_lock_all)
 }
 
@@ -367,7 +367,7 @@ fn win_post(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_post(group: Word, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_post", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_post", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Post), ..Call::PLAIN };
     CALL.run(&[group, assert as Word, win], self::win_post)
 }
 
@@ -377,7 +377,7 @@ fn win_set_info(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_set_info(win: Word, info: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_set_info", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("info", Class::Info, Shape::Handle(Kind::Info), Passing::Value)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: false }, ..Call::PLAIN };
     CALL.run(&[win, info], self::win_set_info)
 }
 
@@ -393,12 +393,12 @@ fn win_shared_query(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_shared_query(win: Word, rank: c_int, size: Word, disp_unit: Word, baseptr: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_shared_query", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_shared_query", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Int, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], role: Role::Window(WindowRole::Query), ..Call::PLAIN };
     CALL.run(&[win, rank as Word, size, disp_unit, baseptr], self::win_shared_query)
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_shared_query_c(win: Word, rank: c_int, size: Word, disp_unit: Word, baseptr: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_shared_query_c", large: true, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_shared_query_c", large: true, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("size", Class::Size, Shape::Wide, Passing::Out), Param::new("disp_unit", Class::Disp, Shape::Wide, Passing::Out), Param::new("baseptr", Class::Arg, Shape::Wide, Passing::Out)], role: Role::Window(WindowRole::Query), ..Call::PLAIN };
     CALL.run(&[win, rank as Word, size, disp_unit, baseptr], self::win_shared_query)
 }
 
@@ -408,7 +408,7 @@ fn win_start(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_start(group: Word, assert: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_start", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_start", large: false, blame: Blame::Argument(2), params: &[Param::new("group", Class::Group, Shape::Handle(Kind::Group), Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Start), ..Call::PLAIN };
     CALL.run(&[group, assert as Word, win], self::win_start)
 }
 
@@ -418,7 +418,7 @@ fn win_sync(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_sync(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Sync), ..Call::PLAIN };
     CALL.run(&[win], self::win_sync)
 }
 
@@ -430,7 +430,7 @@ fn win_test(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_test(win: Word, flag: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_test", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_test", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out)], role: Role::Window(WindowRole::Wait), ..Call::PLAIN };
     CALL.run(&[win, flag], self::win_test)
 }
 
@@ -440,7 +440,7 @@ fn win_unlock(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_unlock(rank: c_int, win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_unlock", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_unlock", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Unlock), ..Call::PLAIN };
     CALL.run(&[rank as Word, win], self::win_unlock)
 }
 
@@ -450,7 +450,7 @@ fn win_unlock_all(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_unlock_all(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_unlock_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_unlock_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Unlock), ..Call::PLAIN };
     CALL.run(&[win], self::win_unlock_all)
 }
 
@@ -460,7 +460,7 @@ fn win_wait(args: &Args) -> Result<()> {
 }
 
 pub unsafe extern "C-unwind" fn MPI_Win_wait(win: Word) -> c_int {
-    const CALL: &Call = &Call { name: "MPI_Win_wait", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], ..Call::PLAIN };
+    const CALL: &Call = &Call { name: "MPI_Win_wait", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Wait), ..Call::PLAIN };
     CALL.run(&[win], self::win_wait)
 }
 

@@ -41,6 +41,7 @@ pub fn session_init(info: Hints, errhandler: &Errhandler) -> Result<Handle<Sessi
     Duty::Hold.set(true);
     // Asking for a kind loads its driver, after which it is reported.
     memory_kinds(info.get(MEMORY_KINDS));
+    Duty::Observe.set(tutti_observer::is_on());
     Ok(Handle::new(Session {
         common: Common::with_handler(&errhandler.handler),
         buffer: Slot::default(),

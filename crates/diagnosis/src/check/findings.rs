@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tutti_evidence::RankId;
+use tutti_evidence::{Fault, RankId};
 
 use crate::sites::NameTable;
 use crate::words;
@@ -11,47 +11,6 @@ use crate::words;
 const MOST_SHOWN: usize = 8;
 /// How many calls are shown for one fault.
 const MOST_SIDES: usize = 6;
-
-/// In the order of the report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
-    CollectiveKinds,
-    CollectiveRoots,
-    CollectiveOperations,
-    CollectiveData,
-    Types,
-    Truncated,
-    ChangedBuffer,
-    OverlappingReceives,
-    RequestLeft,
-    MessageLeft,
-    Buffering,
-    HandleLeft,
-}
-
-impl Fault {
-    /// The others make a program unportable or wasteful, but not wrong.
-    fn is_error(self) -> bool {
-        !matches!(self, Self::Buffering | Self::HandleLeft)
-    }
-
-    fn title(self) -> &'static str {
-        match self {
-            Self::CollectiveKinds => "ranks call different collectives",
-            Self::CollectiveRoots => "ranks give a collective different roots",
-            Self::CollectiveOperations => "ranks give a collective different operations",
-            Self::CollectiveData => "ranks give a collective different counts or types",
-            Self::Types => "a message is sent as one type, and received as another",
-            Self::Truncated => "a message is longer than its receive",
-            Self::ChangedBuffer => "a send's buffer was changed before the send was complete",
-            Self::OverlappingReceives => "two receives overlap",
-            Self::RequestLeft => "a request was never completed",
-            Self::MessageLeft => "a message was never received",
-            Self::Buffering => "these calls would wait for each other on an MPI that buffers less",
-            Self::HandleLeft => "a handle was never freed",
-        }
-    }
-}
 
 /// One call's part in a fault.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,6 +40,11 @@ impl Findings {
         if sides.iter().map(|side| side.id).lt(finding.sides.iter().map(|side| side.id)) {
             finding.sides = sides;
         }
+    }
+
+    /// Whether `site` has a part in such a fault.
+    pub fn has(&self, fault: Fault, site: u32) -> bool {
+        self.0.keys().any(|key| key.0 == fault && key.1.contains(&site))
     }
 
     /// The text, and whether it has any error.

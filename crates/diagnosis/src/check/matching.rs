@@ -21,7 +21,7 @@ pub struct Send {
     pub data: Data,
     pub site: u32,
     pub place: u64,
-    pub patient: bool,
+    pub synchronous: bool,
     pub buffered: bool,
     /// Whether a call waited for it.
     pub is_awaited: bool,
@@ -118,9 +118,10 @@ impl Matcher {
         }
     }
 
-    /// A freed receive may have been cancelled or have any message, so no later one that it could affect is paired.
+    /// Nobody knows whether the operation has moved a message, so no later one that it could affect is paired.
     pub fn abandon(&mut self, rank: u32, place: u64) {
-        if let Some((inbox, ..)) = self.unpost(rank, place) {
+        if let Some((inbox, ..)) = self.unpost(rank, place).or_else(|| self.open_sends.remove(&(rank, place)))
+        {
             self.muddled.insert(inbox);
             self.lines.retain(|envelope, _| envelope.0 != inbox);
             self.promising.retain(|envelope| envelope.0 != inbox);

@@ -1,22 +1,27 @@
-//! `--check`: finds misuse in the journals of a job's ranks. It only reads, so the program runs as it otherwise would.
+//! `--check`: finds misuse in the journals of a job's ranks.
 //!
 //! Within this module ranks are those of the one job, and a place is a position in a rank's journal.
 
+mod accesses;
+mod clock;
 mod collectives;
 mod findings;
 mod matching;
+mod ordering;
 mod replay;
+mod wildcards;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tutti_evidence::RankId;
-use tutti_evidence::journal::{Data, Event, Page, Shares};
+use tutti_evidence::journal::{Data, Effect, Event, JournalChunk, PeerData};
+use tutti_evidence::{Fault, RankId};
 
 use crate::sites::{NameTable, Translation};
 use crate::words;
 use collectives::CollectiveChecker;
-use findings::{Fault, Findings, Side};
+use findings::{Findings, Side};
 use matching::{Matcher, Receive, Send};
+use ordering::Ordering;
 use replay::{Need, Replay, Step};
 
 /// What is known of one rank.
@@ -36,6 +41,10 @@ struct Job {
     matcher: Matcher,
     open_collectives: CollectiveChecker,
     replay: Replay,
+    ordering: Ordering,
+    /// By rank and place.
+    suspicions: BTreeMap<(u32, u64), (Fault, Vec<Side>)>,
+    unchecked: BTreeSet<String>,
 }
 
 /// Checks a run.
@@ -95,28 +104,61 @@ fn translate(event: &mut Event, translation: &Translation) {
         }
         Event::Collective { call } => {
             site(&mut call.site);
-            call.operation.iter_mut().chain([&mut call.scope.name]).for_each(text);
+            call.operation
+                .iter_mut()
+                .chain(&mut call.assertions)
+                .chain([&mut call.scope.name])
+                .for_each(text);
             for shares in [&mut call.gives, &mut call.takes] {
                 match shares {
-                    Shares::Nothing => {}
-                    Shares::Same { data } => text(&mut data.datatype),
-                    Shares::Each { data } => data.iter_mut().for_each(|data| text(&mut data.datatype)),
+                    PeerData::Nothing => {}
+                    PeerData::Same { data } => text(&mut data.datatype),
+                    PeerData::Each { data } => data.iter_mut().for_each(|data| text(&mut data.datatype)),
                 }
             }
         }
-        Event::Changed { site: one, noticed: other } | Event::Overlap { site: one, pending: other } => {
-            _ = (site(one), site(other))
+        Event::Access { access } => {
+            _ = (site(&mut access.site), text(&mut access.scope.name));
+            if let Effect::Atomic { element, .. } = &mut access.effect {
+                text(element);
+            }
         }
-        Event::Left { site: own, noun, .. } => _ = (site(own), text(noun)),
-        Event::End { site: own } => site(own),
-        Event::Receive { .. } | Event::Void { .. } | Event::Abandoned { .. } | Event::Choice => {}
+        Event::Locked { scope, site: own, .. }
+        | Event::NoPut { scope, site: own }
+        | Event::NoStore { scope, site: own, .. } => _ = (site(own), text(&mut scope.name)),
+        Event::Notify { handshake } | Event::Await { handshake } => site(&mut handshake.site),
+        Event::Finding { sides, .. } | Event::Suspicion { sides, .. } => {
+            sides.iter_mut().for_each(|side| site(&mut side.0))
+        }
+        Event::Probed { site: own, .. } | Event::End { site: own } => site(own),
+        Event::Receive { .. }
+        | Event::Void { .. }
+        | Event::Abandoned { .. }
+        | Event::Members { .. }
+        | Event::CollectiveStarted { .. }
+        | Event::CollectiveAwaited { .. }
+        | Event::CollectiveEnded { .. }
+        | Event::Interrupted { .. }
+        | Event::Completed { .. }
+        | Event::Polled { .. }
+        | Event::Signal
+        | Event::Withdrawn { .. }
+        | Event::Unchecked { .. } => {}
     }
 }
 
 impl Job {
     fn read(&mut self, sink: &mut FindingSink, rank: u32, place: u64, event: Event) {
+        let own = |sink: &FindingSink, sides: Vec<(u32, String)>| {
+            sides
+                .into_iter()
+                .map(|(site, detail)| sink.side(rank, site, &words::printable(&detail)))
+                .collect()
+        };
+        self.ordering.push(rank, place, event.clone());
+        self.ranks.entry(rank).or_default().end = None;
         match event {
-            Event::Send { scope, to, tag, data, site, patient, buffered } => {
+            Event::Send { scope, to, tag, data, site, synchronous, buffered } => {
                 let send = Send {
                     scope,
                     from: rank,
@@ -125,7 +167,7 @@ impl Job {
                     data,
                     site,
                     place,
-                    patient,
+                    synchronous,
                     buffered,
                     is_awaited: false,
                 };
@@ -140,7 +182,7 @@ impl Job {
                     self.matcher.sent(rank, completion.begun).filter(|it| completion.needed && !it.buffered)
                 {
                     send.is_awaited = true;
-                    let need = Need::Receiver { begun: completion.begun, is_optional: !send.patient };
+                    let need = Need::Receiver { begun: completion.begun, is_optional: !send.synchronous };
                     self.replay.push(rank, Step { place, site: completion.site, need, is_certain: true });
                 }
             }
@@ -156,33 +198,30 @@ impl Job {
                 self.matcher.void(rank, begun);
                 self.replay.settle(rank, begun);
             }
-            Event::Abandoned { begun } => self.matcher.abandon(rank, begun),
-            Event::Choice => self.replay.choose(rank),
+            Event::Abandoned { begun } => {
+                self.matcher.abandon(rank, begun);
+                self.ordering.give_up();
+                self.unchecked.insert("messages to a rank after a cancelled send to it was freed".into());
+            }
+            Event::Probed { is_choice: true, .. } => self.replay.choose(rank),
+            Event::Members { context, members } => self.open_collectives.add_members(context, members),
+            Event::Interrupted { context } => self.open_collectives.interrupt(context),
+            Event::CollectiveAwaited { context, number } => {
+                self.open_collectives.add_wait(rank, (context, number))
+            }
             Event::Collective { call } => {
                 self.replay.add_call(rank, place, &call);
                 self.open_collectives.add_call(sink, rank, call);
             }
-            Event::Changed { site, noticed } => {
-                let sides =
-                    vec![sink.side(rank, site, ""), sink.side(rank, noticed, "found the buffer changed")];
-                sink.findings.add(Fault::ChangedBuffer, sides);
+            Event::Finding { fault, sides } => sink.findings.add(fault, own(sink, sides)),
+            Event::Suspicion { fault, sides } => {
+                _ = self.suspicions.insert((rank, place), (fault, own(sink, sides)))
             }
-            Event::Overlap { site, pending } => {
-                let sides = vec![
-                    sink.side(rank, pending, ", not yet complete"),
-                    sink.side(rank, site, "into some of the same memory"),
-                ];
-                sink.findings.add(Fault::OverlappingReceives, sides);
-            }
-            Event::Left { site, noun, count, active } => {
-                let side = sink.side(
-                    rank,
-                    site,
-                    &format!("made {}", words::count(count, sink.name_table.text(noun))),
-                );
-                sink.findings.add(if active { Fault::RequestLeft } else { Fault::HandleLeft }, vec![side]);
-            }
+            Event::Withdrawn { begun } => _ = self.suspicions.remove(&(rank, begun)),
+            Event::Unchecked { what } => _ = self.unchecked.insert(words::printable(&what)),
             Event::End { site } => self.ranks.entry(rank).or_default().end = Some(site),
+            // Only their order matters.
+            _ => {}
         }
     }
 
@@ -199,16 +238,23 @@ impl Job {
                     vec![sink.send(&send), sink.side(receive.rank, receive.site, &sink.data(&receive.data))];
                 sink.findings.add(if is_cut { Fault::Truncated } else { Fault::Types }, sides);
             }
+            self.ordering.pair(&send, &receive);
             self.replay.pair(send, &receive);
         }
         self.replay.advance(sink);
+        self.ordering.advance(sink);
     }
 
     fn conclude(&mut self, sink: &mut FindingSink) {
-        self.open_collectives.conclude(sink);
+        self.open_collectives.conclude(sink, &|rank| self.ranks.get(&rank)?.end);
         self.matcher.trust_sends();
         self.advance(sink);
-        for send in self.matcher.unreceived() {
+        let unreceived = self.matcher.unreceived();
+        self.ordering.conclude(sink, &unreceived);
+        std::mem::take(&mut self.suspicions)
+            .into_values()
+            .for_each(|(fault, sides)| sink.findings.add(fault, sides));
+        for send in unreceived {
             if let Some(end) = self.ranks.get(&send.to).and_then(|rank| rank.end) {
                 let sides = vec![sink.send(send), sink.side(send.to, end, "")];
                 sink.findings.add(Fault::MessageLeft, sides);
@@ -218,17 +264,40 @@ impl Job {
 }
 
 impl Checker {
-    /// Reads the next page of a rank's journal.
-    pub fn read(&mut self, id: RankId, page: Page, is_threaded: bool) {
+    /// The last line of the report.
+    fn unchecked(&self) -> String {
+        let ranks = |is_it: fn(&RankJournal) -> bool| {
+            let jobs = self
+                .jobs
+                .iter()
+                .flat_map(|(&job, it)| it.ranks.iter().map(move |(&rank, it)| (RankId { job, rank }, it)));
+            let ids: Vec<_> = jobs.filter(|it| is_it(it.1)).map(|it| it.0).collect();
+            (!ids.is_empty()).then(|| words::ranks(ids))
+        };
+        let mut parts = vec!["the program's own loads".to_owned(), "paths that this run did not take".into()];
+        parts.extend(
+            ranks(|it| it.end.is_none())
+                .map(|ranks| format!("what was left unfinished on {ranks}, which did not finalize")),
+        );
+        parts.extend(ranks(|it| it.is_threaded).map(|ranks| {
+            format!("types, buffering and stores on {ranks}, where several threads communicated")
+        }));
+        let is_lost = self.jobs.values().any(|job| job.ordering.is_lost());
+        parts.extend(is_lost.then(|| "races after a message that could not be followed".into()));
+        parts.extend(
+            BTreeSet::from_iter(self.jobs.values().flat_map(|job| &job.unchecked)).into_iter().cloned(),
+        );
+        format!("Not checked: {}.\n", parts.join("; "))
+    }
+
+    /// Reads the next chunk of a rank's journal.
+    pub fn read(&mut self, id: RankId, chunk: JournalChunk, is_threaded: bool) {
         let job = self.jobs.entry(id.job).or_default();
         let mut journal = job.ranks.remove(&id.rank).unwrap_or_default();
-        self.name_table.learn(&page.glossary, &mut journal.translation);
-        let (first, mut events) = (journal.place, page.events);
+        self.name_table.learn(&chunk.names, &mut journal.translation);
+        let (first, mut events) = (journal.place, chunk.events);
         events.iter_mut().for_each(|event| translate(event, &journal.translation));
-        job.ranks.insert(
-            id.rank,
-            RankJournal { place: first + events.len() as u64, is_threaded, end: None, ..journal },
-        );
+        job.ranks.insert(id.rank, RankJournal { place: first + events.len() as u64, is_threaded, ..journal });
         if is_threaded {
             job.replay.stop_awaiting(id.rank);
         }
@@ -247,6 +316,8 @@ impl Checker {
                 findings: &mut self.findings,
             });
         }
-        (!self.jobs.is_empty()).then(|| self.findings.report(&self.name_table))
+        let (report, has_errors) = self.findings.report(&self.name_table);
+        let gap = if report.lines().count() > 1 { "\n" } else { "" };
+        (!self.jobs.is_empty()).then(|| (format!("{report}{gap}{}", self.unchecked()), has_errors))
     }
 }

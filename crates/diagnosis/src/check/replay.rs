@@ -6,11 +6,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
+use tutti_evidence::Fault;
 use tutti_evidence::journal::Collective;
 
 use super::FindingSink;
 use super::collectives::CollectiveId;
-use super::findings::{Fault, Side};
+use super::findings::Side;
 use super::matching::{Receive, Send};
 
 /// A rank is let past a step whose partner is still unknown after this many more, which bounds the memory.

@@ -18,7 +18,7 @@ impl JobProfile {
         let sparsity = self.members.iter().map(|member| member.profile.sparsity).max().unwrap_or(0);
         let mut open_collectives = HashMap::<_, Vec<_>>::new();
         for (index, member) in self.members.iter().enumerate() {
-            for call in member.profile.attendances.iter().filter(|call| call.key.trailing_zeros() >= sparsity)
+            for call in member.profile.collectives.iter().filter(|call| call.key.trailing_zeros() >= sparsity)
             {
                 // Where all leave together, the hosts' clocks need not agree.
                 let departure =

@@ -47,7 +47,7 @@ impl JobProfile {
         let mut name_table = NameTable::default();
         let member = |(id, (host, profile)): (_, (_, Profile))| {
             let mut translation = Translation::default();
-            name_table.learn(&profile.glossary, &mut translation);
+            name_table.learn(&profile.names, &mut translation);
             Member { id, host, delay: profile.origin - origin, profile, translation }
         };
         let members = profiles.into_iter().map(member).collect();

@@ -146,10 +146,18 @@ impl JobProfile {
         let mean = work().map(|it| it.0).sum::<u64>() / count;
         let [least_on, most_on] =
             [least, most].map(|(work, member)| format!("{} on {}", time(work), self.rank(member)));
+        let unfinished: Vec<_> =
+            self.members.iter().filter(|it| !it.profile.is_complete).map(|it| it.id).collect();
+        let cut_short = match unfinished[..] {
+            [] => String::new(),
+            _ => {
+                format!(" The profile is cut short on {}, which did not finalize.", words::ranks(unfinished))
+            }
+        };
         let excess = 100.0 * (most.0 - mean) as f64 / mean.max(1) as f64;
         [
             format!(
-                "{} ran for {}, and spent {} of it in MPI.",
+                "{} ran for {}, and spent {} of it in MPI.{cut_short}",
                 words::count(count, "rank"),
                 time(self.length()),
                 self.percent(in_mpi)

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use tutti_harness::{Run, Scratch, any_abi, compile, has_programs, mpirun};
+use tutti_harness::{Program, Run, Scratch, any_abi, compile, has_programs, mpirun};
 
 use crate::deadlocks::{faulty, snapshot};
 
@@ -79,4 +79,22 @@ fn a_file_that_cannot_be_written_is_refused_before_the_run() {
     let outcome = mpirun().words("--profile-html /no/such/page.html -n 1 echo ran").run();
     outcome.code(1).stdout_is("").stderr_has("cannot write the profile to /no/such/page.html");
     mpirun().words("--profile-trace -n 1 true").run().code(1).stderr_has("needs the name of a file");
+}
+
+#[test]
+fn a_wrapper_is_told_apart_by_its_callers_however_the_job_ends() {
+    let program = Program::new("diagnosis/wrapped.c").flags(["-g"]).build(any_abi());
+    for (options, end) in [("", "finalize"), ("", "crash"), ("--timeout 2", "spin")] {
+        let outcome = mpirun().words("--profile -n 2").words(options).arg(&program).arg(end).run();
+        let sites = rows(&outcome.stderr, "Time of a rank at each call site");
+        for (calls, size, line) in [("10", "8 B", 15), ("14", "32 B", 16)] {
+            let site = format!("exchange at wrapped.c:9, from main at wrapped.c:{line}");
+            let is_it = |row: &Vec<&str>| row[1..3] == [calls, size] && row.last() == Some(&&*site);
+            outcome.check(sites.iter().any(is_it), &site);
+        }
+        outcome.check(
+            outcome.stderr.contains("cut short on ranks 0-1") == (end != "finalize"),
+            "to say if it is whole",
+        );
+    }
 }

@@ -11,7 +11,7 @@ mod node;
 #[cfg(test)]
 mod simulation;
 mod tree;
-mod verdict;
+pub(crate) mod verdict;
 
 pub use head::{Effect, Head, Planner, Policy};
 pub use monitor::{Answer, Monitor, Survey};

@@ -10,7 +10,7 @@ use crate::logic::{Head, Monitor, RankId};
 
 pub(super) struct Check {
     checker: Checker,
-    /// Ranks send full pages by themselves, but the job may crash or hang before a page is full.
+    /// Ranks send full pages by themselves, but the job may crash or hang before a chunk is full.
     next_pull: Instant,
 }
 
@@ -31,8 +31,8 @@ impl Monitor for Check {
     }
 
     fn reported(&mut self, _: &mut Head, id: RankId, report: &[u8]) {
-        if let Some(Report::Journal { page, is_threaded }) = tutti_evidence::decode(report) {
-            self.checker.read(id, page, is_threaded);
+        if let Some(Report::Journal { chunk, is_threaded }) = tutti_evidence::decode(report) {
+            self.checker.read(id, chunk, is_threaded);
         }
     }
 

@@ -1,6 +1,7 @@
-//! What watches a run: for deadlocks, for misuse, for its profile, and for its time limit.
+//! What watches a run: for deadlocks and crashes, for misuse, for its profile, and for its time limit.
 
 mod check;
+mod crash;
 mod deadlock;
 mod profile;
 mod time_limit;
@@ -8,7 +9,7 @@ mod time_limit;
 use std::time::{Duration, Instant};
 
 use tutti_diagnosis::{RankSnapshot, RankState};
-use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, decode, encode};
+use tutti_evidence::{CHECK, CRASH_REPORT, DEADLOCK, PROFILE, Question, decode, encode};
 use tutti_params::Registry;
 use tutti_pmi::Program;
 
@@ -17,7 +18,7 @@ use crate::options::Request;
 
 /// The exit status of a run that has deadlocked or misused MPI: `EX_SOFTWARE`.
 const FAULTY: u8 = 70;
-const NO_CALLS: &str = "no rank called Tutti's C, C++ or Fortran interface";
+const NO_CALLS: &str = "no rank initialized Tutti's MPI or OpenSHMEM";
 /// How long a rank gets to answer a question.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -30,6 +31,9 @@ pub(crate) fn choose(request: &Request, registry: &Registry) -> Result<Vec<Box<d
     match registry.get(&DEADLOCK) {
         "ignore" => {}
         action => monitors.push(Box::new(deadlock::Deadlock::new(action == "end"))),
+    }
+    if registry.get(&CRASH_REPORT) {
+        monitors.push(Box::new(crash::Crashes::default()));
     }
     if registry.get(&CHECK) {
         monitors.push(Box::new(check::Check::new(Instant::now())));

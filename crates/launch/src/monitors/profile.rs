@@ -51,7 +51,7 @@ impl Monitor for Profiler {
     fn finished(&mut self, head: &mut Head) {
         let Some(job_profile) = JobProfile::new(self.command.clone(), std::mem::take(&mut self.profiles))
         else {
-            return head.say(format!("mpirun: there is no profile: no rank finalized, or {NO_CALLS}."));
+            return head.say(format!("mpirun: there is no profile: {NO_CALLS}."));
         };
         head.say(format!("mpirun: profile: {}", job_profile.text()));
         for (path, write) in &self.files {

@@ -14,19 +14,10 @@ use tutti_pmi::Job;
 
 type Visitor<'a> = &'a mut dyn FnMut(&Comm, Label);
 
-/// Hands a report to the launcher.
-pub type Reporter = Box<dyn Fn(&Report) + Send>;
-
 /// What a language interface knows, and the runtime does not.
 pub struct InterfaceHooks {
     /// Shows its argument every communicator that has a handle. Any thread may call it.
     pub communicators: fn(Visitor),
-    /// Called once the process has an engine.
-    pub begin: fn(&Arc<Engine>, Reporter),
-    /// Reports what its journal holds. It is called on the I/O thread.
-    pub flush: fn(),
-    /// Called before this rank ends the job.
-    pub before_abort: fn(),
 }
 
 static INTERFACE_HOOKS: OnceLock<&InterfaceHooks> = OnceLock::new();
@@ -35,10 +26,6 @@ impl InterfaceHooks {
     /// Makes these the process's hooks.
     pub fn install(&'static self) {
         INTERFACE_HOOKS.get_or_init(|| self);
-    }
-
-    pub(crate) fn warn_of_abort() {
-        INTERFACE_HOOKS.get().inspect(|hooks| (hooks.before_abort)());
     }
 }
 
@@ -62,7 +49,7 @@ impl Responder {
         let job = Arc::clone(job);
         if job.protocol() == "tutti" {
             let report = Box::new(move |report: &Report| _ = job.report(&encode(report)));
-            INTERFACE_HOOKS.get().map(|hooks| (hooks.begin)(engine, report)).unwrap_or_default();
+            tutti_observer::start(engine, report);
         } else if engine.registry().get(&CHECK) || engine.registry().get(&PROFILE) {
             job.notice("tutti: mpi_check and mpi_profile work only under Tutti's mpirun, and are ignored");
         }
@@ -75,7 +62,10 @@ impl Responder {
         Some(match &decode(question)? {
             Question::StallStatus { jobs } => encode(&Inspector { engine, jobs }.stall_status()),
             Question::Status { jobs } => encode(&Inspector { engine, jobs }.status(*started)),
-            Question::Journal => INTERFACE_HOOKS.get().map(|hooks| (hooks.flush)()).map(|()| Vec::new())?,
+            Question::Journal => {
+                tutti_observer::flush_journal();
+                Vec::new()
+            }
         })
     }
 }

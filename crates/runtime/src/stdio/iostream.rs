@@ -8,13 +8,12 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use super::{has_default_action, symbol};
+use super::symbol;
 
 /// `__gnu_cxx::stdio_filebuf<char>`.
 const FILE_BUFFER: &CStr = c"N9__gnu_cxx13stdio_filebufIcSt11char_traitsIcEEE";
 const STREAMS: [(&CStr, c_int); 2] =
     [(c"_ZSt4cout", libc::STDOUT_FILENO), (c"_ZSt4clog", libc::STDERR_FILENO)];
-const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
 
 /// The start of `std::streambuf`.
 #[repr(C)]
@@ -41,41 +40,19 @@ struct Library {
 
 static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
 
-/// Looks for the streams. If the program has them, a crash that it does not handle will write them out.
+/// Looks for the streams.
 pub fn find() {
     LIBRARY.get_or_init(|| {
         let buffer_of = symbol(c"_ZNKSt9basic_iosIcSt11char_traitsIcEE5rdbufEv")?;
         let address = |(name, descriptor)| Some((symbol(name)?.as_ptr().expose_provenance(), descriptor));
         let streams = STREAMS.into_iter().filter_map(address).collect();
-        // SAFETY: the function takes `this` and returns a pointer. All zeros are a valid `sigaction`, and the handler
-        // makes only calls that are safe in one.
+        // SAFETY: the function takes `this` and returns a pointer.
         unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            action.sa_sigaction = on_crash as *const () as usize;
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-            for signal in CRASHES.into_iter().filter(|&signal| has_default_action(signal)) {
-                libc::sigaction(signal, &action, ptr::null_mut());
-            }
             let buffer_of =
                 mem::transmute::<*mut c_void, unsafe extern "C" fn(*const u8) -> *mut StreamBuffer>(buffer_of.as_ptr());
             Some(Library { buffer_of, streams })
         }
     });
-}
-
-extern "C" fn on_crash(signal: c_int, origin: *mut libc::siginfo_t, _: *mut c_void) {
-    // A forked child has a copy of what its parent has yet to write.
-    if !tutti_os::fork::in_child() {
-        flush();
-    }
-    // SAFETY: both calls are safe in a handler, and `origin` is null or the kernel's. A fault happens again when this
-    // returns, and a signal that was sent is sent again. Either then kills the process where it crashed.
-    unsafe {
-        libc::signal(signal, libc::SIG_DFL);
-        if origin.as_ref().is_none_or(|origin| origin.si_code <= 0) {
-            libc::raise(signal);
-        }
-    }
 }
 
 /// Writes out what the streams hold.

@@ -1,11 +1,13 @@
 //! `cargo xtask conformance`: other people's test suites, run on Tutti.
 
 mod case;
+mod debian_source;
 mod fabrics;
 mod faults;
 mod gpu;
 mod imb;
 mod lists;
+mod mbi;
 mod mpi4py;
 mod mpich;
 mod packages;
@@ -35,6 +37,7 @@ const SUITES: &[Suite] = &[
     mpi4py::SUITE,
     shmem4py::SUITE,
     imb::SUITE,
+    mbi::SUITE,
     programs::SUITE,
     soak::SUITE,
     random::SUITE,
@@ -47,7 +50,7 @@ const SUITES: &[Suite] = &[
 pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
-Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, programs. Tutti's own long suites
+Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, mbi, programs. Tutti's own long suites
 are soak, random, gpu, faults, packages and verbs. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release

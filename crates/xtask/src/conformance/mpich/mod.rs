@@ -1,7 +1,6 @@
 //! MPICH's `test/mpi`, from Debian's source package.
 
 mod build;
-mod source;
 mod testlist;
 
 use std::path::Path;
@@ -13,8 +12,7 @@ use super::case::{Case, Context, Suite, Tally, exited_cleanly};
 use build::Configured;
 use testlist::Entry;
 
-pub const SUITE: Suite =
-    Suite { name: "mpich", abis: &Abi::ALL, usual_abis: &[Abi::Mpich], fetch: source::fetch, cases };
+pub const SUITE: Suite = Suite { name: "mpich", abis: &Abi::ALL, usual_abis: &[Abi::Mpich], fetch, cases };
 
 const C_FOLDERS: &[&str] = &[
     "attr", "coll", "comm", "datatype", "errhan", "errors", "group", "info", "init", "io", "mpi_t", "part",
@@ -108,4 +106,12 @@ fn judge_fatal(outcome: &Outcome) -> Result<Tally, String> {
         Some(126 | 127) | None => exited_cleanly(outcome).map(|()| Tally::ONE),
         Some(_) => Ok(Tally::ONE),
     }
+}
+
+/// Returns the folder `test/mpi` of Debian's source.
+fn fetch() -> Result<std::path::PathBuf> {
+    tutti_workbench::Peer::Mpich4.bin("mpicc")?;
+    tutti_workbench::cache::once("mpich-tests/source", |folder| {
+        super::debian_source::unpack("mpich", "mpich-*/test/mpi", folder)
+    })
 }
