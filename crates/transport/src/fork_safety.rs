@@ -16,9 +16,12 @@ use rustix::mm::{self, Advice};
 /// older releases, so those are asked.
 pub fn kernel_copies_pinned_pages() -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
+    // The system's rdma-core must not stay loaded, since a fabric's library may need a newer one that comes with it.
+    let ask_rdma_core =
+        || crate::probe::in_child(Duration::from_secs(5), "rdma-core", || vec![rdma_core_says_so().into()]);
     *ANSWER.get_or_init(|| {
         is_new_enough(&rustix::system::uname().release().to_string_lossy())
-            || rdma_core_says_so()
+            || ask_rdma_core().is_ok_and(|answer| answer == [1])
             || trial_shows_it() == Some(true)
     })
 }

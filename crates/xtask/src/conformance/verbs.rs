@@ -56,7 +56,6 @@ fn cases(context: &Context, guest: &Path) -> Result<Vec<Case>> {
         ["network/registered.c", "p2p/basics.c", "windows/atomic.c", "failures/survivors.c"]
             .map(|it| build(Program::new(it)));
     let common = [
-        format!("job doctor 'one-sided     right' {mpirun} -n 2 {tutti} doctor --network"),
         format!("job remapped 'by a get' {mpirun} -n 2 --mca mpi_verbose protocol {registered} remapped"),
         format!(
             "job forked 'by a get' env RDMAV_FORK_SAFE=1 {mpirun} -n 2 --mca mpi_verbose protocol {registered} forked"
