@@ -89,6 +89,12 @@ impl NodeMap {
         ranks.take_while(|&rank| rank < self.size).collect()
     }
 
+    /// No node has more ranks than this. For a regular job it is exact.
+    pub fn bound_on_a_node(&self) -> u64 {
+        let in_pattern: u64 = self.blocks.iter().map(|block| u64::from(block.ranks_each)).sum();
+        (in_pattern * u64::from(self.size.div_ceil(self.period.max(1)))).min(self.size.into())
+    }
+
     /// The ranks on the node of `rank`, itself included.
     pub fn ranks_beside(&self, rank: u32) -> Vec<u32> {
         self.node(rank).map(|node| self.ranks_on(node)).unwrap_or_default()
@@ -121,6 +127,7 @@ mod tests {
         assert_eq!(nodes.len(), map.size() as usize);
         for node in nodes.iter().copied().chain(0..4) {
             let expected: Vec<_> = (0..map.size()).filter(|&rank| nodes[rank as usize] == node).collect();
+            assert!(expected.len() as u64 <= map.bound_on_a_node());
             assert_eq!(map.ranks_on(node), expected);
         }
     }

@@ -19,7 +19,8 @@ use crate::responder::Responder;
 use crate::transports::Transports;
 use crate::{ThreadLevel, stdio};
 
-/// Under this key rank 0 says how many shards the job's ranks have, and then whether they may well use GPUs.
+/// Under this key rank 0 says how many shards the job's ranks have, whether they may well use GPUs, and whether
+/// large nodes use inboxes.
 const SHARDS_KEY: &str = "shards";
 
 /// What a process has once it has joined its job.
@@ -127,22 +128,24 @@ impl Instance {
         CrashWatch::listen(&*job, &reactor);
         let transports = Transports::open(&registry, &directory, &reactor, &job).map_err(failure)?;
 
-        let mut shards = if threads == ThreadLevel::Multiple { MAX_SHARDS } else { 1 };
+        let shards = if threads == ThreadLevel::Multiple { MAX_SHARDS } else { 1 };
         // Ranks that have lost a peer could not agree on where a reduction runs.
-        let mut has_gpus =
-            info.rank == 0 && !registry.get(&tutti_pmi::native::SURVIVE) && tutti_gpu::is_likely();
+        let has_gpus = info.rank == 0 && !registry.get(&tutti_pmi::native::SURVIVE) && tutti_gpu::is_likely();
         if info.rank == 0 {
-            job.put(SHARDS_KEY, &[shards as u8, has_gpus.into()]).map_err(failure)?;
+            job.put(SHARDS_KEY, &[shards as u8, has_gpus.into(), transports.job_needs_inboxes().into()])
+                .map_err(failure)?;
         }
         let ranks_per_core = ranks_per_core(&*job, directory.ranks_on_node());
         crate::machine::publish(&*job, &registry, &directory, ranks_per_core)?;
         crate::clock::publish(&*job).map_err(failure)?;
         job.fence().map_err(failure)?;
         crate::clock::adopt(&*job);
-        if info.rank != 0 {
-            let decided = job.get(0, SHARDS_KEY).map_err(failure)?;
-            (shards, has_gpus) =
-                (decided.first().map_or(1, |&count| count.into()), decided.get(1) == Some(&1));
+        let decided = job.get(0, SHARDS_KEY).map_err(failure)?;
+        let (shards, has_gpus) =
+            (decided.first().map_or(1, |&count| count.into()), decided.get(1) == Some(&1));
+        if decided.get(2) == Some(&1) {
+            transports.attach(shards);
+            job.fence().map_err(failure)?;
         }
         let device_reductions_from = has_gpus.then(|| registry.get(&tutti_gpu::REDUCE_FROM));
 

@@ -87,6 +87,18 @@ impl Transports {
         })
     }
 
+    /// Whether the job should take the step [`Transports::attach`]. Rank 0 decides.
+    pub fn job_needs_inboxes(&self) -> bool {
+        self.chosen.contains("sm") && self.node.job_needs_inboxes()
+    }
+
+    /// Maps the segment of a large node. A fence must come before this, and another before the doorbell is taken.
+    pub fn attach(&self, shards: usize) {
+        if let Some(Err(why)) = self.chosen.contains("sm").then(|| self.node.attach(shards)) {
+            tutti_params::verbose!(Transport, "sm has no inbox, so each peer gets rings: {why}");
+        }
+    }
+
     /// The doorbell that all of them ring.
     pub fn bell(&self) -> Bell {
         self.node.bell()

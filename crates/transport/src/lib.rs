@@ -63,6 +63,8 @@ pub static SETTINGS: &[&Spec] = &[
     sm::settings::STREAMING.spec(),
     sm::settings::REPLY_IN_PLACE.spec(),
     sm::settings::STRING_COPY.spec(),
+    sm::settings::INBOX_RANKS.spec(),
+    sm::settings::RING_AFTER.spec(),
     sm::settings::POOL_SIZE.spec(),
     sm::settings::RING_SIZE.spec(),
     sm::settings::SINGLE_COPY.spec(),

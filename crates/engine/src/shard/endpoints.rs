@@ -124,7 +124,7 @@ impl Transports {
             self.active_polls = ACTIVE_POLLS;
         }
         match (route, &mut self.sm) {
-            (Route::Sm, Some(sm)) => Ok(sm.try_send(to, header, payload)),
+            (Route::Sm, Some(sm)) => sm.try_send(to, header, payload),
             // These stay at the front of their queue until they are taken, and nothing cancels them.
             (Route::Network(index), _) if matches!(header.kind, MORE | DATA | PIECE | STREAM) => {
                 counted(self.networks[index].send_steadily(to, header, payload))

@@ -246,6 +246,12 @@ impl Shard {
     pub(super) fn flush(&mut self) -> bool {
         let (mut any, mut index) = (false, 0);
         while let Some(&id) = self.state.peers.busy.get(index) {
+            // An all-to-all on a large node would otherwise try each of its peers in every turn.
+            if self.endpoints.sm.as_mut().map(|sm| sm.peers_without_room())
+                == Some(self.state.peers.busy.len())
+            {
+                break;
+            }
             any |= self.flush_peer(id);
             if self.state.peers.at(id).is_idle() {
                 self.state.peers.at(id).listed = false;

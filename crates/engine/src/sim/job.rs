@@ -49,6 +49,8 @@ impl Simulation {
         let defaults = [
             (settings::RING_SIZE.spec(), "1".into()),
             (settings::POOL_SIZE.spec(), "1".into()),
+            (settings::INBOX_RANKS.spec(), if self.seed % 2 == 1 { "1" } else { "64" }.into()),
+            (settings::RING_AFTER.spec(), ["8", "2", "255"][(self.seed / 2 % 3) as usize].into()),
             (settings::EAGER_LIMIT.spec(), self.limits.eager.to_string()),
             (settings::SINGLE_COPY.spec(), if self.seed % 3 == 2 { "none" } else { "cma" }.into()),
             (settings::STREAMING.spec(), if self.seed % 4 == 3 { "always" } else { "never" }.into()),
@@ -76,6 +78,9 @@ impl Job {
             (0..simulation.nodes.len()).map(|me| simulation.directory(job, me)).collect();
         let node = |directory| Some(simulation.node(directory, reactor.as_ref()?));
         let nodes: Vec<_> = directories.iter().map(node).collect();
+        // Some seeds leave the last rank out, as if it had failed to attach.
+        let attached = nodes.len() - usize::from(seed % 8 == 5);
+        nodes[..attached].iter().flatten().for_each(|node| node.attach(1).expect("there is shared memory"));
         let bells = nodes.iter().map(|node| node.as_ref().map_or_else(Bell::private, Node::bell));
         let fabric = Fabric::new(bells, limits, remote, seed);
 

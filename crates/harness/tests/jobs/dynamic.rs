@@ -20,6 +20,13 @@ fn jobs_spawn_jobs() {
 }
 
 #[test]
+fn jobs_with_inboxes_spawn_jobs() {
+    let job =
+        mpirun().words("--mca btl_sm_inbox_ranks 1").ranks(2).arg(compile("dynamic/spawn.c", any_abi()));
+    job.run().success().stdout_is(PASSED);
+}
+
+#[test]
 fn a_program_with_no_launcher_spawns() {
     Run::new(compile("dynamic/spawn.c", any_abi())).run().success().stdout_is(PASSED).quiet();
 }

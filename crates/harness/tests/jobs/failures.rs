@@ -35,6 +35,12 @@ fn survivors_go_on_on_one_node() {
 }
 
 #[test]
+fn survivors_go_on_with_inboxes() {
+    let start = || tolerant().words("--mca btl_sm_inbox_ranks 1 --mca btl_sm_ring_after 255").ranks(4);
+    SCENES.iter().for_each(|scene| plays(start().arg(compile(SURVIVORS, any_abi())), scene));
+}
+
+#[test]
 fn survivors_go_on_over_tcp() {
     if Rig::Loopback.is_available() {
         SCENES.iter().for_each(|scene| plays(over_tcp().ranks(4).arg(compile(SURVIVORS, any_abi())), scene));

@@ -41,6 +41,20 @@ fn with_the_smallest_buffers() {
 }
 
 #[test]
+fn with_inboxes_that_give_way_to_rings() {
+    let settings = "--mca btl_sm_inbox_ranks 1 --mca btl_sm_ring_after 100";
+    let (program, folder) = (random::program().build(any_abi()), Scratch::new("random"));
+    let job = mpirun().words(settings).ranks(4).arg(program).current_dir(&folder).limit(600);
+    if random::SM.rig.is_available() {
+        let outcome = job
+            .words("--seed 12 --steps 26 --threads 2 --max-bytes 4000")
+            .under(random::SM.rig.command())
+            .run();
+        outcome.check(random::judge(&outcome).is_ok(), "a pass, and nothing on stderr");
+    }
+}
+
+#[test]
 fn over_tcp() {
     passes(random::TCP, 3, "--seed 7 --steps 42 --in-turn 1 --threads 2");
 }

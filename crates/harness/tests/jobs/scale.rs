@@ -38,3 +38,13 @@ fn no_launcher_works_harder_on_more_hosts_or_for_an_all_to_all() {
     }
     counts(16, "all-to-all");
 }
+
+#[test]
+fn a_peer_on_a_large_node_costs_little_memory() {
+    const RANKS: u64 = 128;
+    let program = compile("scale/memory.c", any_abi());
+    let outcome = mpirun().ranks(RANKS as usize).arg("--oversubscribe").arg(program).limit(120).run();
+    let [before, after] = ["before ", "after "].map(|it| number_after(&outcome.success().stdout, it));
+    // Rings and their page tables would cost 12 KiB for each peer.
+    assert!(after <= before + 3 * RANKS, "{}", outcome.stdout);
+}

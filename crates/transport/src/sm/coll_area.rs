@@ -48,7 +48,7 @@ impl Sm {
     /// Those of `peer`, if the two have met.
     pub fn coll_area_of(&mut self, peer: PeerId) -> Option<Mapped> {
         Some(Mapped {
-            owner: Owner::Peer(Arc::clone(&self.pair(peer)?.link)),
+            owner: Owner::Peer(Arc::clone(self.link(peer)?)),
             store_options: self.node.store_options,
         })
     }

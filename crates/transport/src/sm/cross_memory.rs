@@ -37,7 +37,12 @@ fn free(number: u64) {
 
 impl RemoteMemory for Sm {
     fn limits(&mut self, peer: PeerId) -> Option<RemoteLimits> {
-        (self.pair(peer)?.process().is_some() || tutti_gpu::is_active()).then_some(LIMITS)
+        let may_copy = match self.pair(peer) {
+            Some(pair) => pair.process().is_some(),
+            // The two will meet for an RTS or an import, and only then find out.
+            None => self.inbox_with(peer).is_some().then(|| self.node.allows_single_copy())?,
+        };
+        (may_copy || tutti_gpu::is_active()).then_some(LIMITS)
     }
 
     unsafe fn register(&mut self, span: Span, usage: Usage) -> Option<Registration> {
@@ -62,7 +67,7 @@ impl RemoteMemory for Sm {
         if !key.is_empty() {
             return Key::from_bytes(key).map(boxed).map(RemoteKey);
         }
-        self.pair(peer)?.process().map(|_| RemoteKey(0))
+        self.link(peer)?.process.map(|_| RemoteKey(0))
     }
 
     fn release(&mut self, key: RemoteKey) {

@@ -9,21 +9,26 @@
 //!                                    <-    offer, descriptor; or with no descriptor, why not
 //! ```
 //!
+//! A rank whose doorbell is in a node's segment that the other lacks sends its index and that descriptor before its
+//! offer. In place of an offer, a caller may ask the node's first rank for that segment.
+//!
 //! Ranks of one job then hang up. Those of different jobs keep the connection, whose end tells each that the other
 //! has ended.
 
 use std::io;
 use std::ops::ControlFlow;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Weak};
 
 use tutti_os::auth::{Challenge, Protocol};
 use tutti_os::descriptors::{self, Shortage};
+use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_os::secret::to_hex;
 use tutti_os::socket::{Connection, Listener};
 
 use super::node::{Node, Offer};
+use super::node_segment::NodeSegment;
 use super::segment::Layout;
 use crate::{Error, Identity, PeerId, Result};
 
@@ -31,6 +36,8 @@ use crate::{Error, Identity, PeerId, Result};
 const PROTOCOL: Protocol = b"tutti-03";
 /// No message of the handshake is longer.
 const LONGEST: usize = 512;
+/// Asks for the node's segment.
+const NODE_SEGMENT: &[u8] = b"node segment";
 
 fn socket_name(identity: Identity) -> String {
     format!("tutti-{}-{}", to_hex(&identity.job), identity.rank)
@@ -65,11 +72,35 @@ impl Offer {
     }
 }
 
+/// A message that follows the proofs.
+enum Received {
+    AsksForNodeSegment,
+    Bell(Bell),
+    Offer(Offer, OwnedFd),
+}
+
+impl Received {
+    fn from(connection: &Connection) -> io::Result<Self> {
+        match connection.receive(&mut [0; LONGEST])? {
+            (NODE_SEGMENT, None) => Ok(Self::AsksForNodeSegment),
+            (why, None) => Err(refusal(why)),
+            (message, Some(memory)) => Ok(match message.try_into().map(u32::from_le_bytes) {
+                Ok(index) => Self::Bell(NodeSegment::map_bell(&memory.into(), index as usize)?),
+                Err(_) => Self::Offer(Offer::decode(message)?, memory),
+            }),
+        }
+    }
+}
+
+fn refusal(why: &[u8]) -> io::Error {
+    io::Error::other(format!("it says: {}", String::from_utf8_lossy(why)))
+}
+
 /// How far the listener has got with one caller.
 enum Stage {
     /// It holds a place for the caller's descriptor.
     Challenged(Challenge, OwnedFd),
-    Proven(PeerId, OwnedFd),
+    Proven(PeerId, OwnedFd, Option<Bell>),
     /// It is linked with this process of another job.
     Linked(PeerId),
 }
@@ -125,13 +156,12 @@ impl Node {
     fn answer(&self, connection: &Connection, pid: i32, stage: Stage) -> io::Result<Option<Stage>> {
         match stage {
             Stage::Challenged(challenge, place) => {
-                Ok(Some(Stage::Proven(self.authenticate(connection, &challenge)?, place)))
+                Ok(Some(Stage::Proven(self.authenticate(connection, &challenge)?, place, None)))
             }
-            Stage::Proven(peer, place) => {
+            Stage::Proven(peer, place, bell) => {
                 drop(place);
-                let linked = self.swap_offers(connection, pid, peer);
-                linked.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))?;
-                Ok(self.directory.is_in_other_job(peer).then_some(Stage::Linked(peer)))
+                let next = self.serve(connection, pid, peer, bell);
+                next.inspect_err(|error| _ = connection.send(error.to_string().as_bytes(), None))
             }
             Stage::Linked(peer) => {
                 self.unlink(peer);
@@ -153,13 +183,47 @@ impl Node {
         Ok(self.directory.intern(Identity::from_bytes(take(&mut claim)?)))
     }
 
-    /// Answers its offer.
-    fn swap_offers(&self, connection: &Connection, pid: i32, peer: PeerId) -> io::Result<()> {
-        let mut buffer = [0; LONGEST];
-        let (message, descriptor) = connection.receive(&mut buffer)?;
-        self.link(peer, Offer::decode(message)?, &descriptor.ok_or_else(malformed)?.into(), pid)?;
+    /// Answers a later message.
+    fn serve(
+        &self,
+        connection: &Connection,
+        pid: i32,
+        peer: PeerId,
+        bell: Option<Bell>,
+    ) -> io::Result<Option<Stage>> {
+        let is_in_other_job = self.directory.is_in_other_job(peer);
+        match Received::from(connection)? {
+            Received::AsksForNodeSegment if is_in_other_job => Err(malformed()),
+            Received::AsksForNodeSegment => {
+                connection.send(NODE_SEGMENT, Some(self.node_memory()?)).map(|()| None)
+            }
+            Received::Bell(bell) => Ok(Some(Stage::Proven(peer, descriptors::reserve()?, Some(bell)))),
+            Received::Offer(offer, memory) => {
+                self.link(peer, offer, &memory.into(), bell, pid)?;
+                self.send_offer(connection, peer)?;
+                Ok(is_in_other_job.then_some(Stage::Linked(peer)))
+            }
+        }
+    }
+
+    fn send_offer(&self, connection: &Connection, peer: PeerId) -> io::Result<()> {
         let (offer, memory) = self.offer(peer)?;
+        if let Some((segment, index)) =
+            self.attached(self.directory.me()).filter(|_| self.attached(peer).is_none())
+        {
+            connection.send(&(index as u32).to_le_bytes(), Some(segment.memory.as_fd()))?;
+        }
         connection.send(&offer.encode(), Some(memory))
+    }
+
+    /// Gets the memory of the node's segment from the node's `first` rank.
+    pub(super) fn fetch_node_memory(&self, first: PeerId) -> io::Result<OwnedFd> {
+        let connection = self.call(self.directory.identity(first))?;
+        self.prove_secret(first, &connection)?;
+        connection.send(NODE_SEGMENT, None)?;
+        let mut buffer = [0; LONGEST];
+        let (why, memory) = connection.receive(&mut buffer)?;
+        memory.ok_or_else(|| refusal(why))
     }
 
     /// Calls on `peer`, and returns once the two are linked.
@@ -198,8 +262,8 @@ impl Node {
         })
     }
 
-    /// The caller's side. `place` is held for the listener's descriptor.
-    fn shake_hands(&self, peer: PeerId, connection: &Connection, place: OwnedFd) -> io::Result<()> {
+    /// The caller's side of the proofs. Gives the listener's pid.
+    fn prove_secret(&self, peer: PeerId, connection: &Connection) -> io::Result<i32> {
         let (caller, listener) = (self.identity(), self.directory.identity(peer));
         let (same_user, pid) = connection.peer()?;
         if !same_user {
@@ -211,13 +275,20 @@ impl Node {
                 .respond(&caller.to_bytes(), &self.directory.secret(listener.job))?;
         connection.send(&response, None)?;
         session.open(connection.receive(&mut buffer)?.0)?;
-        let (offer, memory) = self.offer(peer)?;
-        connection.send(&offer.encode(), Some(memory))?;
+        Ok(pid)
+    }
 
+    /// The caller's side of it all. `place` is held for the listener's descriptor.
+    fn shake_hands(&self, peer: PeerId, connection: &Connection, place: OwnedFd) -> io::Result<()> {
+        let (pid, mut bell) = (self.prove_secret(peer, connection)?, None);
+        self.send_offer(connection, peer)?;
         drop(place);
-        match connection.receive(&mut buffer)? {
-            (offer, Some(memory)) => self.link(peer, Offer::decode(offer)?, &memory.into(), pid),
-            (why, None) => Err(io::Error::other(format!("it says: {}", String::from_utf8_lossy(why)))),
+        loop {
+            match Received::from(connection)? {
+                Received::AsksForNodeSegment => return Err(malformed()),
+                Received::Bell(sent) => bell = Some(sent),
+                Received::Offer(offer, memory) => return self.link(peer, offer, &memory.into(), bell, pid),
+            }
         }
     }
 }

@@ -5,7 +5,9 @@ pub mod coll_area;
 pub mod coll_buffer;
 mod cross_memory;
 mod handshake;
+mod inbox;
 mod node;
+mod node_segment;
 mod pair;
 mod pool;
 pub mod ready_mask;
@@ -15,10 +17,12 @@ mod segment;
 pub mod settings;
 pub mod store_tuner;
 pub mod window_area;
+mod without_rings;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use inbox::Inbox;
 use node::News;
 pub use node::{MEMORY_LABEL, Node};
 pub use pair::Pair;
@@ -47,6 +51,8 @@ pub struct Sm {
     pairs: Vec<Option<Box<Pair>>>,
     polled: Vec<PeerId>,
     head: NonNull<ShardHead>,
+    /// On a large node, the way to and from the peers that have no rings.
+    inbox: Option<Box<Inbox>>,
     pool: Pool,
     /// Where scattered data is packed before it is streamed.
     staging: Vec<u8>,
@@ -75,6 +81,10 @@ impl Node {
             pairs: Vec::new(),
             polled: Vec::new(),
             head: NonNull::from(&self.front.head().shards[shard]),
+            inbox: self.node_segment.get().map(|segment| {
+                // SAFETY: the shards are taken only once.
+                Box::new(unsafe { Inbox::new(Arc::clone(segment), Arc::clone(&self.directory), shard) })
+            }),
             pool: Pool::new(layout.pool),
             staging: Vec::new(),
             borrowers: Vec::new(),
@@ -119,6 +129,7 @@ impl Sm {
                 return true;
             }
             if !self.head().ready_mask.is_clear()
+                || self.inbox.as_ref().is_some_and(|inbox| inbox.has_work())
                 || self.polled.iter().any(|&peer| peer != from && self.has_frame(peer))
             {
                 break;
@@ -133,19 +144,19 @@ impl Sm {
         self.pairs[from.index()].as_ref().is_some_and(|pair| pair.has_frame())
     }
 
-    /// Sends a frame to a peer that was met, if there is room.
+    /// Sends a frame to a peer that is connected, if there is room.
     #[inline]
-    pub fn try_send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> bool {
+    pub fn try_send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
+        let Some(pair) = self.pair(to) else { return self.send_without_rings(to, header, payload) };
         if payload.size() <= ring::INLINE {
-            let pair = self.met(to);
             // SAFETY: a cell is free, and has room for the payload.
             let push = |pair: &mut Pair| unsafe {
                 pair.push(header, payload.size(), payload.urgency, |cell| payload.write_to(cell))
             };
-            return pair.has_room().then(|| push(pair)).is_some();
+            return Ok(pair.has_room().then(|| push(pair)).is_some());
         }
         let len = payload.size();
-        let Some((place, read)) = self.find_place(to, len) else { return false };
+        let Some((place, read)) = self.find_place(to, len) else { return Ok(false) };
         let start = self.met(to).start(&place.buffer, place.home == home::RETURNED, len);
         // SAFETY: the buffer was just taken for this length, and a free cell was found with it.
         unsafe {
@@ -158,7 +169,7 @@ impl Sm {
             self.met(to)
                 .push(header, len, payload.urgency, |cell| cell.cast::<Place>().write_unaligned(place));
         }
-        true
+        Ok(true)
     }
 
     /// Writes a payload over lines that `to` may have, in the way that gets it there soonest.
@@ -261,6 +272,10 @@ impl Sm {
             self.drain_announced(sink);
             any = true;
         }
+        if let Some(inbox) = self.inbox.as_mut().filter(|inbox| inbox.has_work()) {
+            inbox.drain(sink);
+            any = true;
+        }
         if self.polled.len() > FEW_RINGS {
             self.crowded_polls = self.crowded_polls.wrapping_add(1);
             if self.crowded_polls == 0 {
@@ -293,6 +308,9 @@ impl Sm {
         for bit in bits {
             for index in 0..self.by_bit[bit].len() {
                 let peer = self.by_bit[bit][index];
+                if self.met(peer).awaits_marker && !self.pass_marker(peer, sink) {
+                    continue;
+                }
                 let taken = self.drain_ring(peer, sink);
                 if taken > 0 && self.has_frame(peer) {
                     self.head().ready_mask.mark(bit);
@@ -313,7 +331,11 @@ impl Sm {
     /// Delivers the last frames of a peer that has ended, and lets go of it. Returns false if that was done before.
     #[cold]
     fn drop_pair(&mut self, peer: PeerId, sink: &mut (impl Sink + ?Sized)) -> bool {
-        while self.pair(peer).is_some() && self.drain_ring(peer, sink) > 0 {}
+        let is_readable = self
+            .pair(peer)
+            .map(|pair| !pair.awaits_marker)
+            .is_some_and(|is| is || self.pass_marker(peer, sink));
+        while is_readable && self.drain_ring(peer, sink) > 0 {}
         let Some(mut pair) = self.pairs.get_mut(peer.index()).and_then(Option::take) else { return false };
         self.pool.seize(&mut pair.loans, self.node.front.release_counts(self.shard));
         for list in self.by_bit.iter_mut().chain([&mut self.polled, &mut self.borrowers, &mut self.linked]) {
@@ -348,7 +370,9 @@ impl Sm {
                 self.pairs.resize_with(peer.index() + 1, || None);
             }
             // SAFETY: this is the shard's only transport, it adopts each link once, and it keeps the node alive.
-            self.pairs[peer.index()] = Some(Box::new(unsafe { Pair::new(link, &self.node, self.shard) }));
+            let mut pair = Box::new(unsafe { Pair::new(link, &self.node, self.shard) });
+            self.change_over(peer, &mut pair);
+            self.pairs[peer.index()] = Some(pair);
             self.by_bit[bit].push(peer);
             self.linked.push(peer);
         }
@@ -406,22 +430,26 @@ impl Transport for Sm {
 
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
         self.adopt_links();
-        if self.pair(peer).is_none() {
+        if self.pair(peer).is_none() && self.inbox_with(peer).is_none() {
             if !self.node.directory.is_nearby(peer) {
                 return Err(Error("it is on another node".into()));
             }
-            self.node.meet(peer).map_err(|error| Error(error.to_string()))?;
-            self.adopt_links();
+            self.make_rings(peer)?;
         }
         Ok(Limits { frame: pool::LARGEST, piece: 16 << 10, eager: self.node.eager_limit })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
-        Ok(self.try_send(to, header, payload))
+        self.try_send(to, header, payload)
     }
 
     fn set_blocked(&mut self, peer: PeerId, blocked: bool) {
-        let pair = self.met(peer);
+        let Some(pair) = self.pair(peer) else {
+            return self
+                .inbox_with(peer)
+                .into_iter()
+                .for_each(|(inbox, index)| _ = inbox.set_blocked(index, blocked));
+        };
         if std::mem::replace(&mut pair.blocked, blocked) != blocked {
             pair.holds_buffers = false;
             pair.writer.set_blocked(blocked);
@@ -429,7 +457,9 @@ impl Transport for Sm {
     }
 
     fn require_reading(&mut self, peer: PeerId) {
-        self.met(peer).require_reading();
+        self.pair(peer).inspect(|pair| pair.require_reading());
+        // The peer may not have changed over yet.
+        self.inbox_with(peer).inspect(|(inbox, index)| inbox.require_reading(*index));
     }
 
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
@@ -442,6 +472,10 @@ impl Transport for Sm {
 
     fn forget(&mut self, peer: PeerId, sink: &mut dyn Sink) {
         self.adopt_links();
+        if let Some((inbox, index)) = self.inbox_with(peer) {
+            inbox.drain(sink);
+            inbox.forget(index);
+        }
         self.drop_pair(peer, sink);
         self.node.unlink(peer);
         tutti_gpu::ipc::forget(peer.index() as u32);
@@ -454,11 +488,12 @@ impl Transport for Sm {
 
     fn wake_peers(&mut self) -> bool {
         self.spread_blockage();
-        self.visit_pairs(Pair::wake_peers)
+        self.visit_pairs(Pair::wake_peers) | self.inbox.as_mut().is_some_and(|inbox| inbox.wake_peers(false))
     }
 
     fn wake_stalled_peers(&mut self) {
         self.spread_blockage();
         self.visit_pairs(|pair| pair.has_stalled() && pair.wake_peers());
+        self.inbox.iter_mut().for_each(|inbox| _ = inbox.wake_peers(true));
     }
 }

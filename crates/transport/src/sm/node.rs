@@ -8,17 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tutti_os::cross::{self, Process};
-use tutti_os::doorbell::Bell;
+use tutti_os::doorbell::{Bell, Doorbell};
 use tutti_os::fence::{self, Reach};
 use tutti_os::memory::{SharedMemory, page_size};
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 use tutti_params::Registry;
 
+use super::node_segment::NodeSegment;
 use super::pool::SMALLEST_POOL;
 use super::segment::{Front, Layout, MAX_SHARDS, Slot};
 use super::settings::{
-    EAGER_LIMIT, POOL_SIZE, REPLY_IN_PLACE, RING_SIZE, SINGLE_COPY, STREAMING, STRING_COPY,
+    EAGER_LIMIT, INBOX_RANKS, POOL_SIZE, REPLY_IN_PLACE, RING_AFTER, RING_SIZE, SINGLE_COPY, STREAMING,
+    STRING_COPY,
 };
 use super::store_tuner::{StoreOptions, Streaming};
 use crate::copy::Copier;
@@ -43,7 +45,8 @@ pub(super) struct Offer {
 /// A peer's memory, mapped, and the rings both ways.
 pub(super) struct Link {
     pub peer: PeerId,
-    pub front: Front,
+    pub front: Arc<Front>,
+    pub bell: Bell,
     pub outbound: Slot,
     pub inbound: Slot,
     /// Whether both ends have `membarrier`, without which every frame is announced.
@@ -84,6 +87,12 @@ pub struct Node {
     pub(super) directory: Arc<Directory>,
     pub(super) front: Front,
     pub(super) eager_limit: usize,
+    inbox_ranks: usize,
+    pub(super) ring_after: u32,
+    /// Set by [`Node::attach`].
+    pub(super) node_segment: OnceLock<Arc<NodeSegment>>,
+    /// The memory of that segment, which the node's first rank makes when it is first asked for it.
+    node_memory: OnceLock<io::Result<SharedMemory>>,
     pub(super) store_options: StoreOptions,
     /// Not under valgrind, which would judge the peer's bytes by what this process last wrote in their place.
     pub(super) replies_in_place: bool,
@@ -126,6 +135,10 @@ impl Node {
                 directory,
                 front: Front::map(&memory, layout)?,
                 eager_limit: registry.get(&EAGER_LIMIT),
+                inbox_ranks: registry.get(&INBOX_RANKS) as usize,
+                ring_after: registry.get(&RING_AFTER) as u32,
+                node_segment: OnceLock::new(),
+                node_memory: OnceLock::new(),
                 store_options: StoreOptions {
                     copier: match registry.get(&STRING_COPY) {
                         "auto" => Copier::for_this_processor(),
@@ -154,9 +167,53 @@ impl Node {
         make().map(Arc::new).map_err(|error| Error(format!("cannot make shared memory: {error}")))
     }
 
+    /// Whether some node of the job may have so many ranks that they should [attach](Node::attach).
+    pub fn job_needs_inboxes(&self) -> bool {
+        self.directory.node_map().bound_on_a_node() > self.inbox_ranks as u64
+    }
+
+    /// On a large node, maps the node's segment, with room for `shards` shards. After an error the rank uses only rings.
+    ///
+    /// The node's first rank must be listening. No rank may take its doorbell or its shards, or talk to another, until
+    /// all that will attach have.
+    pub fn attach(&self, shards: usize) -> io::Result<()> {
+        let (on_node, me) = (self.directory.on_node(), self.directory.me());
+        if on_node.len() <= self.inbox_ranks {
+            return Ok(());
+        }
+        let memory = match on_node[0] {
+            first if first == me => self.node_memory()?.try_clone_to_owned()?,
+            first => self.fetch_node_memory(first)?,
+        };
+        let segment = NodeSegment::map(memory.into(), on_node.len(), shards)?;
+        segment.heads()[on_node.partition_point(|&peer| peer < me)].is_attached.store(1, Ordering::SeqCst);
+        self.node_segment.get_or_init(|| Arc::new(segment));
+        Ok(())
+    }
+
+    pub(super) fn node_memory(&self) -> io::Result<BorrowedFd<'_>> {
+        let memory = self.node_memory.get_or_init(|| NodeSegment::create(self.directory.ranks_on_node()));
+        memory.as_ref().map(AsFd::as_fd).map_err(|error| io::Error::other(error.to_string()))
+    }
+
+    /// The node's segment and the index of `peer` there, if both this rank and that are attached.
+    pub(super) fn attached(&self, peer: PeerId) -> Option<(&Arc<NodeSegment>, usize)> {
+        let segment = self.node_segment.get()?;
+        Some((segment, segment.index_of(&self.directory, peer)?))
+    }
+
+    pub(super) fn allows_single_copy(&self) -> bool {
+        self.cookie.is_some()
+    }
+
+    fn doorbell(&self) -> &Doorbell {
+        let shared = self.attached(self.directory.me());
+        shared.map_or(&self.front.head().doorbell, |(segment, index)| &segment.heads()[index].doorbell)
+    }
+
     /// The rank's doorbell, which peers on the node can ring.
     pub fn bell(self: &Arc<Self>) -> Bell {
-        Bell::within(Arc::clone(self), |node| &node.front.head().doorbell)
+        Bell::within(Arc::clone(self), Self::doorbell)
     }
 
     /// What to tell `peer`. It always gets the same slot, so two ranks may start to meet at once.
@@ -181,17 +238,28 @@ impl Node {
         Ok((offer, self.memory.as_fd()))
     }
 
-    /// Takes up the offer of `peer`, whose pid is `pid` here.
-    pub(super) fn link(&self, peer: PeerId, offer: Offer, memory: &SharedMemory, pid: i32) -> io::Result<()> {
+    /// Takes up the offer of `peer`, whose pid is `pid` here. It has sent a `bell` if that is in a node's segment
+    /// which this rank lacks.
+    pub(super) fn link(
+        &self,
+        peer: PeerId,
+        offer: Offer,
+        memory: &SharedMemory,
+        bell: Option<Bell>,
+        pid: i32,
+    ) -> io::Result<()> {
         let own = self.offer(peer)?.0;
         let mut links = lock(&self.links);
         if links.by_peer.contains_key(&peer) {
             return Ok(());
         }
         let permitted = own.cookie_address != 0 && offer.cookie_address != 0 && pid != 0;
+        let front = Arc::new(Front::map(memory, offer.layout)?);
+        let bell = bell.or_else(|| self.attached(peer).map(|(segment, index)| segment.bell(index)));
         let link = Arc::new(Link {
             peer,
-            front: Front::map(memory, offer.layout)?,
+            bell: bell.unwrap_or_else(|| Bell::within(Arc::clone(&front), |front| &front.head().doorbell)),
+            front,
             outbound: Slot::map(memory, offer.layout, offer.slot)?,
             inbound: Slot::map(&self.memory, own.layout, own.slot)?,
             fenced: own.fenced && offer.fenced,
@@ -209,7 +277,7 @@ impl Node {
     #[cfg(loom)]
     pub fn link_directly(&self, other: &Self) -> io::Result<()> {
         [(self, other), (other, self)].into_iter().try_for_each(|(own, peer)| {
-            own.link(peer.directory.me(), peer.offer(own.directory.me())?.0, &peer.memory, 0)
+            own.link(peer.directory.me(), peer.offer(own.directory.me())?.0, &peer.memory, None, 0)
         })
     }
 
@@ -222,7 +290,7 @@ impl Node {
         // The engine itself tells each shard of a death within the job.
         if self.directory.is_in_other_job(peer) {
             self.tell_shards(&mut links, link.inbound.number, || News::Ended(peer));
-            self.front.head().doorbell.request_progress();
+            self.doorbell().request_progress();
         }
     }
 
@@ -231,7 +299,7 @@ impl Node {
         for (shard, unheard) in links.news.iter_mut().enumerate() {
             unheard.push(news());
             self.has_news[shard].store(true, Ordering::Release);
-            head.shards[shard].ready_mask.announce(slot, &head.doorbell);
+            head.shards[shard].ready_mask.announce(slot, self.doorbell());
         }
     }
 

@@ -69,6 +69,8 @@ pub struct Pair {
     pub(super) blocked: bool,
     /// Whether it holds buffers that frames for another peer wait for.
     pub(super) holds_buffers: bool,
+    /// Whether the [marker](super::without_rings) has yet to be read.
+    pub(super) awaits_marker: bool,
 }
 
 // SAFETY: the pointers lead into mappings that the pair or its transport keeps alive, and any thread may use.
@@ -102,6 +104,7 @@ impl Pair {
             announcements: 0,
             blocked: false,
             holds_buffers: false,
+            awaits_marker: false,
         }
     }
 
@@ -200,7 +203,7 @@ impl Pair {
 
     #[inline(always)]
     fn announce(&self) {
-        self.their_shard().ready_mask.announce(self.link.outbound.number, &self.link.front.head().doorbell);
+        self.their_shard().ready_mask.announce(self.link.outbound.number, &self.link.bell);
     }
 
     /// Whether a frame from the peer has arrived.
@@ -281,7 +284,7 @@ impl Pair {
     #[inline(never)]
     fn wake(&self) {
         // A blocked writer pays for a heavy fence before it sleeps, which spares each frame a full one here.
-        let doorbell = &self.link.front.head().doorbell;
+        let doorbell = &self.link.bell;
         if !self.link.fenced || doorbell.is_asleep() {
             doorbell.ring();
         }
@@ -293,7 +296,7 @@ impl Pair {
         let written = self.writer.written();
         let consumed = if self.writer.known_consumed() == written { written } else { self.writer.consumed() };
         let [urgent, offered] = self.urgent.map(|mark| consumed < mark);
-        let doorbell = &self.link.front.head().doorbell;
+        let doorbell = &self.link.bell;
         let owed = urgent
             || self.blocked
             || self.holds_buffers

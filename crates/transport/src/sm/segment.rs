@@ -35,7 +35,7 @@ pub struct ShardHead {
 /// The start of a segment. All zeros is its first state.
 #[repr(C)]
 pub struct Head {
-    /// The rank's doorbell.
+    /// The rank's doorbell, unless that is in the node's segment. Use `Node::bell` or `Link::bell`.
     pub doorbell: Doorbell,
     /// Its shards.
     pub shards: [ShardHead; MAX_SHARDS],

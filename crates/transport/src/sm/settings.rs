@@ -30,6 +30,22 @@ pub static RING_SIZE: Setting<usize> = Setting::size(
 .range(0, LARGEST_RING);
 
 /// See the help.
+pub static INBOX_RANKS: Setting<i64> = Setting::integer(
+    "btl_sm_inbox_ranks",
+    64,
+    "On a node with more ranks than this, pairs that talk seldom have no rings, and use one inbox for each rank.",
+)
+.range(1, 1 << 30);
+
+/// See the help.
+pub static RING_AFTER: Setting<i64> = Setting::integer(
+    "btl_sm_ring_after",
+    8,
+    "There, a pair gets rings once one has sent the other this many of up to 512 frames in a row, or any over 4 KiB.",
+)
+.range(0, 255);
+
+/// See the help.
 pub static SINGLE_COPY: Setting<&str> = Setting::choice(
     "btl_sm_single_copy_mechanism",
     "cma",

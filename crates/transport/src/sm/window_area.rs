@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use tutti_os::doorbell::Doorbell;
+use tutti_os::doorbell::{Bell, Doorbell};
 
 use super::Sm;
 use super::segment::Head;
@@ -31,6 +31,7 @@ pub struct WindowWords {
     head: NonNull<Head>,
     slot: usize,
     is_own: bool,
+    bell: Bell,
     _mapping: Arc<dyn Any + Send + Sync>,
 }
 
@@ -53,7 +54,7 @@ impl WindowWords {
 
     /// The doorbell of their rank.
     pub fn doorbell(&self) -> &Doorbell {
-        &self.head().doorbell
+        &self.bell
     }
 }
 
@@ -81,12 +82,24 @@ impl Sm {
         let head = self.node.front.head();
         let take = |is_taken: &AtomicBool| !is_taken.load(Relaxed) && !is_taken.swap(true, Acquire);
         let slot = head.windows.is_taken.iter().position(take)?;
-        Some(WindowWords { head: head.into(), slot, is_own: true, _mapping: self.node.clone() })
+        Some(WindowWords {
+            head: head.into(),
+            slot,
+            is_own: true,
+            bell: self.node.bell(),
+            _mapping: self.node.clone(),
+        })
     }
 
-    /// The words that `peer` has taken, if the two have met.
+    /// The words that `peer` has taken, if this transport reaches it.
     pub fn window_words_of(&mut self, peer: PeerId, slot: usize) -> Option<WindowWords> {
-        let link = &self.pair(peer).filter(|_| slot < SLOTS)?.link;
-        Some(WindowWords { head: link.front.head().into(), slot, is_own: false, _mapping: link.clone() })
+        let link = self.link(peer).filter(|_| slot < SLOTS)?;
+        Some(WindowWords {
+            head: link.front.head().into(),
+            slot,
+            is_own: false,
+            bell: link.bell.clone(),
+            _mapping: link.clone(),
+        })
     }
 }

@@ -52,8 +52,9 @@ macro_rules! suite {
 
 suite! {
     own: open::loopback(), Frames;
-    sm: open::sm("cma"), RemoteMemory;
-    sm_without_single_copy: open::sm("none"), Frames;
+    sm: open::sm(&[]), RemoteMemory;
+    sm_with_inboxes: open::sm(&[("btl_sm_inbox_ranks", "1"), ("btl_sm_ring_after", "255")]), RemoteMemory;
+    sm_without_single_copy: open::sm(&[("btl_sm_single_copy_mechanism", "none")]), Frames;
     tcp: open::tcp(), Frames;
     ucx: open::ucx(), Atomics;
     ofi_tcp: open::ofi("tcp"), RemoteMemory;

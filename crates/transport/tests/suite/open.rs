@@ -78,10 +78,11 @@ pub fn memory(remote: RemoteOptions) -> Option<Job> {
     Some(Job::new((0..RANKS).map(PeerId).map(end).collect(), Vec::new()))
 }
 
-pub fn sm(single_copy: &str) -> Option<Job> {
-    Some(job(&[("btl_sm_single_copy_mechanism", single_copy)], |rank| {
+pub fn sm(settings: &[(&str, &str)]) -> Option<Job> {
+    Some(job(settings, |rank| {
         let node = Node::new(&rank.registry, Arc::clone(&rank.directory), None).unwrap();
         node.listen(&rank.reactor, |message| panic!("{message}")).unwrap();
+        node.attach(1).unwrap();
         (Box::new(node.shards(1).next().unwrap()), node.bell())
     }))
 }
