@@ -17,7 +17,7 @@ pub const PS: Subcommand = Subcommand {
     summary: "List your jobs on this host, or show where the ranks of one are",
     arguments: "[--all] [PID]",
     options: Some(&[
-        ("PID", "the process of a job's mpirun"),
+        ("PID", "the process of a job's mpirun, or under srun that of its rank 0"),
         ("--all", "show each rank by itself, with its host, its process and its oldest messages"),
     ]),
     run,

@@ -37,6 +37,8 @@ pub struct BlockedThread {
     pub since: Instant,
     /// Where it waits.
     pub stack: Arc<[Frame]>,
+    /// Where it waits in its Python code, once it has stalled.
+    pub python: Vec<String>,
     /// What it waits for.
     pub awaited: Awaited,
     /// How often it has looked for work and found none.
@@ -47,11 +49,38 @@ pub struct BlockedThread {
     key: usize,
 }
 
+/// A thread that tests or probes in vain, again and again.
+#[derive(Clone, Debug)]
+pub struct Poller {
+    /// When it began to.
+    pub since: Instant,
+    /// Where it did so within the last second.
+    pub stack: Arc<[Frame]>,
+    /// The same in its Python code, once it has stalled.
+    pub python: Vec<String>,
+    /// What it probed for there.
+    pub awaited: Awaited,
+    /// Whether it has stalled.
+    pub stalled: bool,
+    unwound: Instant,
+    seen: Instant,
+}
+
+fn own_stack() -> Arc<[Frame]> {
+    let mut frames = Vec::new();
+    stack::walk(&mut |frame| {
+        frames.push(frame);
+        frames.len() < DEEPEST_STACK
+    });
+    frames.into()
+}
+
 /// The long waits of one rank, and the events that could end them.
 #[derive(Default)]
 pub struct LongWaits {
     blocked_threads: Mutex<Vec<BlockedThread>>,
     last: Mutex<Option<(Instant, Arc<[Frame]>)>>,
+    poller: Mutex<Option<Poller>>,
     progress_count: AtomicU64,
     stalls: AtomicU64,
     suppressions: AtomicUsize,
@@ -133,15 +162,19 @@ impl LongWaits {
     #[cold]
     pub(crate) fn look(&self, key: usize, awaited: Awaited, idle_since: Instant) {
         if !lock(&self.blocked_threads).iter().any(|blocked| blocked.key == key) {
-            let mut frames = Vec::new();
-            stack::walk(&mut |frame| {
-                frames.push(frame);
-                frames.len() < DEEPEST_STACK
-            });
-            let (thread, stack, since) = (tutti_os::thread_states::this_thread(), frames.into(), idle_since);
+            let (thread, stack, since) = (tutti_os::thread_states::this_thread(), own_stack(), idle_since);
             self.note_progress();
-            let blocked =
-                BlockedThread { thread, since, stack, awaited, looks: 0, stalled: false, idle_since, key };
+            let blocked = BlockedThread {
+                thread,
+                since,
+                stack,
+                python: Vec::new(),
+                awaited,
+                looks: 0,
+                stalled: false,
+                idle_since,
+                key,
+            };
             lock(&self.blocked_threads).push(blocked);
         }
         let mut blocked_threads = lock(&self.blocked_threads);
@@ -154,7 +187,41 @@ impl LongWaits {
         blocked.looks += 1;
         if idle_since.elapsed() >= STALL && !std::mem::replace(&mut blocked.stalled, true) {
             let stalls = self.stalls.fetch_add(1, SeqCst) + 1;
+            blocked.python = tutti_os::python::places();
             drop(blocked_threads);
+            self.alarm.get().inspect(|alarm| alarm(stalls));
+        }
+    }
+
+    /// The thread that polls in vain, if one still does.
+    pub fn poller(&self) -> Option<Poller> {
+        lock(&self.poller).clone().filter(|poller| poller.seen.elapsed() < STALL / 2)
+    }
+
+    /// Notes that the calling thread has polled in vain from `since` until `now`.
+    pub(crate) fn note_polling(&self, since: Instant, now: Instant, awaited: Awaited) {
+        let mut slot = lock(&self.poller);
+        let known = slot.as_mut().filter(|known| known.since == since);
+        let (was_stalled, stalled) =
+            (known.as_ref().is_some_and(|known| known.stalled), now - since >= STALL);
+        match known {
+            Some(known) if now - known.unwound < STALL && was_stalled == stalled => known.seen = now,
+            _ => {
+                let python = if stalled { tutti_os::python::places() } else { Vec::new() };
+                *slot = Some(Poller {
+                    since,
+                    stack: own_stack(),
+                    python,
+                    awaited,
+                    stalled,
+                    unwound: now,
+                    seen: now,
+                });
+            }
+        }
+        drop(slot);
+        if stalled && !was_stalled {
+            let stalls = self.stalls.fetch_add(1, SeqCst) + 1;
             self.alarm.get().inspect(|alarm| alarm(stalls));
         }
     }

@@ -52,7 +52,7 @@ impl Comm {
         if let Some(found) = first.message() {
             return Ok(Some(found));
         }
-        self.engine().poll();
+        self.engine().poll_for(Some(&|| crate::Envelope { context: self.context(), source, tag }));
         self.look_in_order(source, tag, reserve)
     }
 

@@ -15,7 +15,7 @@ use crate::long_waits::LONG_WAIT;
 use crate::shard::Shard;
 use crate::sim::RankThread;
 use crate::task::Polling;
-use crate::{Awaited, Engine, settings};
+use crate::{Awaited, Engine, Envelope, settings};
 
 /// How many polls a spinning thread makes between looks at the clock.
 const SPINS: u32 = 32;
@@ -37,6 +37,9 @@ const BUSY_TURNS: u32 = 64;
 
 /// How many times a [brief wait](Engine::wait_briefly) spins, and how many times it yields.
 const BRIEF_WAIT: (u32, u32) = (192, 6);
+
+/// A program that polls in vain is first noticed at this poll.
+const FIRST_NOTICE: u32 = 16;
 
 /// Where the ranks that are waited for run.
 pub(crate) enum Lag {
@@ -75,6 +78,8 @@ pub(crate) struct WaitPolicy {
     idle_since: AtomicU64,
     /// When it was last noticed.
     idle_until: AtomicU64,
+    /// At which of those polls it is next noticed.
+    next_notice: AtomicU32,
     /// Set if the rank blocks in the simulator, whose schedule then takes the place of the stages.
     pub simulated: OnceLock<RankThread>,
 }
@@ -102,6 +107,7 @@ impl WaitPolicy {
             busy_polls: AtomicU32::new(0),
             idle_since: AtomicU64::new(0),
             idle_until: AtomicU64::new(0),
+            next_notice: AtomicU32::new(FIRST_NOTICE),
             simulated: OnceLock::new(),
         }
     }
@@ -443,7 +449,13 @@ impl Engine {
 
     /// Makes progress once, for a call such as `MPI_Test` that has found nothing yet. A program that loops on
     /// such calls is waiting, so over many of them this does what a wait does, short of sleeping.
+    #[inline]
     pub fn poll(&self) {
+        self.poll_for(None);
+    }
+
+    /// The same, for a probe of `pattern`, if there is one.
+    pub(crate) fn poll_for(&self, pattern: Option<&dyn Fn() -> Envelope>) {
         const LOOK_AROUND: u32 = 256;
         /// A yield costs as much as this many polls, and the program may be working between them.
         const CROWDED_TURN: u32 = 32;
@@ -454,16 +466,18 @@ impl Engine {
             if polls.is_multiple_of(BUSY_TURNS) {
                 self.look_around();
             }
+            policy.next_notice.store(FIRST_NOTICE, Relaxed);
             return policy.idle_polls.store(0, Relaxed);
         }
         let polls = policy.idle_polls.load(Relaxed).wrapping_add(1);
         policy.idle_polls.store(polls, Relaxed);
+        if polls >= policy.next_notice.load(Relaxed) {
+            self.notice_polling(
+                polls,
+                pattern.map_or(Awaited::Anything, |pattern| Awaited::Message(pattern())),
+            );
+        }
         if polls.is_multiple_of(LOOK_AROUND) {
-            let now = policy.micros(Instant::now());
-            if polls == LOOK_AROUND {
-                policy.idle_since.store(now, Relaxed);
-            }
-            policy.idle_until.store(now, Relaxed);
             self.check_suspects();
             self.wake_peers();
         }
@@ -496,12 +510,23 @@ impl Engine {
         }
     }
 
-    /// For how long the program has called [`Engine::poll`] in vain, if it still does.
-    pub fn time_polling(&self) -> Option<Duration> {
-        const RECENT: u64 = 500_000;
-        let (now, last) = (self.policy.micros(Instant::now()), self.policy.idle_until.load(Relaxed));
-        let time = Duration::from_micros(now.saturating_sub(self.policy.idle_since.load(Relaxed)));
-        (last != 0 && now < last + RECENT).then_some(time)
+    /// Records that `polls` in a row have found nothing. The quicker they come, the fewer of them read the clock.
+    #[cold]
+    fn notice_polling(&self, polls: u32, awaited: Awaited) {
+        let (policy, now) = (&self.policy, Instant::now());
+        let micros = policy.micros(now);
+        let gap = micros.saturating_sub(policy.idle_until.swap(micros, Relaxed));
+        if polls == FIRST_NOTICE {
+            policy.idle_since.store(micros, Relaxed);
+        }
+        let is_slow = polls != FIRST_NOTICE && gap > 1000;
+        policy
+            .next_notice
+            .store(polls.wrapping_add(if is_slow { 1 } else { (polls / 4).clamp(1, 256) }), Relaxed);
+        let since = policy.epoch + Duration::from_micros(policy.idle_since.load(Relaxed));
+        if now.saturating_duration_since(since) >= LONG_WAIT && policy.simulated.get().is_none() {
+            self.long_waits.note_polling(since, now, awaited);
+        }
     }
 
     /// Lets senders that are held back go on. Returns whether there were any.

@@ -81,6 +81,8 @@ pub enum Question {
     Status { jobs: Vec<[u8; 16]> },
     /// The rank reports what its journal holds. The answer is empty.
     Journal,
+    /// As [`Question::Status`], but a rank that has not stalled gives an empty answer, and is not disturbed.
+    StatusIfStalled { jobs: Vec<[u8; 16]> },
 }
 
 /// What a rank says unasked.

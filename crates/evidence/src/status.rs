@@ -145,7 +145,7 @@ pub struct Queues {
     pub oldest: Vec<Operation>,
 }
 
-/// A thread that waits in MPI.
+/// A thread that waits or polls in MPI.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Wait {
     /// For how long it has.
@@ -153,6 +153,8 @@ pub struct Wait {
     pub time: Duration,
     /// Its stack, from the innermost frame.
     pub stack: Vec<Address>,
+    /// The same in its Python code, where that is known.
+    pub python: Vec<String>,
     /// What it waits for, if that is one message.
     pub awaited: Option<Operation>,
 }
@@ -165,16 +167,16 @@ pub enum Activity {
     Waiting { waits: Vec<Wait> },
     /// One is in a wait that has just begun.
     Communicating,
-    /// One has tested or probed in vain, again and again, for this long.
-    Polling {
-        #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
-        time: Duration,
-    },
-    /// None has been in a long wait for this long. The stack is that of the last.
+    /// One has tested or probed in vain, again and again.
+    Polling { poll: Wait },
+    /// None has been in a long wait for this long. The stack is that of the last, unless it `is_current`: then it
+    /// is that of the thread which initialised MPI, just now.
     Running {
         #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
         time: Duration,
-        last: Vec<Address>,
+        stack: Vec<Address>,
+        python: Vec<String>,
+        is_current: bool,
     },
 }
 

@@ -1,4 +1,5 @@
-//! `tutti daemon`: a node on another host, or the launcher of a program that was started without one.
+//! `tutti daemon`: a node on another host, the launcher of a program that was started without one, or the monitor
+//! of a node under another launcher.
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -20,6 +21,7 @@ pub(crate) fn daemon(arguments: &[OsString], setup: &Setup) -> Result<u8, Box<dy
     match arguments {
         [] => Ok(serve(setup)?),
         [only] if only == "--adopt" => adopt(setup),
+        [only] if only == "--attach" => Ok(crate::system::attached::serve(setup).map(|()| 0)?),
         _ => Err("`tutti daemon` is for mpirun to start".into()),
     }
 }

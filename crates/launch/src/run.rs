@@ -15,7 +15,7 @@ use tutti_pmi::native::TMPDIR_BASE;
 use tutti_pmi::native::protocol::TASK_VARIABLE;
 
 use crate::logic::message::{Agent, Config, Input};
-use crate::logic::{Head, Policy};
+use crate::logic::{Head, Policy, Role};
 use crate::options::{self, Information, Request};
 use crate::place::Cluster;
 use crate::planner::{HostPlanner, allocation_of_adopted};
@@ -96,17 +96,12 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     let defaults =
         FOR_SURVIVORS.iter().filter(|_| is_tolerant).map(|(name, value)| (name.into(), value.into()));
     let inherited = defaults.chain(env::vars_os().filter(|(name, _)| !request.withheld.contains(name)));
-    let seconds = |setting: &Setting<i64>| Duration::from_secs(registry.get(setting).unsigned_abs());
     let config = Config {
         hosts: cluster.names.clone(),
-        radix: registry.get(&settings::RADIX) as u32,
         agent: agent(&registry, cluster.is_slurm && !request.prefers_ssh)?,
         srun_options: crate::system::slurm::srun_options(&cluster),
         terminals: crate::system::terminal::for_all(&registry),
         program: setup.program.clone(),
-        ports: ports(&registry.get(&settings::PORTS))?,
-        start_timeout: seconds(&settings::START_TIMEOUT),
-        link_timeout: seconds(&settings::LINK_TIMEOUT),
         // Spawned ranks get the variables for all programs too.
         environment: inherited
             .chain(request.env.iter().cloned())
@@ -119,20 +114,22 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
         binding_requested: request.binding_requested,
         report_bindings: request.report_bindings,
         gpus_per_rank: registry.get(&settings::GPUS_PER_RANK) as u32,
+        ..tree_config(&registry)?
     };
     let mut monitors = if is_adopted { Vec::new() } else { monitors::choose(&request, &registry)? };
     let policy = Policy {
         programs: request.programs,
         input: request.input.unwrap_or(Input::Rank { rank: 0 }),
+        role: Role::Launcher { has_debugger: crate::system::mpir::is_being_debugged() },
         adopted: is_adopted,
         survive: registry.get(&settings::SURVIVE),
         statistics: registry.get(&settings::STATISTICS),
-        grace: seconds(&settings::SIGNAL_GRACE),
+        grace: seconds(&registry, &settings::SIGNAL_GRACE),
     };
 
     Ok(run_with_watchdog(folder.as_deref(), policy.input != Input::Nobody, |watchdog| {
         let supervise = || {
-            let ps = PsServer::new(&secret, &policy.programs, config.hosts.len());
+            let ps = PsServer::new(watchdog.pid(), &secret, &policy.programs, config.hosts.len());
             monitors.push(ps.monitor());
             let planner = Box::new(HostPlanner::new(cluster, is_adopted));
             let head = Head::new(&config, secret.clone(), policy, planner, monitors, Instant::now());
@@ -143,7 +140,22 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     })?)
 }
 
-fn read_settings(request: &mut Request, setup: &Setup) -> Result<Registry> {
+fn seconds(registry: &Registry, setting: &Setting<i64>) -> Duration {
+    Duration::from_secs(registry.get(setting).unsigned_abs())
+}
+
+/// A configuration that has only what the links between daemons need.
+pub(crate) fn tree_config(registry: &Registry) -> Result<Config> {
+    Ok(Config {
+        radix: registry.get(&settings::RADIX) as u32,
+        ports: ports(&registry.get(&settings::PORTS))?,
+        start_timeout: seconds(registry, &settings::START_TIMEOUT),
+        link_timeout: seconds(registry, &settings::LINK_TIMEOUT),
+        ..Config::default()
+    })
+}
+
+pub(crate) fn read_settings(request: &mut Request, setup: &Setup) -> Result<Registry> {
     // Settings in variables that are given to all ranks are the launcher's too.
     let variables: std::collections::BTreeMap<_, _> =
         env::vars_os().chain(request.env.iter().cloned()).collect();

@@ -62,7 +62,7 @@ fn signal_name(signal: i32) -> String {
         .map_or_else(|| format!("signal {signal}"), |known| known.1.into())
 }
 
-/// Runs `open`, which starts libfabric. The threads that it starts only move messages, so they count as
+/// Runs `open`, which starts a fabric's library or PMIx. The threads that it starts only move messages, so they count as
 /// Tutti's own. They are known by the name that they inherit from this thread.
 pub fn adopting_threads<T>(open: impl FnOnce() -> T) -> T {
     let Ok(name) = rustix::thread::name() else { return open() };

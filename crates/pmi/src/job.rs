@@ -173,10 +173,25 @@ pub trait Job: Send + Sync {
         Ok(names::unpublish(service))
     }
 
-    /// Opens the channel on which the launcher speaks first, if it has one. Call this at most once.
+    /// Opens the channel on which the launcher speaks first, if it has one. Call this at most once. Under
+    /// another launcher a fence must come first.
     fn events(&self) -> Result<Option<Events>> {
         Ok(None)
     }
+
+    /// Acts on the end of that channel. A rank of Tutti's launcher does not outlive it.
+    fn lose_events(&self) {
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(1) }
+    }
+
+    /// Says why reports would reach nobody, if that is so. A fence must come first.
+    fn monitoring(&self) -> Result<()> {
+        Err(Error("the program has no launcher".into()))
+    }
+
+    /// For a rank that is about to die: waits until its reports have been shown, if the launcher could lose them.
+    fn await_reports(&self) {}
 
     /// Hands `report` to the launcher's monitors, and says whether the launcher has any use for reports.
     fn report(&self, _report: &[u8]) -> bool {

@@ -24,6 +24,7 @@ pub static SETTINGS: &[&Spec] = &[
     native::SURVIVE.spec(),
     native::TMPDIR_BASE.spec(),
     foreign::PMI.spec(),
+    foreign::MONITOR.spec(),
     foreign::TASK_FARM.spec(),
     foreign::PMIX_LIBRARY.spec(),
 ];

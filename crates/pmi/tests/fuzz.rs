@@ -2,7 +2,9 @@
 
 use tutti_codec::{FRAME_LIMIT, Inbox, Message, frame};
 use tutti_fuzz::Fuzzer;
-use tutti_mpi_pmi::native::protocol::{Call, Entry, Hello, Notification, RankId, Reply, Welcome};
+use tutti_mpi_pmi::native::protocol::{
+    Attach, Call, Entry, Hello, Listening, Notification, RankId, Reply, Welcome,
+};
 use tutti_mpi_pmi::server::{Event, Layout, Server};
 use tutti_mpi_pmi::{Program, Spawned};
 
@@ -83,6 +85,9 @@ fn messages_between_a_rank_and_mpirun() {
     ]);
     fuzz_messages(&[Notification::Query { number: 1, question: vec![2; 5] }, Notification::Failed { id }]);
     fuzz_messages(&[Hello { id, events: true }]);
+    let (nodes, host, command) = ("(vector,(0,2,1))".into(), "a".into(), "b".into());
+    fuzz_messages(&[Attach { secret: [1; 32], size: 2, nodes, node: 1, host, pid: 3, command }]);
+    fuzz_messages(&[Listening { address: (vec!["::1".into()], 4), parent: Some(0), has_final_report: true }]);
     let welcome = Welcome {
         size: 2,
         nodes: "(vector,(0,2,1))".into(),

@@ -44,6 +44,7 @@ pub(crate) fn listen(job: &Arc<dyn Job>, reactor: &Reactor) -> std::io::Result<(
         let access = crash.access.map(|(address, is_write)| describe(address, is_write, crash.stack_pointer));
         send(&*job, Some(crash.signal), access, crash.frames());
         tutti_observer::flush_all();
+        job.await_reports();
     };
     if is_wanted() { tutti_os::crash::listen(reactor, crate::stdio::flush_at_crash, report) } else { Ok(()) }
 }

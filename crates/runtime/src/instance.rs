@@ -67,7 +67,7 @@ pub(crate) fn lose_peer(message: &str) -> ! {
 
 /// Answers the launcher on the I/O thread.
 fn listen_to_launcher(
-    job: &dyn Job,
+    job: &Arc<dyn Job>,
     reactor: &Reactor,
     responder: Arc<Responder>,
     failure_news: Arc<FailureNews>,
@@ -81,12 +81,19 @@ fn listen_to_launcher(
         }
         Event::Failed { job, rank } => failure_news.hear_of_death(Identity { job, rank }),
         Event::Left => failure_news.hear_of_departure(),
-        // SAFETY: `_exit` has no preconditions.
-        Event::LauncherGone => unsafe { libc::_exit(1) },
+        Event::LauncherGone => {}
     };
+    let job = Arc::clone(job);
     let serve = move |_: &Reactor, events: &mut Events| {
-        events.serve(&handle);
-        ControlFlow::Continue(())
+        let mut flow = ControlFlow::Continue(());
+        events.serve(|event| match event {
+            Event::LauncherGone => flow = ControlFlow::Break(()),
+            event => handle(event),
+        });
+        if flow.is_break() {
+            job.lose_events();
+        }
+        flow
     };
     reactor.watch(events, serve).map_err(failure)
 }
@@ -123,7 +130,9 @@ impl Instance {
         }));
         let reactor = Reactor::start().map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         let (responder, failure_news) = (Arc::new(Responder::default()), Arc::new(FailureNews::default()));
-        listen_to_launcher(&*job, &reactor, Arc::clone(&responder), Arc::clone(&failure_news))?;
+        let listen = || listen_to_launcher(&job, &reactor, Arc::clone(&responder), Arc::clone(&failure_news));
+        let is_own_launcher = job.protocol() == "tutti";
+        is_own_launcher.then(listen).transpose()?;
         crate::crash_report::listen(&job, &reactor).map_err(failure)?;
         CrashWatch::listen(&*job, &reactor);
         let transports = Transports::open(&registry, &directory, &reactor, &job).map_err(failure)?;
@@ -139,6 +148,7 @@ impl Instance {
         crate::machine::publish(&*job, &registry, &directory, ranks_per_core)?;
         crate::clock::publish(&*job).map_err(failure)?;
         job.fence().map_err(failure)?;
+        (!is_own_launcher).then(listen).transpose()?;
         crate::clock::adopt(&*job);
         let decided = job.get(0, SHARDS_KEY).map_err(failure)?;
         let (shards, has_gpus) =

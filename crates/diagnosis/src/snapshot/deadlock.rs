@@ -30,7 +30,7 @@ fn collective_id<'a>(row: &Row<'a>, operation: &Operation) -> Option<(Collective
     Some(((comm.context, operation.tag?), comm))
 }
 
-fn is_finalizing(row: &Row) -> bool {
+pub(super) fn is_finalizing(row: &Row) -> bool {
     row.doing == "MPI_Finalize"
 }
 
@@ -128,7 +128,7 @@ impl OpenCollective<'_> {
 }
 
 impl Snapshot {
-    fn has_ended(&self, id: RankId) -> bool {
+    pub(super) fn has_ended(&self, id: RankId) -> bool {
         self.ranks.get(&id).is_some_and(|snapshot| snapshot.seen == RankState::Ended)
     }
 
@@ -184,8 +184,9 @@ impl Snapshot {
             [only] => format!("Cycle: {} waits for itself.", words::ranks([only])),
             _ => format!("Cycle: {}, where each rank waits for the next.", chain(&cycle)),
         }));
-        let of_meetings: BTreeSet<_> = open_collectives.values().filter_map(OpenCollective::remark).collect();
-        remarks.extend(of_meetings.into_iter().take(MOST_REMARKS));
+        let of_collectives: BTreeSet<_> =
+            open_collectives.values().filter_map(OpenCollective::remark).collect();
+        remarks.extend(of_collectives.into_iter().take(MOST_REMARKS));
         let mut gone = |verbs, is_gone: &dyn Fn(RankId) -> bool| {
             let ids: Vec<_> = awaited.iter().copied().filter(|&id| is_gone(id)).collect();
             let waiting =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tutti_evidence::RankId;
 use tutti_evidence::status::{Kind, Operation, Purpose, Status};
 
-use super::{Row, communicator, title};
+use super::{POLLING, Row, communicator, title};
 use crate::words;
 
 /// Ranks at one place are told apart if there are at most this many kinds of them.
@@ -13,6 +13,8 @@ const MOST_KINDS: usize = 4;
 const MOST_GROUPS: usize = 10;
 const MOST_OPERATIONS: usize = 3;
 const MOST_CALLERS: usize = 2;
+/// A running thread may be deep in a library.
+const MOST_RUNNING_CALLERS: usize = 7;
 
 /// How much is said of an operation. Each makes more ranks alike than the one before.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,9 +79,11 @@ pub(super) fn operation(status: &Status, operation: &Operation, wording: Wording
 impl Row<'_> {
     pub(super) fn text(&self, wording: Wording) -> String {
         let Some(status) = self.status else { return self.doing.clone() };
+        let is_for_requests = self.doing.starts_with("MPI_Wait")
+            || (self.doing.starts_with(POLLING) && !self.doing.ends_with("probe"));
         let describe = |it: &&Operation| {
             let noun = match (it.purpose, it.kind) {
-                _ if !self.doing.starts_with("MPI_Wait") => "",
+                _ if !is_for_requests => "",
                 (Purpose::Collective, _) => "for a collective ",
                 (_, Kind::Send) => "for a send ",
                 _ => "for a receive ",
@@ -103,8 +107,14 @@ impl Row<'_> {
 
     /// The lines that say where the call was made.
     pub(super) fn call_site_lines(&self) -> Vec<String> {
-        let mut places = self.call.places.iter().take(1 + MOST_CALLERS);
-        let first = places.next().map(|place| format!("in {place}"));
+        let places: Vec<_> = match self.python {
+            [] => self.call.places.iter().map(ToString::to_string).collect(),
+            python => python.iter().map(|place| words::printable(place)).collect(),
+        };
+        let mut places =
+            places.into_iter().take(1 + if self.is_current { MOST_RUNNING_CALLERS } else { MOST_CALLERS });
+        let first =
+            places.next().map(|place| format!("{}in {place}", if self.is_current { "now " } else { "" }));
         first.into_iter().chain(places.map(|place| format!("called from {place}"))).collect()
     }
 }

@@ -2,17 +2,21 @@
 
 mod deadlock;
 mod fold;
+mod partial;
 mod table;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tutti_evidence::RankId;
 use tutti_evidence::status::{Activity, Communicator, Kind, Operation, Purpose, Status};
+use tutti_evidence::{Address, Module, RankId};
 
 use crate::symbols::{Call, Symbols};
 use crate::words;
+
+/// How the row of a rank that polls begins.
+const POLLING: &str = "polling in vain with";
 
 /// What came of asking a rank where it is.
 #[allow(clippy::large_enum_variant, reason = "nearly all are of the large kind")]
@@ -63,6 +67,10 @@ struct Row<'a> {
     /// The call's name, or the rank's state in words.
     doing: String,
     call: Call,
+    /// Where it is in its Python code, which says more than the interpreter's own stack.
+    python: &'a [String],
+    /// Whether `call` is where a running thread is now.
+    is_current: bool,
     time: Option<Duration>,
     status: Option<&'a Status>,
     /// The operations of which one must get on before the thread can.
@@ -108,14 +116,28 @@ fn guess<'a>(status: &'a Status, call: &str) -> Vec<&'a Operation> {
     if call.ends_with("inalize") { Vec::new() } else { operations }
 }
 
+/// A running thread's stack from its MPI call, or else from the first frame outside the C library.
+fn without_system_frames<'a>(modules: &[Module], stack: &'a [Address]) -> &'a [Address] {
+    let module = |address: &Address| modules.get(address.module? as usize);
+    let is_system = |module: &Module| {
+        let name = module.path.file_name().unwrap_or_default().to_string_lossy();
+        ["libc.so", "libpthread", "linux-vdso"].iter().any(|start| name.starts_with(start))
+    };
+    let in_mpi = stack.iter().position(|address| module(address).is_some_and(|module| module.is_tutti));
+    &stack[in_mpi
+        .or_else(|| stack.iter().position(|address| !module(address).is_some_and(is_system)))
+        .unwrap_or(0)..]
+}
+
 impl Snapshot {
     /// Reads the symbols that `snapshots` need.
     pub fn new(snapshots: Vec<RankSnapshot>) -> Self {
         let addresses = snapshots.iter().filter_map(RankSnapshot::status).flat_map(|status| {
             let stacks: Vec<_> = match &status.activity {
                 Activity::Waiting { waits } => waits.iter().map(|wait| &wait.stack).collect(),
-                Activity::Running { last, .. } => vec![last],
-                Activity::Communicating | Activity::Polling { .. } => Vec::new(),
+                Activity::Running { stack, .. } => vec![stack],
+                Activity::Polling { poll } => vec![&poll.stack],
+                Activity::Communicating => Vec::new(),
             };
             stacks.into_iter().flatten().map(|&address| (&status.modules[..], address))
         });
@@ -131,6 +153,8 @@ impl Snapshot {
             id,
             doing: doing.into(),
             call: Call::default(),
+            python: &[],
+            is_current: false,
             time,
             status,
             awaited: Vec::new(),
@@ -144,9 +168,21 @@ impl Snapshot {
         };
         match &status.activity {
             Activity::Communicating => vec![row("communicating, with no long wait", None)],
-            Activity::Polling { time } => vec![row("polling in vain with MPI_Test or the like", Some(*time))],
-            Activity::Running { time, last } => {
-                let call = self.symbols.call(&status.modules, last);
+            Activity::Polling { poll } => {
+                let call = self.symbols.call(&status.modules, &poll.stack);
+                let doing = format!("{POLLING} {}", call.name.as_deref().unwrap_or("MPI_Test or the like"));
+                let pending = || queued(status).filter(|it| it.kind != Kind::Arrival).collect();
+                let awaited = poll.awaited.as_ref().map_or_else(pending, |it| vec![it]);
+                vec![Row { call, awaited, python: &poll.python, ..row(&doing, Some(poll.time)) }]
+            }
+            Activity::Running { time, stack, python, is_current: true } => {
+                let call = self.symbols.call(&status.modules, without_system_frames(&status.modules, stack));
+                let within = call.name.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+                let doing = format!("running{within}, with no long wait");
+                vec![Row { call, python, is_current: true, ..row(&doing, Some(*time)) }]
+            }
+            Activity::Running { time, stack, .. } => {
+                let call = self.symbols.call(&status.modules, stack);
                 let since =
                     call.name.as_ref().map_or("since the start".into(), |name| format!("since {name}"));
                 vec![Row { call, ..row(&format!("running, with no long wait {since}"), Some(*time)) }]
@@ -156,7 +192,7 @@ impl Snapshot {
                     let call = self.symbols.call(&status.modules, &wait.stack);
                     let name = call.name.clone().unwrap_or("an MPI call".into());
                     let awaited = wait.awaited.as_ref().map_or_else(|| guess(status, &name), |it| vec![it]);
-                    Row { call, awaited, ..row(&name, Some(wait.time)) }
+                    Row { call, awaited, python: &wait.python, ..row(&name, Some(wait.time)) }
                 })
                 .collect(),
         }

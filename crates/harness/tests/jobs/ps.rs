@@ -34,7 +34,9 @@ fn a_job_is_listed_and_its_ranks_are_shown() {
     let table = RefCell::new(String::new());
     let has_settled = || {
         table.replace(timeless(&ps(line[0]).success().stdout));
-        ["ranks 1-2  MPI_Recv", "polling", "1 unreceived"].iter().all(|part| table.borrow().contains(part))
+        ["ranks 1-2  MPI_Recv", "now in", "polling", "1 unreceived"]
+            .iter()
+            .all(|part| table.borrow().contains(part))
     };
     assert!(eventually(has_settled), "{}", table.borrow());
     snapshot("ps", &table.borrow());

@@ -15,6 +15,7 @@ pub(super) struct Gather {
     parties: usize,
     /// How many have yet to start, where all the ranks here count as one.
     starting: usize,
+    pids: Vec<(u32, i32)>,
     joined: bool,
     in_fence: usize,
     entries: Vec<u8>,
@@ -30,6 +31,7 @@ impl Gather {
             job: plan.job,
             parties: ranks + children,
             starting: ranks.min(1) + children,
+            pids: Vec::new(),
             joined: false,
             in_fence: 0,
             entries: Vec::new(),
@@ -39,10 +41,15 @@ impl Gather {
         }
     }
 
-    /// Whether a party that has started without a failure is the last.
-    pub fn started(&mut self) -> bool {
+    /// Notes that a party has started these processes. If it is the last, gives what to tell the parent.
+    pub fn started(&mut self, pids: &[(u32, i32)]) -> Option<Up> {
+        self.pids.extend(pids);
         self.starting = self.starting.saturating_sub(1);
-        self.starting == 0
+        (self.starting == 0).then(|| Up::Started {
+            job: self.job,
+            failure: None,
+            pids: mem::take(&mut self.pids),
+        })
     }
 
     /// Whether a party that has begun to initialise MPI is the first.

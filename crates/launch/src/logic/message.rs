@@ -22,6 +22,12 @@ pub enum Agent {
     Slurm { arguments: Vec<String> },
 }
 
+impl Default for Agent {
+    fn default() -> Self {
+        Self::Shell { words: Vec::new() }
+    }
+}
+
 /// The variables of the user's environment that a program does not get.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Withheld {
@@ -43,7 +49,7 @@ pub struct SrunOptions {
 }
 
 /// What every node must know before it can do anything.
-#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Config {
     /// The name of each node's host.
     pub hosts: Vec<String>,
@@ -84,6 +90,8 @@ pub struct Config {
     pub report_bindings: bool,
     /// How many of its nearest GPUs each rank sees, or 0 for all of its host's.
     pub gpus_per_rank: u32,
+    /// Whether another launcher has started the ranks, which the nodes only watch.
+    pub is_attached: bool,
 }
 
 impl Config {
@@ -145,6 +153,18 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The plan of a job that has no parent, reads no input, and is not running yet.
+    pub fn new(job: u32, layout: Layout, labels: Vec<u32>, tree: Tree) -> Self {
+        let node_map =
+            NodeMap::new(&layout.nodes.iter().map(|&node| labels[node as usize]).collect::<Vec<_>>())
+                .to_string();
+        let mut in_use = vec![false; tree.size as usize];
+        for node in layout.nodes.iter().flat_map(|&node| tree.path_to_root(node)) {
+            in_use[node as usize] = true;
+        }
+        Self { job, layout, labels, node_map, in_use, parent: None, input: Input::Nobody, adopted: false }
+    }
+
     /// The ranks on `node`.
     pub fn ranks_on(&self, node: u32) -> Vec<u32> {
         let map = NodeMap::parse(&self.node_map, self.layout.nodes.len() as u32);
@@ -221,6 +241,17 @@ pub struct HostLimits {
     pub processes: u64,
 }
 
+/// The processes of the first job, for a debugger.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct ProcessTable {
+    /// The name of each node's host.
+    pub hosts: Vec<String>,
+    /// The file of each program.
+    pub programs: Vec<String>,
+    /// The node, the program and the process of each rank.
+    pub ranks: Vec<(u32, u32, i32)>,
+}
+
 /// Hosts that are alike.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct HostKind {
@@ -242,8 +273,9 @@ pub enum Up {
     Ready { hosts: Vec<HostKind> },
     /// A node, and with it all below it, cannot be reached.
     Lost { node: u32, reason: String },
-    /// A job's ranks at and below the sender have been started, or one could not be.
-    Started { job: u32, failure: Option<Failure> },
+    /// A job's ranks at and below the sender have been started, or one could not be. `pids` has each
+    /// with its process.
+    Started { job: u32, failure: Option<Failure>, pids: Vec<(u32, i32)> },
     /// The first of this job's ranks there has begun to initialise MPI.
     Joined { job: u32 },
     /// A rank has ended, other than with status 0 after `MPI_Finalize`.
@@ -265,6 +297,8 @@ pub enum Up {
     Answer { id: RankId, number: u64, answer: Option<Vec<u8>> },
     /// A daemon got a signal that asks it to end.
     Signalled { node: u32, signal: i32 },
+    /// The name of a host that another launcher has chosen.
+    Named { node: u32, host: String },
 }
 
 /// A message from the head: for one node if it names one, and otherwise for all.

@@ -13,7 +13,7 @@ mod simulation;
 mod tree;
 pub(crate) mod verdict;
 
-pub use head::{Effect, Head, Planner, Policy};
+pub use head::{Effect, Head, Planner, Policy, Role};
 pub use monitor::{Answer, Monitor, Survey};
 pub use node::{Action, Node};
 pub use tree::Tree;

@@ -101,7 +101,10 @@ impl Node {
     pub fn send(&mut self, message: Up) {
         let is_due = match &message {
             Up::Ready { hosts } => return self.merge_hosts(hosts),
-            Up::Started { job, failure: None } => self.gather(*job).is_some_and(Gather::started),
+            Up::Started { job, failure: None, pids } => {
+                let all = self.gather(*job).and_then(|gather| gather.started(pids));
+                return self.actions.extend(all.map(Action::Up));
+            }
             Up::Joined { job } => self.gather(*job).is_some_and(Gather::joined),
             Up::Call { call: Call::Notice { message }, .. } => self.notices.insert(message.clone()),
             _ => true,
@@ -277,6 +280,11 @@ impl Node {
         let busiest = self.busiest();
         let holding = self.jobs.values_mut().map(|job| &mut job.gather).filter(|gather| gather.holds_exits());
         self.actions.extend(holding.map(|gather| Action::Up(gather.report_exits(busiest))));
+    }
+
+    /// How many ranks here have not ended.
+    pub fn rank_count(&self) -> usize {
+        self.ranks.len()
     }
 
     /// How far the rank has come, unless it has ended.

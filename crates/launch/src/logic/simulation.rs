@@ -11,7 +11,7 @@ use tutti_pmi::Program;
 use tutti_pmi::native::protocol::{Call, Entry, Hello, Notification, Reply, Welcome};
 use tutti_pmi::native::table::{self, Table};
 
-use super::message::{Agent, Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Up};
+use super::message::{Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Up};
 use super::*;
 use crate::system::handshake::Bootstrap;
 
@@ -102,21 +102,8 @@ fn config(nodes: u32, radix: u32) -> Config {
     Config {
         hosts: (0..nodes).map(|node| format!("n{node}")).collect(),
         radix,
-        agent: Agent::Shell { words: vec!["ssh".into()] },
-        srun_options: Vec::new(),
-        terminals: None,
-        program: "/bin/tutti".into(),
-        ports: (0, 0),
-        start_timeout: Duration::ZERO,
-        link_timeout: Duration::ZERO,
         environment: vec![("A".into(), "b".into())],
-        directory: "/".into(),
-        withheld: Vec::new(),
-        keep_library: false,
-        placement: String::new(),
-        binding_requested: false,
-        report_bindings: false,
-        gpus_per_rank: 0,
+        ..Config::default()
     }
 }
 
@@ -128,6 +115,7 @@ impl World {
         let policy = Policy {
             programs,
             input: Input::Nobody,
+            role: Role::Launcher { has_debugger: false },
             adopted: false,
             survive,
             statistics: false,
@@ -205,7 +193,7 @@ impl World {
                     let is_broken = plan.job > 0 && self.broken == Some(index);
                     let failure =
                         is_broken.then(|| Failure { status: 127, reason: "no such program".into() });
-                    node.send(Up::Started { job: plan.job, failure });
+                    node.send(Up::Started { job: plan.job, failure, pids: Vec::new() });
                 }
                 Some(Action::Reply(id, _, reply)) => drop(self.replies.insert(id, reply)),
                 Some(Action::Table(callers, entries)) => {

@@ -11,13 +11,13 @@ use super::{FAULTY, TIMEOUT, ask_status, snapshots};
 use crate::logic::{Answer, Head, Monitor, RankId, Survey};
 
 /// The time between surveys, in which a sleeping rank looks for work twice.
-const INTERVAL: Duration = Duration::from_millis(600);
+pub(super) const INTERVAL: Duration = Duration::from_millis(600);
 
 #[derive(Clone, PartialEq)]
 enum Step {
     Idle,
     Pausing(Instant),
-    TakingPulses(u64),
+    Surveying(u64),
     Explaining(u64, Finding),
     Done,
 }
@@ -81,7 +81,7 @@ impl Monitor for Deadlock {
     fn wake(&mut self, head: &mut Head) {
         if head.running().all(|id| self.stalled.contains_key(&id)) {
             let question = encode(&Question::StallStatus { jobs: head.job_ids() });
-            self.step = Step::TakingPulses(head.ask(question, TIMEOUT));
+            self.step = Step::Surveying(head.ask(question, TIMEOUT));
         } else {
             self.pause(head);
         }
@@ -101,7 +101,7 @@ impl Monitor for Deadlock {
     fn surveyed(&mut self, head: &mut Head, survey: &Survey) {
         match self.step.clone() {
             _ if head.is_ending() => {}
-            Step::TakingPulses(number) if number == survey.number => match self.evaluate(survey) {
+            Step::Surveying(number) if number == survey.number => match self.evaluate(survey) {
                 Some(finding) if finding == Finding::Deadlock || !self.has_suspected => {
                     self.step = Step::Explaining(ask_status(head), finding);
                 }

@@ -3,6 +3,7 @@
 mod check;
 mod crash;
 mod deadlock;
+mod hangs;
 mod profile;
 mod time_limit;
 
@@ -30,7 +31,10 @@ pub(crate) fn choose(request: &Request, registry: &Registry) -> Result<Vec<Box<d
     }
     match registry.get(&DEADLOCK) {
         "ignore" => {}
-        action => monitors.push(Box::new(deadlock::Deadlock::new(action == "end"))),
+        action => {
+            monitors.push(Box::new(deadlock::Deadlock::new(action == "end")));
+            monitors.push(Box::new(hangs::Hangs::default()));
+        }
     }
     if registry.get(&CRASH_REPORT) {
         monitors.push(Box::new(crash::Crashes::default()));

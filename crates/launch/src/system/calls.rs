@@ -127,7 +127,7 @@ impl Calls {
         // Root is on one side when a container or `sudo` changes the user, and can do as it likes anyway.
         let (peer, me) = (peer_credentials(&stream)?, geteuid());
         if peer.uid == me.as_raw() || peer.uid == 0 || me.is_root() {
-            if self.unproven.len() >= 2 * call_context.ranks.count() + SPARE_UNPROVEN {
+            if self.unproven.len() >= 2 * call_context.node.rank_count() + SPARE_UNPROVEN {
                 self.unproven.pop_first();
             }
             self.next_number += 1;

@@ -15,7 +15,7 @@ use super::console::{Console, Style, Target, Write};
 use super::poller::{Owner, Poller};
 use super::ps::PsServer;
 use super::{context, limits, plain};
-use crate::logic::message::{Down, Stream};
+use crate::logic::message::{Down, ProcessTable, Stream};
 use crate::logic::{Effect, Head};
 
 /// Ranks wait while this many bytes of output do, and go on when half of them have been written.
@@ -32,6 +32,8 @@ enum Done {
 pub(crate) struct HeadDriver {
     pub(super) head: Head,
     pub(super) ps: PsServer,
+    /// The table for a debugger, until it is taken.
+    pub(super) processes: Option<ProcessTable>,
     console: Console,
     done: (Sender<Done>, Receiver<Done>),
     bell: Arc<OwnedFd>,
@@ -92,6 +94,7 @@ impl HeadDriver {
         Ok(Self {
             head,
             ps,
+            processes: None,
             console: Console::new(style),
             done: mpsc::channel(),
             bell: Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?),
@@ -137,6 +140,7 @@ impl HeadDriver {
                         Err(error) => self.lose_output(&error),
                     }
                 }
+                Effect::Processes(table) => self.processes = Some(table),
                 Effect::ReadInput => {
                     let reader = self.reader.take().map_or_else(|| self.start(read_chunk), Ok)?;
                     self.reader.insert(reader).send(()).map_err(io::Error::other)?;

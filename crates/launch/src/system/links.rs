@@ -98,20 +98,34 @@ impl<'a> Links<'a> {
 
     /// Starts the daemons below node `index`.
     pub(super) fn start_children(&mut self, index: u32, folder: Option<&Path>, node: &mut Node) {
-        self.awaited.0 = self.config.tree().children(index).collect();
-        if let Some(&first) = self.awaited.0.first()
-            && let Err(error) = self.start_agents(folder)
-        {
+        let started = self
+            .await_children(index)
+            .and_then(|port| port.map_or(Ok(()), |port| self.start_agents(port, folder)));
+        if let Some((error, &first)) = started.err().zip(self.awaited.0.first()) {
             self.give_up(first, &plain(&error), node);
         }
     }
 
-    fn start_agents(&mut self, folder: Option<&Path>) -> io::Result<()> {
+    /// Listens for the daemons below node `index`, if there are any, and gives the port.
+    pub(super) fn await_children(&mut self, index: u32) -> io::Result<Option<u16>> {
+        self.awaited.0 = self.config.tree().children(index).collect();
+        if self.awaited.0.is_empty() {
+            return Ok(None);
+        }
         let (first, last) = self.config.ports;
         let listener = tutti_os::tcp::listen(std::net::Ipv6Addr::UNSPECIFIED.into(), first..=last)
             .map_err(context("cannot listen on a TCP port"))?;
         self.poller.watch(&listener, (Owner::LinkListener, 0))?;
-        let port = self.listener.insert(listener).local_addr()?.port();
+        Ok(Some(self.listener.insert(listener).local_addr()?.port()))
+    }
+
+    /// Takes the connection to the parent, if that was made late.
+    pub(super) fn set_parent(&mut self, stream: TcpStream) -> io::Result<()> {
+        self.parent = Some(Link::new(Channel::new(stream, &self.poller, (Owner::Link, PARENT))?));
+        Ok(())
+    }
+
+    fn start_agents(&mut self, port: u16, folder: Option<&Path>) -> io::Result<()> {
         let addresses: Vec<_> = network::addresses().iter().map(ToString::to_string).collect();
         let mut nodes: Vec<_> =
             self.awaited.0.iter().map(|&node| (node, self.host(node).to_owned())).collect();

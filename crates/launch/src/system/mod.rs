@@ -4,6 +4,7 @@
 //! child, the [`supervisor`], starts the ranks and runs the event loop. Whichever outlives the other cleans up.
 
 mod agent;
+pub(crate) mod attached;
 mod binding;
 mod calls;
 mod channel;
@@ -15,6 +16,7 @@ mod image;
 mod input;
 pub(crate) mod limits;
 mod links;
+pub(crate) mod mpir;
 pub(crate) mod network;
 mod output;
 mod pmi;

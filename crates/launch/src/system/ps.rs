@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use rustix::process::{geteuid, getppid};
+use rustix::process::geteuid;
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, frame, std_types};
 use tutti_diagnosis::RankSnapshot;
 use tutti_os::secret::{Secret, to_hex};
@@ -73,9 +73,8 @@ pub(crate) struct PsServer {
 }
 
 impl PsServer {
-    /// For the supervisor, whose parent is the process that the user knows as `mpirun`.
-    pub(crate) fn new(secret: &Secret, programs: &[Program], hosts: usize) -> Self {
-        let pid = getppid().map_or(0, |pid| pid.as_raw_pid() as u32);
+    /// For a job that the user knows by `pid`: that of `mpirun`, or under another launcher that of rank 0.
+    pub(crate) fn new(pid: u32, secret: &Secret, programs: &[Program], hosts: usize) -> Self {
         let command = command_line(programs);
         Self {
             name: format!("{}{pid}-{}", prefix(), to_hex(&secret.derive("inquiries")[..8])),

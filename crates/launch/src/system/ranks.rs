@@ -92,10 +92,11 @@ impl<'a> Ranks<'a> {
             self.vanishing.insert(ids[0], Instant::now() + ADOPTION_GRACE);
             // The process waits for this before it calls. If it has gone, its time runs out.
             let _ = rustix::io::write(io::stdin(), &[0]);
-            return endpoints.node.send(Up::Started { job: plan.job, failure: None });
+            return endpoints.node.send(Up::Started { job: plan.job, failure: None, pids: Vec::new() });
         }
         let failure = self.start_all(plan, &ids, endpoints).err();
-        endpoints.node.send(Up::Started { job: plan.job, failure });
+        let pids = ids.iter().filter_map(|id| Some((id.rank, *self.pids.get(id)?))).collect();
+        endpoints.node.send(Up::Started { job: plan.job, failure, pids });
         for &id in ids.iter().filter(|id| !self.pids.contains_key(id)) {
             endpoints.node.exited(id, End::Vanished);
         }
@@ -187,13 +188,16 @@ impl<'a> Ranks<'a> {
             self.vanishing.remove(&id);
             node.advance(id, Stage::Active);
         }
+        if self.config.is_attached {
+            node.advance(id, Stage::Active);
+        }
         self.pids.get(&id) == Some(&pid)
     }
 
     /// Notes that the MPI program of `id` has gone.
     pub(super) fn hung_up(&mut self, id: RankId, node: &mut Node) {
         let has_finalized = node.stage(id) == Some(Stage::Finalized);
-        if self.adopted.take_if(|adopted| adopted.0 == id).is_some() {
+        if self.config.is_attached || self.adopted.take_if(|adopted| adopted.0 == id).is_some() {
             node.exited(id, if has_finalized { End::Exit { status: 0 } } else { End::Vanished });
         } else if !has_finalized && self.pids.contains_key(&id) && !self.asked_to_end.contains(&id) {
             self.vanishing.insert(id, Instant::now() + WRAPPER_GRACE);

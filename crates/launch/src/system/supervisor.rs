@@ -1,6 +1,6 @@
 //! The event loop of one host, which feeds its [`Node`] and does what that asks.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::TcpStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tutti_os::secret::Secret;
 
 use super::calls::{CallContext, Calls};
+use super::channel::Channel;
 use super::head_driver::HeadDriver;
 use super::input::Input;
 use super::links::Links;
@@ -15,6 +16,7 @@ use super::output::Output;
 use super::pmi::Pmi;
 use super::poller::{Owner, Poller, Token};
 use super::ranks::{RankEndpoints, Ranks};
+use super::signals::Signals;
 use super::watchdog::WatchdogHandle;
 use super::{context, plain, process};
 use crate::Setup;
@@ -39,7 +41,8 @@ pub(crate) enum Above {
 }
 
 pub(crate) struct Supervisor<'a> {
-    watchdog: WatchdogHandle,
+    watchdog: Channel,
+    signals: Signals,
     poller: Poller,
     index: u32,
     host: &'a str,
@@ -71,8 +74,9 @@ impl<'a> Supervisor<'a> {
         above: Above,
     ) -> io::Result<Self> {
         let poller = Poller::new()?;
-        poller.watch(&watchdog.watchdog_pipe, (Owner::Watchdog, 0))?;
-        poller.watch(&watchdog.signals, (Owner::Signals, 0))?;
+        let WatchdogHandle { socket, signals } = watchdog;
+        let watchdog = Channel::new(socket, &poller, (Owner::Watchdog, 0))?;
+        poller.watch(&signals, (Owner::Signals, 0))?;
         let (head_driver, parent, index) = match above {
             Above::Head(mut head_driver) => {
                 (head_driver.attach(&poller).map(|()| Some(head_driver))?, None, 0)
@@ -81,6 +85,7 @@ impl<'a> Supervisor<'a> {
         };
         let mut it = Self {
             watchdog,
+            signals,
             index,
             host: &config.hosts[index as usize],
             node: Node::new(index, config),
@@ -163,7 +168,7 @@ impl<'a> Supervisor<'a> {
                 head_driver.head.tick(now);
             }
             for token in ready {
-                if token.0 == Owner::Watchdog {
+                if token.0 == Owner::Watchdog && !self.hear_watchdog() {
                     // The watchdog was killed. Whoever did that is told by their shell.
                     self.closing = None;
                     return Ok(());
@@ -217,8 +222,19 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
+    /// Says whether the watchdog lives. The one thing that it sends is that any debugger is ready.
+    fn hear_watchdog(&mut self) -> bool {
+        self.watchdog.flush();
+        match self.watchdog.file().read(&mut [0]) {
+            Ok(0) => return false,
+            Ok(_) => self.head_driver.iter_mut().for_each(|head_driver| head_driver.head.resume()),
+            Err(error) => return error.kind() == io::ErrorKind::WouldBlock,
+        }
+        true
+    }
+
     fn take_signals(&mut self) {
-        while let Some(signal) = self.watchdog.signals.take() {
+        while let Some(signal) = self.signals.take() {
             let asks_for_the_end = ENDING_SIGNALS.contains(&signal);
             self.interrupted |= asks_for_the_end;
             match &mut self.head_driver {
@@ -263,6 +279,11 @@ impl<'a> Supervisor<'a> {
                 .map(|head_driver| head_driver.next_message())
                 .transpose()?
                 .flatten();
+            if let Some(table) =
+                self.head_driver.as_mut().and_then(|head_driver| head_driver.processes.take())
+            {
+                self.watchdog.send(&table);
+            }
             match message {
                 Some(message) => self.node.descend(message),
                 None => return Ok(()),

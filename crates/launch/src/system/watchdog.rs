@@ -1,24 +1,32 @@
 //! The pair of processes on each host, of which either ends the ranks and removes the files if the other is killed.
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
+use std::io::{self, IsTerminal, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{geteuid, getpid, set_child_subreaper};
 
 use super::signals::{self, Signals};
-use super::{context, limits, process};
+use super::{context, limits, mpir, process};
 use crate::logic::message::End;
 use crate::logic::signal_name;
 
 /// What the supervisor gets from its watchdog.
 pub(crate) struct WatchdogHandle {
-    /// Comes to its end when the watchdog does.
-    pub(super) watchdog_pipe: PipeReader,
+    /// Carries the table for a debugger and the answer, and comes to its end when the watchdog does.
+    pub(super) socket: UnixStream,
     pub(super) signals: Signals,
+}
+
+impl WatchdogHandle {
+    /// The watchdog's process, which is the one that the user knows.
+    pub(crate) fn pid(&self) -> u32 {
+        std::os::unix::process::parent_id()
+    }
 }
 
 /// Runs `supervise` in a child process, and returns its exit status. No other thread may exist.
@@ -31,7 +39,7 @@ pub(crate) fn run_with_watchdog(
     supervise: impl FnOnce(WatchdogHandle) -> u8,
 ) -> io::Result<u8> {
     let signals = Signals::capture()?;
-    let (watchdog_pipe, held) = io::pipe()?;
+    let (socket, held) = UnixStream::pair()?;
     let typed = (pass_terminal && io::stdin().is_terminal()).then(io::pipe).transpose()?;
     // A shell that ran `exec mpirun` has left its background jobs here, and they are not the launcher's to kill.
     let spared = process::children();
@@ -52,7 +60,7 @@ pub(crate) fn run_with_watchdog(
             let _ = rustix::thread::set_name(c"tutti-node");
             let _ = set_child_subreaper(Some(getpid()));
             let status = match folder.map(make_private).transpose() {
-                Ok(_) => supervise(WatchdogHandle { watchdog_pipe, signals }),
+                Ok(_) => supervise(WatchdogHandle { socket, signals }),
                 Err(error) => crate::complain(&error),
             };
             remove(folder);
@@ -60,7 +68,8 @@ pub(crate) fn run_with_watchdog(
             unsafe { libc::_exit(status.into()) }
         }
         supervisor => {
-            let end = watch(supervisor, &signals, typed.map(|(_, writer)| writer));
+            drop(socket);
+            let end = watch(supervisor, &signals, &held, typed.map(|(_, writer)| writer));
             if end != (End::Exit { status: 0 }) {
                 process::sweep(&spared);
                 remove(folder);
@@ -98,16 +107,26 @@ fn remove(folder: Option<&Path>) {
 }
 
 /// Passes signals and typed input to the supervisor until it ends.
-fn watch(supervisor: i32, signals: &Signals, mut typed: Option<PipeWriter>) -> End {
+fn watch(supervisor: i32, signals: &Signals, socket: &UnixStream, mut typed: Option<PipeWriter>) -> End {
     const BACKGROUND_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-    let terminal = io::stdin();
+    let (terminal, mut awaits_table) = (io::stdin(), true);
     loop {
         // Nothing tells a running job that it has been brought to the foreground, so it has to look.
         let listening = typed.as_ref().is_some_and(|pipe| is_foreground() && has_room(pipe));
-        let mut watched = [PollFd::new(signals, PollFlags::IN), PollFd::new(&terminal, PollFlags::IN)];
+        // A socket that has closed would be reported unasked, so the signals stand in for it afterwards.
+        let table = if awaits_table { socket.as_fd() } else { signals.as_fd() };
+        let mut watched = [
+            PollFd::new(signals, PollFlags::IN),
+            PollFd::from_borrowed_fd(table, PollFlags::IN),
+            PollFd::new(&terminal, PollFlags::IN),
+        ];
         let timeout = (typed.is_some() && !listening).then_some(&BACKGROUND_CHECK);
-        let _ = poll(&mut watched[..1 + usize::from(listening)], timeout);
-        if !watched[1].revents().is_empty() && is_foreground() {
+        let _ = poll(&mut watched[..2 + usize::from(listening)], timeout);
+        if awaits_table && !watched[1].revents().is_empty() {
+            mpir::publish(socket);
+            awaits_table = false;
+        }
+        if !watched[2].revents().is_empty() && is_foreground() {
             let mut line = [0; libc::PIPE_BUF];
             typed = typed.filter(|mut pipe| match rustix::io::read(&terminal, &mut line) {
                 Ok(length) => length > 0 && pipe.write_all(&line[..length]).is_ok(),

@@ -79,8 +79,10 @@ pub(crate) fn join(registry: &Registry) -> Result<Option<Box<dyn Job>>> {
     if claim.is_none() && inherited.is_none() {
         return Ok(None);
     }
-    let start =
-        |(launcher, identity)| Ok(Some(Box::new(Foreign::start(launcher, identity, claim)?) as Box<dyn Job>));
+    let start = |(launcher, identity)| {
+        Ok(Some(Box::new(Foreign::start(launcher, identity, claim, registry.get(&super::MONITOR))?)
+            as Box<dyn Job>))
+    };
 
     let problem = if let Some((link, version)) = inherited.zip(version) {
         if link.is_closed() {

@@ -15,8 +15,12 @@ use tutti_os::sync::lock;
 
 use super::claim::{Claim, claim, digest};
 use super::detect::is_under_srun;
+use super::monitor::{self, Daemon};
 use super::{Identity, Launcher, slurm};
 use crate::local::{self, Notices};
+use crate::native::Events;
+use crate::native::client::Client;
+use crate::native::protocol::job_id;
 use crate::{Error, Job, JobInfo, NodeMap, Result};
 
 const SECRET_KEY: &str = "job.secret";
@@ -31,10 +35,16 @@ const ABORT_GRACE: Duration = Duration::from_secs(1);
 /// `srun` drops the output that is on its way to it when a task is killed, and acknowledges none. So the message that
 /// explains an abort gets this long.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
+/// How long the daemons get to show their reports, before the launcher hears of a failure and kills them.
+const REPORT_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Foreign {
     launcher: Box<dyn Launcher>,
     info: JobInfo,
+    /// The daemon that this rank has started, or why it could not, if it is its node's first.
+    daemon: Option<std::io::Result<Daemon>>,
+    /// The connection to the node's daemon, from the first fence on.
+    monitor: OnceLock<Result<Client>>,
     /// Under `srun` it takes many look-ups, so it is worked out only for a program that asks.
     appnum: OnceLock<u32>,
     /// The process that joined. Its forks must leave the connection alone.
@@ -50,7 +60,12 @@ pub(super) struct Foreign {
 
 impl Foreign {
     /// Agrees on the secret and the nodes with the other ranks, which takes one fence.
-    pub fn start(launcher: Box<dyn Launcher>, identity: Identity, place: Option<Claim>) -> Result<Self> {
+    pub fn start(
+        launcher: Box<dyn Launcher>,
+        identity: Identity,
+        place: Option<Claim>,
+        is_monitored: bool,
+    ) -> Result<Self> {
         let Identity { rank, size, appnum, universe_size, nodes } = identity;
         if rank >= size {
             return Err(Error(format!("the launcher calls this process rank {rank} of a job of {size}")));
@@ -82,10 +97,14 @@ impl Foreign {
             launcher.put(NODE_CPUS_KEY, &count_cpus(&*launcher, beside.into_iter())?.to_le_bytes())?;
         }
         let slots = if is_under_srun { slurm::slots() } else { 0 };
-        let (id, universe_size) = (secret.derive("job id"), universe_size.max(size).max(slots));
+        let (id, universe_size) = (job_id(&secret, 0), universe_size.max(size).max(slots));
+        let info = JobInfo { rank, nodes, appnum, universe_size, host, secret, id, node_cpus: None };
+        let daemon = (info.first_on_node() == rank).then(|| Daemon::start(&*launcher, &info, is_monitored));
         Ok(Self {
+            daemon: daemon.transpose()?,
+            monitor: OnceLock::new(),
             launcher,
-            info: JobInfo { rank, nodes, appnum, universe_size, host, secret, id, node_cpus: None },
+            info,
             appnum: if is_under_srun && appnum == 0 { OnceLock::new() } else { appnum.into() },
             process: std::process::id(),
             active: AtomicBool::new(false),
@@ -94,6 +113,14 @@ impl Foreign {
             early_notices: Mutex::new(Some(Vec::new())),
             claims: Mutex::new(place.into_iter().collect()),
         })
+    }
+
+    fn daemon(&self) -> Option<&Daemon> {
+        self.daemon.as_ref()?.as_ref().ok()
+    }
+
+    fn client(&self) -> Option<&Client> {
+        self.monitor.get()?.as_ref().ok()
     }
 
     /// These launchers merge no messages, so the first rank of a node to claim one shows it.
@@ -147,6 +174,11 @@ impl Job for Foreign {
             )?;
         }
         self.launcher.fence()?;
+        self.daemon().map(|daemon| daemon.introduce_parent(&*self.launcher)).transpose()?;
+        self.monitor.get_or_init(|| match &self.daemon {
+            Some(Err(why)) => Err(Error(format!("host {} has no daemon for them: {why}", self.info.host))),
+            _ => monitor::connect(&self.info).map_err(|_| Error("some ranks have no daemon for them".into())),
+        });
         if self.info.rank != 0 && !early.is_empty() {
             let shown = self.get(0, NOTICES_KEY)?;
             let is_news = |message: &&String| !String::from_utf8_lossy(&shown).contains(&digest(message));
@@ -177,6 +209,8 @@ impl Job for Foreign {
 
     fn set_active(&self, active: bool) -> Result<()> {
         self.active.store(active, Relaxed);
+        // The job does not depend on the daemon.
+        let _ = self.client().map(|client| client.set_active(active));
         Ok(())
     }
 
@@ -198,6 +232,7 @@ impl Job for Foreign {
                 std::thread::sleep(ABORT_GRACE);
             }
             self.notices.show(message);
+            self.client().inspect(|client| client.end_watching(REPORT_GRACE));
             self.end_job(local::exit_status(code));
         }
         self.notices.show(message);
@@ -210,13 +245,48 @@ impl Job for Foreign {
         }
         self.show_early_notices();
         if !self.active.load(Relaxed) {
-            return self.launcher.finalize();
+            self.client().inspect(|client| client.leave());
+            let status = self.daemon().map_or(0, |daemon| daemon.leave().status);
+            self.launcher.finalize();
+            if status != 0 {
+                local::exit(status.into());
+            }
+            return;
         }
         local::flush_output();
         let JobInfo { rank, host, .. } = &self.info;
         self.notices.show(&format!("rank {rank} on {host} exited without calling MPI_Finalize"));
+        self.client().inspect(|client| client.end_watching(REPORT_GRACE));
         if !self.launcher.notices_early_exit() {
             self.end_job(1);
+        }
+    }
+
+    fn events(&self) -> Result<Option<Events>> {
+        Ok(self.client().and_then(|client| client.events().ok()?))
+    }
+
+    fn lose_events(&self) {
+        if let Some(outcome) = self.daemon().map(Daemon::outcome).filter(|outcome| outcome.ends_the_job) {
+            self.abort(outcome.status.into(), "");
+        }
+    }
+
+    fn monitoring(&self) -> Result<()> {
+        match self.monitor.get() {
+            Some(Err(why)) => Err(Error(why.0.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    fn report(&self, report: &[u8]) -> bool {
+        self.client().is_some_and(|client| client.report(report))
+    }
+
+    fn await_reports(&self) {
+        if let Some(client) = self.client() {
+            client.end_watching(REPORT_GRACE);
+            std::thread::sleep(OUTPUT_GRACE);
         }
     }
 }

@@ -7,6 +7,7 @@ mod claim;
 mod detect;
 mod job;
 mod link;
+mod monitor;
 mod pmi;
 mod pmix;
 mod slurm;
@@ -33,6 +34,12 @@ pub(crate) static TASK_FARM: Setting<bool> = Setting::flag(
     "pmi_task_farm",
     false,
     "Makes each process that another launcher starts, such as each task of `srun`, a one-rank job of its own.",
+);
+
+pub(crate) static MONITOR: Setting<bool> = Setting::flag(
+    "pmi_monitor",
+    true,
+    "Whether a job of another launcher, such as `srun`, starts a daemon on each node for diagnosis and `tutti ps`.",
 );
 
 pub(crate) static PMIX_LIBRARY: Setting<String> =

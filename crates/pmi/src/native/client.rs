@@ -15,7 +15,7 @@ use crate::NodeMap;
 use crate::job::{Error, Job, JobInfo, Program, Result, Spawned};
 
 /// A rank that has claimed its place.
-pub(super) struct Client {
+pub(crate) struct Client {
     contact: Contact,
     connection: Connection,
     info: JobInfo,
@@ -67,7 +67,7 @@ fn hide_pmi_socket() {
 
 impl Client {
     /// Claims the rank in `contact`, or gives `None` if another process did so first.
-    pub(super) fn join(contact: Contact) -> Result<Option<Self>> {
+    pub(crate) fn join(contact: Contact) -> Result<Option<Self>> {
         let stream = match dial(&contact) {
             Ok(connected) => connected,
             // Ranks do not outlive their launcher, so this is a program that one of them left behind.
@@ -108,8 +108,15 @@ impl Client {
     }
 
     /// Tells a launcher that is not this process's parent that the process is about to exit.
-    pub(super) fn leave(&self) {
+    pub(crate) fn leave(&self) {
         self.connection.finish();
+    }
+
+    /// Has a daemon that only watches the job show its reports and end, and waits for that for at most `limit`.
+    pub(crate) fn end_watching(&self, limit: std::time::Duration) {
+        if self.connection.tell(Call::Abort { code: 0, message: String::new() }).is_ok() {
+            self.connection.await_close(limit);
+        }
     }
 
     /// Makes a name known to the launcher's ranks, and says whether it was free there.
@@ -222,6 +229,10 @@ impl Job for Client {
 
     fn events(&self) -> Result<Option<Events>> {
         Events::open(&self.contact).map(Some).map_err(|error| out_of_reach(&self.contact, &error))
+    }
+
+    fn monitoring(&self) -> Result<()> {
+        Ok(())
     }
 
     fn report(&self, report: &[u8]) -> bool {

@@ -9,7 +9,9 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::SendFlags;
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, Message, encode, frame, receive_one};
 use tutti_os::auth::Challenge;
@@ -50,7 +52,7 @@ pub(super) fn authenticate(stream: &UnixStream, contact: &Contact, events: bool)
 }
 
 /// Sends a whole message. The process is the user's, so a closed peer must not raise `SIGPIPE` in it.
-pub(super) fn send(stream: &UnixStream, message: &impl Message) -> io::Result<()> {
+pub(crate) fn send(stream: &UnixStream, message: &impl Message) -> io::Result<()> {
     let bytes = frame(message);
     if bytes.len() > FRAME_LIMIT {
         return Err(io::Error::other(format!("the message is over the limit of {FRAME_LIMIT} bytes")));
@@ -124,6 +126,14 @@ impl Connection {
     pub(super) fn take_memory(&self) -> io::Result<SharedMemory> {
         let descriptor = lock(&self.descriptors).pop_front();
         descriptor.map(SharedMemory::from).ok_or_else(|| io::Error::other("its descriptor is missing"))
+    }
+
+    /// Waits for the launcher to close the connection, for at most `limit`.
+    pub(super) fn await_close(&self, limit: Duration) {
+        let (mut closed, limit) =
+            ([PollFd::new(&self.stream, PollFlags::RDHUP)], Timespec::try_from(limit).ok());
+        // The caller goes on in any case.
+        let _ = rustix::io::retry_on_intr(|| poll(&mut closed, limit.as_ref()));
     }
 
     /// Tells the launcher that no more calls will come.

@@ -3,11 +3,11 @@
 //! The environment names a Unix socket and holds the job's secret. A rank connects once for its calls, and
 //! once more for [`Events`]. [`protocol`] has the messages, which the launcher uses too.
 
-mod client;
-mod connection;
+pub(crate) mod client;
+pub(crate) mod connection;
 mod events;
 pub(crate) mod names;
-mod own_launcher;
+pub(crate) mod own_launcher;
 pub mod protocol;
 pub mod table;
 

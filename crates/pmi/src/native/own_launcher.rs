@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tutti_os::secret::Secret;
 use tutti_os::sync::lock;
 
+use super::Events;
 use super::client::Client;
 use super::connection::send;
 use super::protocol::{Contact, RankId, TASK_VARIABLE, VERSION};
@@ -41,7 +42,7 @@ struct WithOwnLauncher {
 }
 
 /// The `tutti` program that was installed with this library, or else the one in `PATH`.
-fn tutti_program() -> PathBuf {
+pub(crate) fn tutti_program() -> PathBuf {
     let here = tutti_program as *const () as usize;
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let library = maps.lines().find_map(|line| {
@@ -194,6 +195,26 @@ impl Job for WithOwnLauncher {
     fn unpublish(&self, service: &str) -> Result<bool> {
         lock(&self.names).remove(service);
         self.name_server().unpublish(service)
+    }
+
+    fn events(&self) -> Result<Option<Events>> {
+        self.job.events()
+    }
+
+    fn lose_events(&self) {
+        self.job.lose_events();
+    }
+
+    fn monitoring(&self) -> Result<()> {
+        self.job.monitoring()
+    }
+
+    fn report(&self, report: &[u8]) -> bool {
+        self.job.report(report)
+    }
+
+    fn await_reports(&self) {
+        self.job.await_reports();
     }
 
     fn spawn(&self, programs: &[Program], parent: &[u8]) -> Result<Spawned> {

@@ -224,6 +224,45 @@ impl Notification {
     }
 }
 
+/// What the first rank of a node tells the daemon that it starts under another launcher, after the [`VERSION`].
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Attach {
+    /// The job's secret.
+    pub secret: [u8; 32],
+    /// How many ranks it has.
+    pub size: u32,
+    /// Their [`NodeMap`](crate::NodeMap), as text.
+    pub nodes: String,
+    /// This node's number there.
+    pub node: u32,
+    /// This host's name.
+    pub host: String,
+    /// The rank's process.
+    pub pid: u32,
+    /// Its command line.
+    pub command: String,
+}
+
+/// That daemon's answer.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Listening {
+    /// The IP addresses and the port at which its children reach it.
+    pub address: (Vec<String>, u16),
+    /// The rank that has started its parent.
+    pub parent: Option<u32>,
+    /// Whether there is a report at the job's end.
+    pub has_final_report: bool,
+}
+
+/// That daemon's last message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Outcome {
+    /// The exit status that `mpirun` would have.
+    pub status: u8,
+    /// Whether the rank is to end the job.
+    pub ends_the_job: bool,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tutti_engine::{Backlog, Comm, Engine, PeerId};
 use tutti_evidence::status::{IdleState, Label, Link, StallStatus};
 use tutti_evidence::{CHECK, DEADLOCK, PROFILE, Question, RankId, Report, decode, encode};
+use tutti_os::sample::Thread;
 use tutti_os::thread_states::{self, Actor};
 use tutti_pmi::Job;
 
@@ -31,7 +32,7 @@ impl InterfaceHooks {
 
 /// Speaks for this rank, once it has an engine.
 #[derive(Default)]
-pub(crate) struct Responder(OnceLock<(Weak<Engine>, Instant)>);
+pub(crate) struct Responder(OnceLock<(Weak<Engine>, Instant, Option<Thread>)>);
 
 /// The engine, and the launcher's numbers for jobs.
 struct Inspector<'a> {
@@ -41,27 +42,36 @@ struct Inspector<'a> {
 
 impl Responder {
     pub fn serve(&self, engine: &Arc<Engine>, job: &Arc<dyn Job>) {
-        self.0.get_or_init(|| (Arc::downgrade(engine), Instant::now()));
+        self.0.get_or_init(|| (Arc::downgrade(engine), Instant::now(), Thread::current()));
         if engine.registry().get(&DEADLOCK) != "ignore" {
             let job = Arc::clone(job);
             engine.long_waits().on_stall(move |stalls| _ = job.report(&encode(&Report::Stalled { stalls })));
         }
         let job = Arc::clone(job);
-        if job.protocol() == "tutti" {
+        let monitoring = job.monitoring();
+        if monitoring.is_ok() {
             let report = Box::new(move |report: &Report| _ = job.report(&encode(report)));
             tutti_observer::start(engine, report);
-        } else if engine.registry().get(&CHECK) || engine.registry().get(&PROFILE) {
-            job.notice("tutti: mpi_check and mpi_profile work only under Tutti's mpirun, and are ignored");
+        } else if let Err(why) = monitoring
+            && (engine.registry().get(&CHECK) || engine.registry().get(&PROFILE))
+        {
+            job.notice(&format!("tutti: mpi_check and mpi_profile are ignored, because {why}"));
         }
     }
 
     /// There is no answer while MPI starts.
     pub fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
-        let (engine, started) = self.0.get()?;
+        let (engine, started, main_thread) = self.0.get()?;
         let engine = &engine.upgrade()?;
         Some(match &decode(question)? {
             Question::StallStatus { jobs } => encode(&Inspector { engine, jobs }.stall_status()),
-            Question::Status { jobs } => encode(&Inspector { engine, jobs }.status(*started)),
+            Question::Status { jobs } => encode(&Inspector { engine, jobs }.status(*started, *main_thread)),
+            Question::StatusIfStalled { jobs } => {
+                let long_waits = engine.long_waits();
+                let is_blocked = long_waits.blocked_threads().iter().any(|blocked| blocked.stalled);
+                (is_blocked || long_waits.poller().is_some_and(|poller| poller.stalled)).then_some(())?;
+                encode(&Inspector { engine, jobs }.status(*started, None))
+            }
             Question::Journal => {
                 tutti_observer::flush_journal();
                 Vec::new()
@@ -71,7 +81,7 @@ impl Responder {
 }
 
 /// Tries a look inside the engine a few times, since even a sleeping thread goes in now and then.
-fn persistently<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+fn with_retries<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     (0..20).find_map(|attempt| {
         std::thread::sleep(Duration::from_micros(50) * attempt);
         look()
@@ -100,7 +110,7 @@ impl Inspector<'_> {
         let (engine, long_waits) = (self.engine, self.engine.long_waits());
         let (epoch, blocked_threads) = (long_waits.epoch()?, long_waits.blocked_threads());
         let Backlog { links, messages, .. } =
-            persistently(|| engine.inspect_queues(None)).filter(|it| !it.busy)?;
+            with_retries(|| engine.inspect_queues(None)).filter(|it| !it.busy)?;
         let threads: Vec<_> = blocked_threads.iter().filter_map(|blocked| blocked.thread).collect();
         let idle = self.prove_idle(&threads);
         let link = |it: tutti_engine::Link| {

@@ -8,9 +8,10 @@ use tutti_evidence::status::{
     Activity, Communicator, Kind, Label, Operation, Purpose, Queues, Span, Status, Wait,
 };
 use tutti_evidence::{Address, Code};
+use tutti_os::sample::Thread;
 use tutti_os::stack::Frame;
 
-use super::{INTERFACE_HOOKS, Inspector, persistently};
+use super::{INTERFACE_HOOKS, Inspector, with_retries};
 
 /// How many entries of each kind and purpose are described.
 const OLDEST: usize = 16;
@@ -165,11 +166,16 @@ impl Inspector<'_> {
         Some((queues, entries.map(|entry| Some(self.describe(catalogue, &entry?))).collect()))
     }
 
-    pub(super) fn status(&self, started: Instant) -> Status {
+    pub(super) fn status(&self, started: Instant, main_thread: Option<Thread>) -> Status {
         let (engine, mut catalogue, mut code) = (self.engine, self.catalogue(), Code::default());
         let blocked_threads = engine.long_waits().blocked_threads();
-        let awaited: Vec<_> = blocked_threads.iter().map(|blocked| blocked.awaited).collect();
-        let (queues, entries) = persistently(|| self.queues(&mut catalogue, &awaited)).unzip();
+        let poller = engine.long_waits().poller().filter(|_| blocked_threads.is_empty());
+        let awaited: Vec<_> = blocked_threads
+            .iter()
+            .map(|blocked| blocked.awaited)
+            .chain(poller.iter().map(|it| it.awaited))
+            .collect();
+        let (queues, entries) = with_retries(|| self.queues(&mut catalogue, &awaited)).unzip();
         let mut entries = entries.into_iter().flatten();
         let mut locate = |stack: &[Frame]| -> Vec<Address> {
             stack.iter().map(|frame| code.locate(frame.address, Some(frame.function))).collect()
@@ -178,16 +184,25 @@ impl Inspector<'_> {
             let waits = blocked_threads.iter().map(|blocked| Wait {
                 time: blocked.since.elapsed(),
                 stack: locate(&blocked.stack),
+                python: blocked.python.clone(),
                 awaited: entries.next().flatten(),
             });
             Activity::Waiting { waits: waits.collect() }
+        } else if let Some(poller) = poller {
+            let (time, stack, awaited) =
+                (poller.since.elapsed(), locate(&poller.stack), entries.next().flatten());
+            Activity::Polling { poll: Wait { time, stack, python: poller.python, awaited } }
         } else if engine.bell().is_waiting() {
             Activity::Communicating
-        } else if let Some(time) = engine.time_polling() {
-            Activity::Polling { time }
         } else {
             let (since, last) = engine.long_waits().last_wait().unwrap_or((started, Default::default()));
-            Activity::Running { time: since.elapsed(), last: locate(&last) }
+            let sample = main_thread.and_then(Thread::sample);
+            Activity::Running {
+                time: since.elapsed(),
+                stack: locate(sample.as_ref().map_or(&last, |sample| &sample.frames)),
+                is_current: sample.is_some(),
+                python: sample.map(|sample| sample.python).unwrap_or_default(),
+            }
         };
         (0..catalogue.known.len().min(IDLE_COMMUNICATORS)).for_each(|index| _ = catalogue.name(index));
         let communicators = catalogue.named.iter().map(|&index| self.communicator(&catalogue.known[index]));

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::Head;
+use super::{Head, Role};
 use crate::logic::message::{Down, End, Stage};
 use crate::logic::{RankId, verdict};
 
 /// How long ranks get to act on `SIGTERM` after a failure.
 const FAILURE_GRACE: Duration = Duration::from_secs(1);
+/// How long the ranks of another launcher get to send their last reports after one.
+const REPORT_GRACE: Duration = Duration::from_millis(400);
 /// How long a killed rank may stay in the kernel before the run ends without it.
 const KILL_GRACE: Duration = Duration::from_secs(3);
 /// Signals closer together than this are one request: `timeout` signals both its child and its group.
@@ -59,11 +61,22 @@ impl Head {
 
     /// Ends the run without a word, unless it is ending already.
     pub fn stop(&mut self, status: u8) {
-        self.begin_ending(status, libc::SIGTERM, FAILURE_GRACE, false);
+        let grace = if self.only_watches() { REPORT_GRACE } else { FAILURE_GRACE };
+        self.begin_ending(status, libc::SIGTERM, grace, false);
+    }
+
+    /// Stops watching another launcher's job, whose rank 0 is exiting, once the others have too or their time is over.
+    pub fn stop_watching(&mut self) {
+        if self.phase == Phase::Running {
+            self.phase =
+                Phase::Ending { since: self.now, until: self.now + self.policy.grace, aborted: false };
+        }
     }
 
     pub(super) fn abort(&mut self, id: RankId, status: u8, message: String) {
-        if self.phase == Phase::Running {
+        if self.only_watches() {
+            self.stop(0);
+        } else if self.phase == Phase::Running {
             let fallback = || format!("mpirun: {id} on host {} aborted the job.", self.host_of(id));
             self.say(if message.is_empty() { fallback() } else { message });
             self.begin_ending(status, libc::SIGTERM, FAILURE_GRACE, true);
@@ -72,7 +85,7 @@ impl Head {
 
     fn begin_ending(&mut self, status: u8, signal: i32, grace: Duration, aborted: bool) {
         if self.phase == Phase::Running {
-            (self.status, self.troubled) = (Some(status), true);
+            (self.status, self.troubled) = (Some(status), status != 0 || !self.only_watches());
             self.phase = Phase::Ending { since: self.now, until: self.now + grace, aborted };
             self.send(Down::Signal { job: None, signal });
             self.send(Down::Signal { job: None, signal: libc::SIGCONT });
@@ -115,6 +128,9 @@ impl Head {
 
     pub(super) fn escalate(&mut self) {
         match self.phase {
+            Phase::Ending { until, .. } if until <= self.now && self.only_watches() => {
+                self.jobs.iter_mut().for_each(|job| job.running.clear());
+            }
             Phase::Ending { until, .. } if until <= self.now => self.kill(),
             Phase::Killing { until } if until <= self.now => {
                 let first = self.running().next();
@@ -160,6 +176,12 @@ impl Head {
         let Some(job) = self.jobs.get_mut(id.job as usize) else { return };
         if !job.running.remove(&id.rank) || job.cancelled {
             return;
+        }
+        if matches!(self.policy.role, Role::Monitor { .. }) {
+            if stage != Stage::Finalized {
+                self.stop(0);
+            }
+            return self.stop_awaiting(id);
         }
         let fatal = verdict::is_fatal(stage, end) || (stage == Stage::Outside && job.uses_mpi);
         let is_dispensable = self.policy.survive && job.established;
@@ -210,7 +232,13 @@ impl Head {
             self.jobs[id.job as usize].running.remove(&id.rank);
         }
         let established = |id: &RankId| self.jobs[id.job as usize].established;
-        if self.jobs.is_empty() {
+        if let Role::Monitor { has_final_report } = self.policy.role {
+            // With some ranks out of sight, no verdict would be sound.
+            if has_final_report && self.phase == Phase::Running {
+                self.say(format!("mpirun: {reason}. Checking and profiling end here."));
+            }
+            self.stop(0);
+        } else if self.jobs.is_empty() {
             self.refuse(1, reason);
         } else if self.policy.survive
             && node != 0

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use tutti_os::secret::Secret;
 use tutti_pmi::native::protocol::{Call, RankId, Reply, job_id};
-use tutti_pmi::{NodeMap, Program, Spawned};
+use tutti_pmi::{Program, Spawned};
 
 use super::message::{
-    Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Plan, Stage, Stream, Up,
+    Config, Down, End, Failure, HostKind, HostLimits, Input, Layout, Plan, ProcessTable, Stage, Stream, Up,
 };
 use super::{Monitor, Tree, verdict};
 use ending::Phase;
@@ -35,12 +35,24 @@ pub trait Planner {
     }
 }
 
+/// What the head is to the ranks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Role {
+    /// It starts and ends them. With a debugger they wait in their first fence until [`Head::resume`].
+    Launcher { has_debugger: bool },
+    /// Another launcher does, and says how they end. The head only runs the monitors, which may have a final report.
+    Monitor { has_final_report: bool },
+}
+
 /// What the user asked of the run.
 pub struct Policy {
     /// The programs of the first job.
     pub programs: Vec<Program>,
     /// Who reads standard input.
     pub input: Input,
+    /// See [`Role`].
+    pub role: Role,
     /// Whether the first job is the process that started the launcher.
     pub adopted: bool,
     /// Whether ranks go on when another dies.
@@ -61,6 +73,8 @@ pub enum Effect {
     Output(RankId, Stream, Vec<u8>),
     /// Show this on standard error, as lines of their own.
     Say(String),
+    /// Show this to any debugger, and then call [`Head::resume`].
+    Processes(ProcessTable),
     /// Read a piece of standard input, and pass it to [`Head::input`].
     ReadInput,
 }
@@ -88,6 +102,8 @@ pub struct Head {
     surveys: surveys::Surveys,
     /// The nodes that get standard input, how many have yet to take the last piece, and whether any wants more.
     input: (BTreeSet<u32>, usize, bool),
+    /// While the ranks wait for a debugger: the end of their fence, once that is due.
+    held: Option<Vec<Down>>,
     effects: VecDeque<Effect>,
 }
 
@@ -123,6 +139,7 @@ impl Head {
             hosts: config.hosts.clone(),
             tree: config.tree(),
             secret,
+            held: (policy.role == Role::Launcher { has_debugger: true }).then(Vec::new),
             policy,
             planner,
             monitors,
@@ -140,7 +157,7 @@ impl Head {
             input: Default::default(),
             effects: VecDeque::new(),
         };
-        if head.tree.size == 1 {
+        if head.tree.size == 1 || head.only_watches() {
             head.ready();
         }
         head
@@ -180,8 +197,20 @@ impl Head {
         self.plan(id.job).and_then(|plan| plan.layout.nodes.get(id.rank as usize)).copied().unwrap_or(0)
     }
 
-    /// Shows `text` as it is.
-    pub fn say(&mut self, text: String) {
+    fn only_watches(&self) -> bool {
+        matches!(self.policy.role, Role::Monitor { .. })
+    }
+
+    /// Lets the ranks go on that wait for a debugger.
+    pub fn resume(&mut self) {
+        self.held.take().into_iter().flatten().for_each(|release| self.send(release));
+    }
+
+    /// Shows `text`. Under another launcher, its lines do not say that they are `mpirun`'s.
+    pub fn say(&mut self, mut text: String) {
+        if self.only_watches() {
+            text = format!("\n{text}").replace("\nmpirun: ", "\ntutti: ").split_off(1);
+        }
         self.effects.push_back(Effect::Say(text));
     }
 
@@ -240,7 +269,10 @@ impl Head {
                 let host = self.hosts.get(node as usize).cloned().unwrap_or_default();
                 self.interrupt(&format!("the daemon on host {host} "), signal);
             }
-            Up::Started { job, failure } => self.started(job, failure),
+            Up::Named { node, host } => {
+                self.hosts.get_mut(node as usize).into_iter().for_each(|it| it.clone_from(&host))
+            }
+            Up::Started { job, failure, pids } => self.started(job, failure, pids),
             Up::Joined { job } => self.joined(job),
             Up::Exited { id, stage, end } => self.exited(id, stage, end),
             Up::Finished { job, ranks, busiest, .. } => {
@@ -332,14 +364,8 @@ impl Head {
         }
         let labels =
             (0..self.tree.size).map(|node| self.labels.get(&node).copied().unwrap_or(u32::MAX)).collect();
-        let node_map =
-            NodeMap::new(&layout.nodes.iter().map(|node| self.labels[node]).collect::<Vec<_>>()).to_string();
-        let mut in_use = vec![false; self.hosts.len()];
-        for node in layout.nodes.iter().flat_map(|&node| self.tree.path_to_root(node)) {
-            in_use[node as usize] = true;
-        }
         let adopted = job == 0 && self.policy.adopted;
-        let plan = Rc::new(Plan { job, layout, labels, node_map, in_use, parent, input, adopted });
+        let plan = Rc::new(Plan { parent, input, adopted, ..Plan::new(job, layout, labels, self.tree) });
         self.send(Down::Launch { plan: Rc::clone(&plan) });
         if job == 0 {
             let readers = (0..).zip(&plan.layout.nodes).filter(|&(rank, _)| input.reaches(rank));
@@ -363,8 +389,19 @@ impl Head {
         Ok(())
     }
 
-    fn started(&mut self, number: u32, failure: Option<Failure>) {
+    fn started(&mut self, number: u32, failure: Option<Failure>, mut pids: Vec<(u32, i32)>) {
         let Some(job) = self.jobs.get_mut(number as usize) else { return };
+        if number == 0 && failure.is_none() {
+            let (plan, Layout { programs, nodes, .. }) = (&job.plan, &job.plan.layout);
+            pids.sort_unstable();
+            let describe =
+                |(rank, pid): (u32, i32)| Some((*nodes.get(rank as usize)?, plan.appnum(rank) as u32, pid));
+            self.effects.push_back(Effect::Processes(ProcessTable {
+                hosts: self.hosts.clone(),
+                programs: programs.iter().map(|program| program.command.to_string_lossy().into()).collect(),
+                ranks: pids.into_iter().filter_map(describe).collect(),
+            }));
+        }
         let reply = match failure {
             Some(Failure { status, reason }) if number == 0 => return self.refuse(status, &reason),
             Some(Failure { reason, .. }) => {
@@ -385,7 +422,11 @@ impl Head {
     fn release(&mut self, number: u32, shared: Vec<(String, String)>) {
         let Some(job) = self.jobs.get_mut(number as usize) else { return };
         job.established = true;
-        self.send(Down::Release { job: number, shared });
+        let release = Down::Release { job: number, shared };
+        match &mut self.held {
+            Some(held) => held.push(release),
+            None => self.send(release),
+        }
     }
 
     fn reply(&mut self, id: RankId, tag: u32, reply: Reply) {
