@@ -263,7 +263,7 @@ impl Engine {
     pub fn inspect_queues(&self, mut visit: Option<&mut dyn FnMut(Operation)>) -> Option<Backlog> {
         let mut backlog = Backlog { busy: self.tasks.any_ready(), ..Backlog::default() };
         for shard in &self.shards {
-            shard.intrude(|shard| {
+            shard.try_from_any_thread(|shard| {
                 shard.state.add_to(&mut backlog);
                 visit.iter_mut().for_each(|visit| shard.state.operations().for_each(visit));
             })?;

@@ -98,13 +98,13 @@ pub fn reserve() -> io::Result<OwnedFd> {
 pub struct Shortage(Option<Instant>);
 
 impl Shortage {
-    const PATIENCE: Duration = Duration::from_secs(3);
+    const GRACE: Duration = Duration::from_secs(3);
     const PAUSE: Duration = Duration::from_millis(2);
 
     /// Passes on `result`, unless that is a shortage which may yet pass. Then it pauses, and gives `None`.
-    pub fn bear<T>(&mut self, result: io::Result<T>) -> Option<io::Result<T>> {
+    pub fn retry_if_transient<T>(&mut self, result: io::Result<T>) -> Option<io::Result<T>> {
         let is_short = result.as_ref().is_err_and(is_exhaustion);
-        if is_short && self.0.get_or_insert_with(Instant::now).elapsed() < Self::PATIENCE {
+        if is_short && self.0.get_or_insert_with(Instant::now).elapsed() < Self::GRACE {
             std::thread::sleep(Self::PAUSE);
             return None;
         }

@@ -66,7 +66,7 @@ fn descriptors() -> HashSet<RawFd> {
 
 /// Runs `start`, which sets up another library, and keeps the descriptors that it opens from the programs that this
 /// process runs.
-pub fn sealing<T>(start: impl FnOnce() -> T) -> T {
+pub fn with_close_on_exec<T>(start: impl FnOnce() -> T) -> T {
     let before = descriptors();
     let started = start();
     for &descriptor in descriptors().difference(&before) {

@@ -125,7 +125,7 @@ impl<T> BiasedLock<T> {
     }
 
     /// Runs `work` under the lock from any thread, unless someone holds it. It never waits.
-    pub fn intrude<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
+    pub fn try_from_any_thread<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
         let mutex = self.mutex.try_lock().ok()?;
         self.try_suspend(&mutex).then(|| work(&Guard { lock: self, mutex: Some(mutex) }))
     }

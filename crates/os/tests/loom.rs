@@ -26,7 +26,7 @@ fn an_owner_that_is_preempted_on_its_way_in_never_meets_a_visitor() {
             let visit = || theirs.try_revoke().map(|_revocation| bump(&theirs.lock()));
             u32::from(visit().is_some())
                 + u32::from(visit().is_some())
-                + u32::from(theirs.intrude(bump).is_some())
+                + u32::from(theirs.try_from_any_thread(bump).is_some())
         });
         bump(&lock.lock());
         bump(&lock.lock());

@@ -14,7 +14,7 @@ use tutti_params::{Registry, Spec};
 use native::Starter;
 
 pub use agreement::first_objection;
-pub use foreign::foresee;
+pub use foreign::predict;
 pub use job::{Error, Job, JobInfo, Program, Result, Spawned};
 pub use singleton::Singleton;
 pub use tutti_placement::NodeMap;

@@ -63,7 +63,7 @@ impl FailureNews {
     }
 
     /// Waits until every rank of the job has called this, or has died.
-    pub fn gather_to_leave(&self, engine: &Arc<Engine>) -> Result<()> {
+    pub fn await_all_ranks(&self, engine: &Arc<Engine>) -> Result<()> {
         // `MPI_COMM_WORLD` may be revoked, and there this would pass for a collective call that this rank has skipped.
         let all = Comm::world(engine, "finalize");
         if !engine.tolerates_failures() {

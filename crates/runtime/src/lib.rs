@@ -29,5 +29,5 @@ pub use lifetime::{Runtime, ThreadLevel, abort, after_stop, before_exit, fail_al
 pub use machine::explain_collectives;
 pub use responder::InterfaceHooks;
 pub use session::Session;
-pub use transports::{Foreseen, foresee_fabric};
+pub use transports::{Foreseen, predict_fabric};
 pub use world::World;

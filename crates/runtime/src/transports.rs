@@ -6,7 +6,7 @@ mod fabric;
 use std::sync::{Arc, Mutex};
 
 use candidates::{Candidate, candidates};
-pub use fabric::foresee::{Foreseen, foresee_fabric};
+pub use fabric::predict::{Foreseen, predict_fabric};
 use tutti_engine::Endpoints;
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;

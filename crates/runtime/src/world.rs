@@ -37,6 +37,6 @@ impl World {
     /// `MPI_Finalize`. It waits for every connected process, so that none leaves while another still needs it.
     pub fn finalize(self) -> Result<()> {
         self.finalize_barriers.wait_all();
-        self.runtime.failure_news.gather_to_leave(self.runtime.engine())
+        self.runtime.failure_news.await_all_ranks(self.runtime.engine())
     }
 }

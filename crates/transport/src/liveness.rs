@@ -87,8 +87,9 @@ impl Liveness {
         for listener in listeners {
             let (answering, mut shortage) = (Arc::clone(&liveness), Shortage::default());
             let answer = move |_: &Reactor, listener: &mut _| {
-                let _ =
-                    shortage.bear(tutti_os::tcp::accept(listener).map(|caller| answering.answer(&caller)));
+                let _ = shortage.retry_if_transient(
+                    tutti_os::tcp::accept(listener).map(|caller| answering.answer(&caller)),
+                );
                 Continue(())
             };
             reactor.watch(listener, answer).map_err(failure)?;

@@ -44,7 +44,7 @@ pub fn examine(registry: &Arc<Registry>) -> Vec<Item> {
 
 fn launcher(registry: &Registry) -> Item {
     let item = |value: &str, why: &str| Item::new("launcher", value, why);
-    match tutti_pmi::foresee(registry) {
+    match tutti_pmi::predict(registry) {
         Ok(Some((launcher, why))) => item(launcher, &why),
         Ok(None) => item(
             "Tutti's mpirun, when you use it",
@@ -167,7 +167,7 @@ fn copying(registry: &Registry) -> Item {
 /// One item for each library that fails, and one for what a job would then get.
 fn fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Item> {
     const TOPIC: &str = "fabric";
-    let tried = tutti_runtime::foresee_fabric(registry, chosen);
+    let tried = tutti_runtime::predict_fabric(registry, chosen);
     let is_found = tried.iter().any(|it| matches!(it.provider, Ok(Some(_))));
     let judge = |Foreseen { network, is_required, provider }: &Foreseen| {
         let (library, btl) = (network.library, network.btl);

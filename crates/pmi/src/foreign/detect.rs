@@ -42,7 +42,7 @@ fn is_alone(registry: &Registry) -> bool {
 
 /// The launcher that a program in this process's place would use, and how that is known, without talking to it.
 /// There is none if the program would be a job of its own.
-pub fn foresee(registry: &Registry) -> Result<Option<(&'static str, String)>> {
+pub fn predict(registry: &Registry) -> Result<Option<(&'static str, String)>> {
     let found =
         |launcher, name: &str| Ok(Some((launcher, format!("It started this process, and set {name}."))));
     let allowed = registry.select(&PMI).map_err(|error| Error(error.0))?;

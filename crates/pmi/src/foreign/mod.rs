@@ -14,8 +14,8 @@ mod slurm;
 
 use tutti_params::{Component, Framework, Setting};
 
-pub use detect::foresee;
 pub(crate) use detect::join;
+pub use detect::predict;
 
 use crate::{NodeMap, Result};
 

@@ -142,7 +142,7 @@ impl Pmix {
         let mut me = Proc { namespace: [0; 256], rank: 0 };
         // SAFETY: `me` is writable, and the list of directives is empty.
         let init = || unsafe { (functions.init)(&mut me, ptr::null(), 0) };
-        let status = tutti_os::fork::sealing(|| tutti_os::thread_states::adopting_threads(init));
+        let status = tutti_os::fork::with_close_on_exec(|| tutti_os::thread_states::adopting_threads(init));
         functions.check("PMIx_Init", status)?;
         let pmix = Self { functions, me };
 

@@ -44,7 +44,9 @@ pub(crate) fn publish(service: &str, port: &str) -> Result<()> {
         let server = tutti_os::thread::spawn_quiet("tutti-name", move || {
             let mut shortage = Shortage::default();
             loop {
-                match shortage.bear(descriptors::open(|| accept_with(&served, SocketFlags::CLOEXEC))) {
+                match shortage
+                    .retry_if_transient(descriptors::open(|| accept_with(&served, SocketFlags::CLOEXEC)))
+                {
                     // A caller that has hung up needs no answer.
                     Some(Ok(peer)) if is_ours(&peer) => _ = send(&UnixStream::from(peer), &port),
                     // The name has been unpublished.

@@ -118,7 +118,7 @@ impl Acceptor {
             return ControlFlow::Break(());
         }
         let greeted = self.greet(reactor, listener);
-        if let Some(greeted) = self.shortage.bear(greeted) {
+        if let Some(greeted) = self.shortage.retry_if_transient(greeted) {
             // Any other error means that the caller has gone.
             let failure = greeted.err().filter(descriptors::is_exhaustion);
             self.queue.update(|queue| {

@@ -3,7 +3,7 @@
 //! The first rank of each node probes in a child process, before the job's first fence. If rank 0 found a
 //! provider, every rank opens it, and all then learn whether any has failed to.
 
-pub mod foresee;
+pub mod predict;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -131,7 +131,7 @@ impl Attempt {
         self.get(self.first_on_node(), PROBED)?
             .filter(|found| found == provider)
             .ok_or_else(|| self.on_host(differs()))?;
-        let opened = tutti_os::fork::sealing(|| {
+        let opened = tutti_os::fork::with_close_on_exec(|| {
             tutti_os::thread_states::adopting_threads(|| self.open(shards, Some(provider)))
         })
         .and_then(|opened| opened.filter(|it| it.provider == provider).ok_or_else(differs));

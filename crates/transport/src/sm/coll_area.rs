@@ -45,7 +45,7 @@ impl Sm {
         Mapped { owner: Owner::Me(Arc::clone(&self.node)), store_options: self.node.store_options }
     }
 
-    /// Those of `peer`, if the two have met.
+    /// Those of `peer`, if this transport reaches it.
     pub fn coll_area_of(&mut self, peer: PeerId) -> Option<Mapped> {
         Some(Mapped {
             owner: Owner::Peer(Arc::clone(self.link(peer)?)),

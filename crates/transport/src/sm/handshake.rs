@@ -118,7 +118,7 @@ impl Node {
             let (node, mut shortage) = (Arc::clone(self), Shortage::default());
             let listener = Listener::bind(&socket_name(self.identity()), folder)?;
             reactor.watch(listener, move |reactor, listener| {
-                if let Some(Err(error)) = shortage.bear(node.accept(reactor, listener)) {
+                if let Some(Err(error)) = shortage.retry_if_transient(node.accept(reactor, listener)) {
                     fatal(&format!("cannot answer another rank on this node: {error}"));
                 }
                 ControlFlow::Continue(())
@@ -231,7 +231,7 @@ impl Node {
         let (listener, mut shortage) = (self.directory.identity(peer), Shortage::default());
         let (place, connection) = loop {
             let opened = descriptors::reserve().and_then(|place| Ok((place, self.call(listener)?)));
-            if let Some(opened) = shortage.bear(opened) {
+            if let Some(opened) = shortage.retry_if_transient(opened) {
                 break opened?;
             }
         };

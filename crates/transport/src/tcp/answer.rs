@@ -40,7 +40,7 @@ impl ConnectionManager {
         let (manager, mut shortage) = (Arc::clone(self), Shortage::default());
         self.reactor.watch(listener, move |_, listener| {
             // A caller that can be neither answered nor turned away would wait for ever.
-            if let Some(Err(error)) = shortage.bear(manager.take_call(listener)) {
+            if let Some(Err(error)) = shortage.retry_if_transient(manager.take_call(listener)) {
                 lock(&manager.lines).mailboxes[0]
                     .post(News::Failure(Error(format!("cannot answer over TCP: {error}"))));
             }

@@ -21,7 +21,7 @@ pub struct Foreseen {
 }
 
 /// The libraries that this host would try, in order, to reach another. It would use the last, if that has a provider.
-pub fn foresee_fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Foreseen> {
+pub fn predict_fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Foreseen> {
     let mut tried = Vec::new();
     for Candidate { network, is_required, .. } in candidates(registry, chosen) {
         tried.push(Foreseen { network, is_required, provider: probe(network, registry, is_required) });
