@@ -25,6 +25,12 @@ static void report(const char *when) {
 
 int main(void) {
     check_init();
+    /* Collectives map the buffers of up to 32 peers once they have been called a few times. */
+    for (int call = 0; call < 4; call++) {
+        long sum = 0;
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    }
     report("before");
     size_t length = 2 * (size_t)size * BYTES;
     char(*blocks)[2][BYTES] = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
