@@ -58,6 +58,9 @@ pub struct RemoteLimits {
     pub depth: usize,
     /// The shortest message that is quicker by a get than in frames.
     pub shortest: usize,
+    /// A put or a get on a window that is shorter than this, and that follows one still in flight, is quicker in a batch
+    /// of frames. It is 0 unless the target's processor serves remote memory too.
+    pub batched_below: usize,
     /// Whether the calling thread does the copying, and not a card.
     pub uses_processor: bool,
 }

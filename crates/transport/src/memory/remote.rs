@@ -35,7 +35,8 @@ pub struct RemoteOptions {
 impl Default for RemoteOptions {
     /// A sound card, with limits so small that short tests meet them.
     fn default() -> Self {
-        let limits = RemoteLimits { piece: 700, depth: 3, shortest: 0, uses_processor: false };
+        let limits =
+            RemoteLimits { piece: 700, depth: 3, shortest: 0, batched_below: 0, uses_processor: false };
         Self { limits, queue: 4, has_atomics: true, refusals: 0, failures: 0, allows_stale_keys: false }
     }
 }
@@ -45,7 +46,8 @@ impl RemoteOptions {
     /// faulty with a queue of one.
     pub fn from_seed(seed: u64) -> Option<Self> {
         let sound = Self::default();
-        let by_processor = RemoteLimits { piece: 4096, depth: 1, shortest: 2000, uses_processor: true };
+        let by_processor =
+            RemoteLimits { piece: 4096, depth: 1, shortest: 2000, batched_below: 0, uses_processor: true };
         match seed % 5 {
             0 => Some(sound),
             1 => Some(Self { refusals: 10, failures: 15, ..sound }),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::buffers::Outgoing;
-use super::packet::{ACK, CLOSE, CREDIT, DATA, FIN, HEAD, Head, NEEDED};
+use super::packet::{ACK, CLOSE, CREDIT, DATA, FIN, HEAD, Head, NEEDED, SERVING};
 use super::peer::{Peer, Reach};
 use super::{Fabric, Ofi};
 use crate::framing::{LONGEST, PREFIX, prefix};
@@ -79,7 +79,7 @@ impl Fabric {
     /// Whether to inject a packet. The end of a signal or a heartbeat is worth knowing.
     #[inline(always)]
     fn injects(&self, packet: &Outgoing) -> bool {
-        packet.flags & !(DATA | NEEDED | CREDIT) == 0 && packet.len <= self.rails[0].longest_inject
+        packet.flags & !(DATA | NEEDED | CREDIT | SERVING) == 0 && packet.len <= self.rails[0].longest_inject
     }
 
     /// Hands the provider as much of the backlog as it takes.

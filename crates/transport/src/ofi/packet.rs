@@ -14,6 +14,8 @@ pub const HEARTBEAT: u32 = 8;
 pub const CLOSE: u32 = 16;
 pub const ACK: u32 = 32;
 pub const FIN: u32 = 64;
+/// Says that the receiver's polls are serving RMA, which it cannot see, and that it should not go to sleep.
+pub const SERVING: u32 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {

@@ -61,6 +61,8 @@ pub struct Peer {
     pub decoder: Decoder,
     /// How many operations on its memory are in flight.
     pub operations: usize,
+    /// When it was last sent [`SERVING`](super::packet::SERVING).
+    pub told_serving: Option<Instant>,
     pub closing: Closing,
     pub silence: Silence,
     /// Whether a frame has gone either way, so that it will say when it leaves.
@@ -104,6 +106,7 @@ impl Peer {
             early: BTreeMap::new(),
             decoder: Decoder::default(),
             operations: 0,
+            told_serving: None,
             closing: Closing::default(),
             silence: Silence::default(),
             has_talked: false,

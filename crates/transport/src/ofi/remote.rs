@@ -2,12 +2,13 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 
 use super::operations::{Context, Local, Remote, Work};
 use super::outbound::RESERVE;
-use super::packet::HEARTBEAT;
+use super::packet::{HEARTBEAT, SERVING};
 use super::peer::Reach;
 use super::{MOST_RAILS, Ofi, sys};
 use crate::remote::{
@@ -23,6 +24,8 @@ pub const WORDS: usize = 32;
 const PIECES: (usize, usize) = (8 << 20, 256 << 10);
 /// How many pieces of a message each rail has in flight.
 const DEPTH: usize = 4;
+/// How often a target is told that it is serving. A rank that waits goes to sleep after twice this without work.
+const SERVING_PERIOD: Duration = Duration::from_millis(2);
 
 /// A peer's registered memory.
 struct Imported {
@@ -194,6 +197,15 @@ impl Ofi {
         }
         if let Some(Ok(true)) = taken {
             peer.operations += 1;
+            // Most cards leave atomic operations to the provider's software.
+            let needs_target = !self.fabric.tuning.offloads_gets || matches!(kind, Kind::Atomic(..));
+            if needs_target
+                && peer.id != self.fabric.me
+                && peer.told_serving.is_none_or(|at| at.elapsed() > SERVING_PERIOD)
+            {
+                (peer.owed, peer.told_serving) = (peer.owed | SERVING, Some(Instant::now()));
+                peer.enlist(&mut self.busy);
+            }
             self.operations.on_rail[operation.rail] += 1;
             self.operations.running.insert(operation);
             return Started::Pending;
@@ -269,6 +281,7 @@ impl RemoteMemory for Ofi {
             piece: rails.iter().map(|rail| rail.longest_rma).fold(piece, usize::min),
             depth: DEPTH * rails.len(),
             shortest: self.fabric.tuning.eager_limit + 1,
+            batched_below: self.fabric.tuning.batched_below,
             uses_processor: false,
         })
     }

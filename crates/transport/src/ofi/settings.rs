@@ -30,7 +30,7 @@ pub static EAGER_LIMIT: Setting<usize> = Setting::size(
     "btl_ofi_eager_limit",
     64 << 10,
     "The longest message that is sent over libfabric without waiting for its receive. Longer ones move by RMA. \
-     Unless it is set, the provider `shm` has 8 KiB.",
+     Unless it is set, software providers have limits of their own.",
 )
 .range(64, 1 << 30);
 

@@ -17,6 +17,8 @@ pub struct Tuning {
     pub eager_limit: usize,
     /// How many more frames of a burst go alone than over TCP. Where a send is cheap, waiting for a poll costs more.
     pub frames_before_gathering: u8,
+    /// See [`RemoteLimits::batched_below`](crate::remote::RemoteLimits::batched_below).
+    pub batched_below: usize,
     /// Whether a descriptor, if it has one, announces all that a poll must do.
     pub may_wait: bool,
     /// Whether the card serves a peer's gets by itself.
@@ -42,8 +44,9 @@ impl Tuning {
         let is_rxd = offer.provider.ends_with("ofi_rxd");
         let is_over_sockets = !is_hardware && !matches!(core, "shm" | "sm2");
         let (packet, eager_limit) = match offer.title() {
-            "tcp" | "net" => ((64 << 10) + HEAD + PREFIX, 64 << 10),
-            "shm" => (4 << 10, 8 << 10),
+            "tcp" | "net" => ((64 << 10) + HEAD + PREFIX, 128 << 10),
+            "tcp;ofi_rxm" => (16 << 10, 32 << 10),
+            "shm" => (4 << 10, 32 << 10),
             _ => (16 << 10, 64 << 10),
         };
         let pins = is_hardware || offer.mr_mode & (sys::MR_ALLOCATED | sys::MR_LOCAL) != 0;
@@ -55,6 +58,7 @@ impl Tuning {
             packet: or_set(&settings::PACKET_SIZE, packet),
             eager_limit: or_set(&settings::EAGER_LIMIT, eager_limit),
             frames_before_gathering: if is_over_sockets { 0 } else { 6 },
+            batched_below: if is_hardware { 0 } else { packet.min(16 << 10) / 2 },
             // PSM signals only from a thread of its own, and rxd must be polled to send again what was dropped.
             may_wait: registry.get(&settings::WAIT_OBJECT) && !core.starts_with("psm") && !is_rxd,
             offloads_gets: matches!(core, "verbs" | "efa" | "cxi" | "gni"),

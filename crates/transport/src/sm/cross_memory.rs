@@ -12,7 +12,8 @@ use crate::remote::{
 use crate::{PeerId, Result};
 
 /// The eager limit already keeps short messages away.
-const LIMITS: RemoteLimits = RemoteLimits { piece: 1 << 30, depth: 1, shortest: 0, uses_processor: true };
+const LIMITS: RemoteLimits =
+    RemoteLimits { piece: 1 << 30, depth: 1, shortest: 0, batched_below: 0, uses_processor: true };
 
 /// The kernel may refuse at any time, for example memory that a driver has mapped.
 fn outcome(copied: Option<std::io::Result<()>>) -> Result<Started> {

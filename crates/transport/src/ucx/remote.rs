@@ -196,7 +196,8 @@ impl Ucx {
 impl RemoteMemory for Ucx {
     fn limits(&mut self, peer: PeerId) -> Option<RemoteLimits> {
         let shortest = self.worker.context.limits.eager + 1;
-        let limits = RemoteLimits { piece: PIECE, depth: 4, shortest, uses_processor: false };
+        let limits =
+            RemoteLimits { piece: PIECE, depth: 4, shortest, batched_below: 0, uses_processor: false };
         (!self.directory.is_in_other_job(peer)).then_some(limits)
     }
 

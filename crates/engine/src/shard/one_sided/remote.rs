@@ -157,7 +157,9 @@ impl Shard {
         buf: &Buf,
     ) -> bool {
         let at = |offset| place.address.wrapping_add_signed(offset);
-        if buf.address().is_none() && buf.size() > LONGEST_PACKED {
+        let remote = &self.state.one_sided.links[id].remote;
+        let joins_batch = !remote.is_idle() && remote.limits.is_some_and(|it| buf.size() < it.batched_below);
+        if joins_batch || (buf.address().is_none() && buf.size() > LONGEST_PACKED) {
             return false;
         }
         if let Some((offset, _)) = place.datatype.contiguous_span(place.count) {
