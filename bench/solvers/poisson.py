@@ -10,7 +10,9 @@ STRIDES: tuple[int, ...] = (1, EDGE, EDGE * EDGE)
 
 matrix = PETSc.Mat().createAIJ([EDGE**3, EDGE**3], nnz=(7, 6))
 for row in range(*matrix.getOwnershipRange()):
-    columns = [row + way * step for step in STRIDES for way in (-1, 1) if 0 <= row // step % EDGE + way < EDGE]
+    columns = [
+        row + way * step for step in STRIDES for way in (-1, 1) if 0 <= row // step % EDGE + way < EDGE
+    ]
     matrix.setValues([row], [row, *columns], [6.0] + [-1.0] * len(columns))
 matrix.assemble()
 solution, source = matrix.createVecs()
