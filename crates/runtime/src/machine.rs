@@ -46,16 +46,10 @@ fn costs(registry: &Registry) -> Result<Costs> {
     Ok(costs)
 }
 
-fn ranks_on_node(directory: &Directory) -> impl Iterator<Item = PeerId> {
-    (0..directory.job_size() as u32).map(PeerId).filter(|&peer| directory.is_nearby(peer))
-}
-
 /// The parts of the machine within which this process is bound.
 fn binding() -> Location {
     use tutti_placement::Level::{Cache, Numa, Socket};
-    let mask = tutti_os::cpus::allowed_mask();
-    let cpus: Vec<_> =
-        (0..8 * mask.len() as u32).filter(|&cpu| mask[cpu as usize / 8] >> (cpu % 8) & 1 != 0).collect();
+    let cpus = tutti_os::cpus::allowed_list();
     let topology = (cpus.len() < tutti_os::cpus::online() as usize).then(|| Topology::detect(&cpus));
     let part = |level| topology.as_ref()?.enclosing(level);
     // Of two parts that lie one in the other, the inner has the higher first CPU, or the same.
@@ -80,7 +74,7 @@ pub(crate) fn publish(
     if directory.ranks_on_node() < FEWEST_RANKS {
         return Ok(());
     }
-    let number = || ranks_on_node(directory).take_while(|&peer| peer != directory.me()).count();
+    let number = || directory.on_node().iter().take_while(|&&peer| peer != directory.me()).count();
     let Location { numa, cache, .. } = places.map_or_else(binding, |places| places[number() % places.len()]);
     let words = [numa, cache, (ranks_per_core as f32).to_bits()];
     job.put(KEY, words.map(u32::to_le_bytes).as_flattened()).map_err(failure)
@@ -100,14 +94,14 @@ fn read(directory: &Directory, peer: PeerId) -> Result<(Location, f64)> {
 pub(crate) fn describe(engine: &Engine) -> Result<()> {
     let (directory, mut machine) = (Arc::clone(engine.directory()), Machine::default());
     machine.costs = costs(engine.registry())?;
-    let first = ranks_on_node(&directory).next().filter(|_| directory.ranks_on_node() >= FEWEST_RANKS);
+    let first = directory.on_node().first().copied().filter(|_| directory.ranks_on_node() >= FEWEST_RANKS);
     if let Some(first) = first {
         machine.ranks_per_core = read(&directory, first)?.1.max(1.0);
         let places = LazyLock::new(move || {
             let place = |peer| {
                 read(&directory, peer).unwrap_or_else(|cause| crate::instance::lose_peer(cause.cause())).0
             };
-            ranks_on_node(&directory).map(|peer| (peer, place(peer))).collect::<HashMap<_, _>>()
+            directory.on_node().iter().map(|&peer| (peer, place(peer))).collect::<HashMap<_, _>>()
         });
         machine.locate = Box::new(move |peer| places[&peer]);
     }

@@ -10,7 +10,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use tutti_transport::sm::coll_buffer::{DATA, Flags, INLINE};
+use tutti_transport::sm::coll_buffer::{DATA, Flags, INLINE, SLOTS};
 use tutti_transport::sm::store_tuner::StoreTuner;
 
 use super::LINE;
@@ -152,7 +152,9 @@ impl Rounds<'_> {
     /// Room for `len` bytes of this round's post, once every member is done with what was there.
     #[inline(always)]
     pub async fn reserve(&mut self, len: usize) -> Result<Buf> {
-        let (buffers, mut last_use) = (self.buffers, self.own.posted(self.slot));
+        let (buffers, last_in_slot) = (self.buffers, &self.buffers.last_in_slot[self.slot % SLOTS]);
+        let mut last_use = last_in_slot.load(Relaxed);
+        last_in_slot.store(self.round, Relaxed);
         self.line = IN_SLOT;
         // SAFETY: the room lies in a buffer of the team, and is given out only in the state in which this rank writes.
         let room = unsafe {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering:
 use tutti_os::fence::{self, Reach};
 use tutti_params::verbose;
 use tutti_transport::sm::coll_area::Mapped;
-use tutti_transport::sm::coll_buffer::{COLL_BUFFERS, CollBuffer, DATA, Fencing};
+use tutti_transport::sm::coll_buffer::{COLL_BUFFERS, CollBuffer, DATA, Fencing, SLOTS};
 use tutti_transport::sm::store_tuner::StoreTuner;
 
 use super::round::BEFORE_FIRST;
@@ -123,7 +123,8 @@ pub(super) struct Buffers {
     /// Where this rank's next data goes, in the half that it is filling.
     pub filling: AtomicUsize,
     pub filled: AtomicUsize,
-    /// The last round that was posted in each half.
+    /// The last round that was posted in each slot, whose line a reader may have taken, and in each half.
+    pub last_in_slot: Box<[AtomicU64; SLOTS]>,
     pub last_in_half: [AtomicU64; 2],
     /// Whose swap region this rank writes next, and how much of it is in this rank's cache.
     pub swap_region: AtomicUsize,
@@ -183,6 +184,7 @@ impl Buffers {
             finished_by_all: BEFORE_FIRST.into(),
             filling: 0.into(),
             filled: 0.into(),
+            last_in_slot: Box::new([const { AtomicU64::new(BEFORE_FIRST) }; SLOTS]),
             last_in_half: [BEFORE_FIRST.into(), BEFORE_FIRST.into()],
             swap_region: team.me.into(),
             swap_cached: 0.into(),
