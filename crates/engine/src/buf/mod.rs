@@ -200,13 +200,23 @@ impl Buf {
     }
 
     /// Copies the stream of `source`, or as much as fits, into this buffer, with which it must not overlap.
+    #[inline]
     pub fn copy_from(&self, source: &Self) {
+        match source.address().zip(self.address()) {
+            // SAFETY: both streams are in one piece, and hold the shorter one's length.
+            Some((from, to)) if from != to => unsafe { self.write_raw(0, from, self.len.min(source.len)) },
+            Some(_) => {}
+            None => self.copy_scattered(source),
+        }
+    }
+
+    #[inline(never)]
+    fn copy_scattered(&self, source: &Self) {
         const STEP: usize = 8 << 10;
         let len = self.len.min(source.len);
         // SAFETY: every range is within `len`, which both streams hold, and `staging` holds each step.
         unsafe {
             match (source.address(), self.address()) {
-                (Some(from), Some(to)) if from == to => {}
                 (Some(from), _) => self.write_raw(0, from, len),
                 (_, Some(to)) => source.read(0, to, len),
                 _ if self.is_on_device() || source.is_on_device() => self.copy_with_device(source, len),

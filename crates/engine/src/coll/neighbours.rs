@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::choice::Kind;
-use super::shared::{MOST_MEMBERS, Pattern, Rounds, blocks};
+use super::shared::{MOST_MEMBERS, Members, Pattern, Rounds, blocks};
 use super::team::{Batch, Team};
 use super::{Blocks, Boxed, Call, Collective};
 use crate::{Rank, Result};
@@ -59,17 +59,27 @@ impl Collective for NeighbourExchange {
 impl NeighbourExchange {
     #[inline(always)]
     async fn shared(&self, rounds: &mut Rounds<'_>, batch: &mut Batch<'_>) -> Result<()> {
-        let (neighbours, mut taken) = (&*self.neighbours, [0u32; MOST_MEMBERS]);
+        let neighbours = &*self.neighbours;
         let block = |index: usize| match neighbours.destinations[index] {
             Rank::NULL => (blocks::NOBODY, crate::Buf::EMPTY),
             to => (to.index(), self.send.get(index)),
         };
-        blocks::post(rounds, batch, neighbours.destinations.len(), block).await?;
-        rounds.await_posts(neighbours.arrivals().fold(0, |members, (_, from)| members | 1 << from)).await?;
-        neighbours.arrivals().try_for_each(|(index, from)| {
-            taken[from] += 1;
-            blocks::take(rounds, batch, from, taken[from] as usize - 1, &self.receive.get(index))
-        })
+        let arrivals = |writers: Members| {
+            let mut taken = [0u32; MOST_MEMBERS];
+            neighbours.arrivals().filter(move |(_, from)| writers >> from & 1 != 0).map(
+                move |(index, writer)| {
+                    taken[writer] += 1;
+                    blocks::Arrival {
+                        writer,
+                        skipped: taken[writer] as usize - 1,
+                        room: self.receive.get(index),
+                    }
+                },
+            )
+        };
+        let writers = neighbours.arrivals().fold(0, |members, (_, from)| members | 1 << from);
+        blocks::exchange(rounds, batch, (Some(neighbours.destinations.len()), block), (writers, arrivals))
+            .await
     }
 
     #[inline(never)]

@@ -81,7 +81,7 @@ pub enum Form {
 }
 
 impl Form {
-    /// A persistent operation is started often enough to get collective buffers, if it `may_repeat`.
+    /// A persistent operation is started twice, if it `may_repeat`.
     pub async fn launch(self, comm: &Arc<Comm>, operation: impl Collective, may_repeat: bool) {
         let engine = comm.engine();
         match self {
@@ -90,7 +90,7 @@ impl Form {
             Self::Nonblocking => _ = Pending::new(engine, comm.start(operation)).await.unwrap(),
             Self::Persistent => {
                 let request = comm.prepare(operation).unwrap();
-                for _ in 0..if may_repeat { 4 } else { 1 } {
+                for _ in 0..if may_repeat { 2 } else { 1 } {
                     engine.start(request).unwrap();
                     std::future::poll_fn(|_| match engine.collect(request).unwrap() {
                         Some(completion) => std::task::Poll::Ready(completion.outcome.into_result().unwrap()),

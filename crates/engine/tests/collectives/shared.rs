@@ -50,9 +50,13 @@ fn every_form_agrees_with_the_model() {
 
 #[test]
 fn long_data_goes_in_pieces() {
-    for (seed, shape, form, number) in
-        [(0, "2", Form::Blocking, 0), (1, "3", Form::Nonblocking, 1), (2, "3", Form::Blocking, 2)]
-    {
+    for (seed, shape, form, number) in [
+        (0, "2", Form::Blocking, 0),
+        (1, "3", Form::Nonblocking, 1),
+        (2, "3", Form::Blocking, 2),
+        (3, "2", Form::Blocking, 2),
+        (5, "4", Form::Persistent, 2),
+    ] {
         simulation(shape, 1, seed).run_blocking(|world| {
             warm_up(&world, form);
             check_all(&world, form, Case { count: 35_001, ..Case::numbered(number) });

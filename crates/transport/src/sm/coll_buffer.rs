@@ -103,8 +103,14 @@ impl Flags {
 
     /// Starts to fetch a slot that is about to be posted in.
     #[inline(always)]
-    pub fn prefetch(&self, slot: usize) {
+    pub fn prepare_to_post(&self, slot: usize) {
         crate::copy::prefetch_for_writing(std::ptr::from_ref(&self.slots[slot % SLOTS]).cast());
+    }
+
+    /// Starts to fetch a slot that is about to be read.
+    #[inline(always)]
+    pub fn prepare_to_read(&self, slot: usize) {
+        crate::copy::prefetch(std::ptr::from_ref(&self.slots[slot % SLOTS]).cast());
     }
 
     /// Publishes `round` in a free slot. The `label` describes its data. Call [`Flags::has_subscribers`] next.

@@ -94,11 +94,9 @@ async fn among(
     if choice.shared.is_some()
         && let Some(mut rounds) = team.rounds(Kind::Alltoall, Pattern::AllToAll).await
     {
-        let mut batch = team.batch();
-        let mut result = blocks::post_to_others(&mut rounds, &mut batch, send).await;
-        if result.is_ok() {
-            result = blocks::take_from(&rounds, &mut batch, rounds.others(), |from| receive.get(from)).await;
-        }
+        let (mut batch, outgoing) = (team.batch(), blocks::to_others(&rounds, true, send));
+        let incoming = (rounds.others(), |writers| blocks::one_each(writers, |from| receive.get(from)));
+        let result = blocks::exchange(&mut rounds, &mut batch, outgoing, incoming).await;
         rounds.finish(result).await?;
         team.copy_meanwhile(&send.get(team.me), &receive.get(team.me));
         batch.finish().await;

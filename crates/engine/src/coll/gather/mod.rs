@@ -96,13 +96,10 @@ pub(super) async fn among(
     if choice.shared.is_some()
         && let Some(mut rounds) = team.rounds(Kind::Gather, Pattern::OneWay).await
     {
-        let mut batch = team.batch();
-        let result = match team.me == root {
-            true => blocks::take_from(&rounds, &mut batch, rounds.others(), |from| all.get(from)).await,
-            false => {
-                blocks::post(&mut rounds, &mut batch, 1, |_| (root, own.cloned().unwrap_or(Buf::EMPTY))).await
-            }
-        };
+        let (mut batch, writers) = (team.batch(), if team.me == root { rounds.others() } else { 0 });
+        let outgoing = ((team.me != root).then_some(1), |_| (root, own.cloned().unwrap_or(Buf::EMPTY)));
+        let incoming = (writers, |writers| blocks::one_each(writers, |from| all.get(from)));
+        let result = blocks::exchange(&mut rounds, &mut batch, outgoing, incoming).await;
         rounds.finish(result).await?;
         own.filter(|_| team.me == root).inspect(|own| team.copy_meanwhile(own, &all.get(root)));
         batch.finish().await;

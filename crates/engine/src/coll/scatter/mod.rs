@@ -62,14 +62,10 @@ pub(super) async fn among(
     if choice.shared.is_some()
         && let Some(mut rounds) = team.rounds(Kind::Scatter, Pattern::OneWay).await
     {
-        let mut batch = team.batch();
-        let result = match team.me == root {
-            true => blocks::post_to_others(&mut rounds, &mut batch, all).await,
-            false => {
-                blocks::take_from(&rounds, &mut batch, 1 << root, |_| own.cloned().unwrap_or(Buf::EMPTY))
-                    .await
-            }
-        };
+        let (mut batch, outgoing) = (team.batch(), blocks::to_others(&rounds, team.me == root, all));
+        let room = |_| own.cloned().unwrap_or(Buf::EMPTY);
+        let incoming = (rounds.others() & 1 << root, |writers| blocks::one_each(writers, room));
+        let result = blocks::exchange(&mut rounds, &mut batch, outgoing, incoming).await;
         rounds.finish(result).await?;
         own.filter(|_| team.me == root).inspect(|own| team.copy_meanwhile(&all.get(root), own));
         batch.finish().await;

@@ -1,14 +1,16 @@
-//! Blocks that each have one reader. A member posts all of its own in one round, behind a directory of them.
+//! Blocks that each have one reader. A member posts all of its own together, behind a directory of them.
 //!
-//! A block that is long goes as a message instead, which its entry says. So the writer alone decides, and the ranks
-//! need not know each other's lengths.
+//! A long block goes as a message instead, which its entry says. In a crowd, where a message would wait for its reader
+//! to run, it goes in pieces over several rounds. The writer alone decides, so ranks need not know each other's lengths.
 
+use super::round::each;
 use super::{LINE, Members, Pattern, Rounds};
 use crate::coll::Blocks;
+use crate::coll::blocks::piece;
 use crate::coll::team::Batch;
 use crate::{Buf, Result};
 
-/// An entry of the directory has the reader, above the length.
+/// An entry of the directory has the reader, above the length of the piece.
 const ENTRY: usize = size_of::<u32>();
 const LENGTH_BITS: u32 = 24;
 /// In place of a length: the block comes as a message, as do any beyond the directory.
@@ -16,70 +18,71 @@ const AS_MESSAGE: usize = (1 << LENGTH_BITS) - 1;
 /// The reader of a block that goes nowhere.
 pub const NOBODY: usize = u8::MAX as usize;
 const MOST_ENTRIES: usize = 256;
+const MOST_ROUNDS: usize = 1 << 16;
+/// A post's length has the length of a whole piece, above this bit if more rounds follow, above the number of entries.
+const HAS_MORE: usize = 1 << 9;
+const STEP_SHIFT: u32 = 10;
 /// Between two ranks that both have a core, anything longer goes sooner as a message, whose two copies overlap.
 const LONGEST_ONE_WAY: usize = 16 << 10;
 
-/// Where a block of `len` bytes goes, if the one before it ends at `end`.
+/// Where a piece of `len` bytes goes, if the one before it ends at `end`.
 #[inline(always)]
 fn start(end: usize, len: usize) -> usize {
     if len >= 4 * LINE { end.next_multiple_of(LINE) } else { end }
 }
 
-/// Posts `count` blocks, each of which `block` gives with its reader.
+/// Posts piece `number` of `count` blocks. Returns whether any has more.
 #[inline(always)]
-pub async fn post(
+async fn post(
     rounds: &mut Rounds<'_>,
     batch: &mut Batch<'_>,
+    number: usize,
     count: usize,
-    block: impl Fn(usize) -> (usize, Buf),
-) -> Result<()> {
+    block: &impl Fn(usize) -> (usize, Buf),
+) -> Result<bool> {
     let listed = count.min(MOST_ENTRIES);
     let is_pair = rounds.team.size == 2 && !rounds.is_crowded() && rounds.pattern() == Pattern::OneWay;
     let room = if is_pair { LONGEST_ONE_WAY + 2 * LINE } else { rounds.capacity() };
-    let fits = |len: usize| (len + LINE + ENTRY).saturating_mul(listed) <= room || len == 0;
-    let lens = (0..listed).map(|index| block(index).1.size()).filter(|&len| fits(len));
-    let room = rounds.reserve(lens.fold(listed * ENTRY, |end, len| start(end, len) + len)).await?;
-    let mut end = listed * ENTRY;
+    let step = (room as u32 / listed.max(1) as u32).saturating_sub((LINE + ENTRY) as u32) as usize;
+    let (longest, done) = (if rounds.is_crowded() { MOST_ROUNDS * step } else { step }, number * step);
+    let (mut end, mut has_more) = (listed * ENTRY, false);
+    for len in (0..listed).map(|index| block(index).1.size()).filter(|&len| len <= longest) {
+        let here = len.saturating_sub(done).min(step);
+        (end, has_more) = (start(end, here) + here, has_more || len > done + step);
+    }
+    let room = rounds.reserve(end).await?;
+    end = listed * ENTRY;
     for index in 0..count {
-        let (reader, data) = block(index);
-        let mut len = data.size();
-        if index < listed && fits(len) {
+        let ((reader, data), mut len) = (block(index), AS_MESSAGE);
+        if index < listed && data.size() <= longest {
+            len = data.size().saturating_sub(done).min(step);
             end = start(end, len) + len;
-            rounds.write(&data, &room.part(end - len, len));
-        } else if reader != NOBODY {
+            rounds.write(&piece(&data, done, len), &room.part(end - len, len));
+        } else if reader != NOBODY && number == 0 {
             batch.send(&data, reader);
-            len = AS_MESSAGE;
         }
         if index < listed {
             room.write(index * ENTRY, &((reader << LENGTH_BITS | len) as u32).to_ne_bytes());
         }
     }
-    rounds.post(listed);
-    rounds.stop_posting();
-    Ok(())
+    rounds.post(step << STEP_SHIFT | if has_more { HAS_MORE } else { 0 } | listed);
+    Ok(has_more)
 }
 
-/// Posts the block of each other member.
-#[inline(always)]
-pub fn post_to_others(
-    rounds: &mut Rounds<'_>,
-    batch: &mut Batch<'_>,
-    all: &Blocks,
-) -> impl Future<Output = Result<()>> {
-    let team = rounds.team;
-    post(rounds, batch, team.size - 1, move |index| (team.after(index + 1), all.get(team.after(index + 1))))
+/// A block that a member has for this rank, after `skipped` others, and the room for it.
+pub struct Arrival {
+    pub writer: usize,
+    pub skipped: usize,
+    pub room: Buf,
 }
 
-/// Takes a block that `writer` has posted for this rank, after `skipped` others. The writer must have been awaited.
+/// Takes piece `number` of a block. Returns whether its writer has more rounds.
 #[inline(always)]
-pub fn take(
-    rounds: &Rounds<'_>,
-    batch: &mut Batch<'_>,
-    writer: usize,
-    mut skipped: usize,
-    room: &Buf,
-) -> Result<()> {
-    let listed = rounds.length(writer)?;
+fn take(rounds: &Rounds<'_>, batch: &mut Batch<'_>, number: usize, arrival: Arrival) -> Result<bool> {
+    let Arrival { writer, mut skipped, room } = arrival;
+    let length = rounds.length(writer)?;
+    let (listed, has_more, done) =
+        (length % HAS_MORE, length & HAS_MORE != 0, number * (length >> STEP_SHIFT));
     let (directory, mut end) = (rounds.read(writer, listed * ENTRY), listed * ENTRY);
     for index in 0..listed {
         let entry = u32::from_ne_bytes(directory.array(index * ENTRY)) as usize;
@@ -90,27 +93,66 @@ pub fn take(
         match reader == rounds.team.me {
             true if skipped > 0 => skipped -= 1,
             true if len == AS_MESSAGE => break,
+            true if len == 0 => return Ok(has_more),
             true => {
-                room.copy_from(&rounds.read(writer, end).part(end - len, len));
-                rounds.team.call.require_room(len, room);
-                return Ok(());
+                piece(&room, done, len).copy_from(&rounds.read(writer, end).part(end - len, len));
+                rounds.team.call.require_room(done + len, &room);
+                return Ok(has_more);
             }
             false => {}
         }
     }
-    batch.post(room, writer);
-    Ok(())
+    if number == 0 {
+        batch.post(&room, writer);
+    }
+    Ok(has_more)
 }
 
-/// Waits for `writers`, and takes one block from each into the room that `room` gives.
+/// Posts as many blocks as `count` says, if any, each of which `block` gives with its reader. Takes those that
+/// `arrivals` lists from some of `writers`. Messages are left in `batch`.
 #[inline(always)]
-pub async fn take_from(
-    rounds: &Rounds<'_>,
+pub async fn exchange<I: Iterator<Item = Arrival>>(
+    rounds: &mut Rounds<'_>,
     batch: &mut Batch<'_>,
-    writers: Members,
-    room: impl Fn(usize) -> Buf,
+    (mut count, block): (Option<usize>, impl Fn(usize) -> (usize, Buf)),
+    (mut writers, arrivals): (Members, impl Fn(Members) -> I),
 ) -> Result<()> {
-    rounds.stop_posting();
-    rounds.await_posts(writers).await?;
-    super::round::each(writers).try_for_each(|writer| take(rounds, batch, writer, 0, &room(writer)))
+    let mut number = 0;
+    loop {
+        if let Some(blocks) = count
+            && !post(rounds, batch, number, blocks, &block).await?
+        {
+            count = None;
+        }
+        if count.is_none() {
+            rounds.stop_posting();
+        }
+        rounds.await_posts(writers).await?;
+        writers = arrivals(writers).try_fold(0, |more, arrival| {
+            let writer = arrival.writer;
+            take(rounds, batch, number, arrival).map(|has_more| more | Members::from(has_more) << writer)
+        })?;
+        if count.is_none() && writers == 0 {
+            return Ok(());
+        }
+        rounds.next_one_way().await;
+        number += 1;
+    }
+}
+
+/// Each other member's block of `all`, for [`exchange`], if this rank `posts`.
+#[inline(always)]
+pub fn to_others<'a>(
+    rounds: &Rounds<'a>,
+    posts: bool,
+    all: &'a Blocks,
+) -> (Option<usize>, impl Fn(usize) -> (usize, Buf) + use<'a>) {
+    let team = rounds.team;
+    (posts.then_some(team.size - 1), move |index| (team.after(index + 1), all.get(team.after(index + 1))))
+}
+
+/// One block from each of `writers`, for [`exchange`].
+#[inline(always)]
+pub fn one_each(writers: Members, room: impl Fn(usize) -> Buf) -> impl Iterator<Item = Arrival> {
+    each(writers).map(move |writer| Arrival { writer, skipped: 0, room: room(writer) })
 }

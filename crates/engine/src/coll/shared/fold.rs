@@ -13,25 +13,39 @@ pub fn fits(operator: &Operator, size: usize) -> bool {
     operator.unit().saturating_mul(size) <= PIECE
 }
 
-/// Combines the operands of the first `count` members into `out`. The others' start at `offset` in their posts.
+/// Where the piece for `reader` starts in a post of `writer`. Its own comes last, and with two members, each writes
+/// where it has read.
+#[inline(always)]
+fn offset(rounds: &Rounds<'_>, writer: usize, reader: usize, step: usize) -> usize {
+    (if reader > writer { reader - writer - 1 } else { reader + rounds.team.size - writer - 1 }) * step
+}
+
+/// The first `len` bytes of that piece.
+#[inline(always)]
+fn part(rounds: &Rounds<'_>, writer: usize, reader: usize, step: usize, len: usize) -> Buf {
+    let offset = offset(rounds, writer, reader, step);
+    rounds.read(writer, offset + len).part(offset, len)
+}
+
+/// Combines the operands of the first `count` members into `out`. Posts have a `step` for each reader, or are
+/// for all if that is 0.
 #[inline(always)]
 fn combine(
     rounds: &Rounds<'_>,
     operator: &Operator,
     count: usize,
-    offset: usize,
+    step: usize,
     own: &Buf,
     out: &Buf,
 ) -> Result<()> {
     let (me, len) = (rounds.team.me, out.size());
-    let operand =
-        |member| if member == me { own.clone() } else { rounds.read(member, offset + len).part(offset, len) };
+    let operand = |member| if member == me { own.clone() } else { part(rounds, member, me, step, len) };
     if count == 1 {
         out.copy_from(&operand(0));
         return Ok(());
     }
     if (2..count).contains(&me) && len > 0 && own.address() == out.address() {
-        return combine_in_place(rounds, operator, count, offset, out);
+        return combine_in_place(rounds, operator, count, step, out);
     }
     operator.combine(&operand(0), &operand(1), out)?;
     (2..count).try_for_each(|member| operator.combine(out, &operand(member), out))
@@ -43,10 +57,10 @@ fn combine_in_place(
     rounds: &Rounds<'_>,
     operator: &Operator,
     count: usize,
-    offset: usize,
+    step: usize,
     out: &Buf,
 ) -> Result<()> {
-    combine(rounds, operator, count, offset, &*rounds.team.call.copy_of(out)?, out)
+    combine(rounds, operator, count, step, &*rounds.team.call.copy_of(out)?, out)
 }
 
 /// Each rank that `posts` does so with its whole operand, and combines those of the first `count` members.
@@ -96,8 +110,8 @@ pub enum Results {
     Gathered(Members),
 }
 
-/// Each member combines one share of the operands. In each round it posts a piece of every other's share, and in the
-/// place of its own, the result of the round before if that is wanted.
+/// Each member combines one share of the operands. In each round it posts a piece of every other's share, from the next
+/// member's on, and then the result of the round before if that is wanted.
 pub async fn pairwise(
     rounds: &mut Rounds<'_>,
     [input, output]: [&Buf; 2],
@@ -126,12 +140,12 @@ pub async fn pairwise(
     let last = pieces - usize::from(!is_gathered);
     for number in 0..=last {
         let before = number.checked_sub(1).filter(|_| is_gathered);
-        let room = rounds.reserve(team.size * step).await?;
+        let room = rounds.reserve((team.size - usize::from(!is_gathered)) * step).await?;
         for member in each(if number < pieces { others } else { 0 }) {
-            rounds.write(&of(input, member, number), &room.part(member * step, step));
+            rounds.write(&of(input, member, number), &room.part(offset(rounds, team.me, member, step), step));
         }
         if let Some(before) = before {
-            rounds.write(&result(before), &room.part(team.me * step, step));
+            rounds.write(&result(before), &room.part(offset(rounds, team.me, team.me, step), step));
         }
         rounds.post(input.size());
         if number == last {
@@ -141,19 +155,11 @@ pub async fn pairwise(
         rounds.require_length(others, input.size())?;
         if let Some(before) = before.filter(|_| gathers) {
             for member in each(others) {
-                let theirs = rounds.read(member, (member + 1) * step).part(member * step, step);
-                of(output, member, before).copy_from(&theirs);
+                of(output, member, before).copy_from(&part(rounds, member, member, step, step));
             }
         }
         if number < pieces {
-            combine(
-                rounds,
-                operator,
-                team.size,
-                team.me * step,
-                &of(input, team.me, number),
-                &result(number),
-            )?;
+            combine(rounds, operator, team.size, step, &of(input, team.me, number), &result(number))?;
         }
         if number < last {
             rounds.next().await;

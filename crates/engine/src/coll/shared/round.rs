@@ -30,6 +30,8 @@ const LAST_OF_OPERATION: u64 = (1 << ROUND_BITS) - 1;
 pub(super) const BEFORE_FIRST: u64 = u64::MAX - (16 << ROUND_BITS);
 /// The slots from one round of an operation to the next. Those between are left for the next operations.
 const SLOT_STRIDE: usize = 17;
+/// A rank that need not wait for its readers fetches the slot of an operation this far on.
+const LOOK_AHEAD: usize = 4;
 
 /// A label has the kind of operation, above the line of the buffer at which the data starts, above a length.
 const LENGTH_BITS: u32 = 40;
@@ -243,6 +245,9 @@ impl Rounds<'_> {
     pub fn post(&self, length: usize) {
         let label = (self.kind as u64) << KIND_SHIFT | u64::from(self.line) << LENGTH_BITS | length as u64;
         self.own.post(self.slot, self.round, label);
+        if self.pattern == Pattern::OneWay {
+            self.own.prepare_to_post(self.slot + LOOK_AHEAD);
+        }
         self.tell_subscribers();
     }
 
@@ -273,6 +278,12 @@ impl Rounds<'_> {
     /// Waits until `members` have posted in this round.
     #[inline(always)]
     pub fn await_posts(&self, members: Members) -> impl Future<Output = Result<()>> {
+        if self.pattern == Pattern::OneWay {
+            // A writer that is ahead has probably made its next posts too.
+            let flags = each(members).map(|member| &self.buffers.members[member].flags);
+            let ahead = flags.filter(|flags| self.has_met(flags, Goal::Post));
+            ahead.for_each(|flags| flags.prepare_to_read(self.slot + LOOK_AHEAD / 2));
+        }
         self.until(members, Goal::Post)
     }
 
@@ -328,6 +339,12 @@ impl Rounds<'_> {
         (self.round, self.slot) = (self.round + 1, self.slot + SLOT_STRIDE);
     }
 
+    /// Likewise, if members may have different numbers of rounds from here on.
+    pub async fn next_one_way(&mut self) {
+        self.next().await;
+        (self.pattern, self.uses_swap_regions) = (Pattern::OneWay, false);
+    }
+
     /// Ends the operation. An error in its `result` is kept for the end of the call, whose other levels go on.
     #[inline(always)]
     pub async fn finish(&self, result: Result<()>) -> Result<()> {
@@ -336,7 +353,7 @@ impl Rounds<'_> {
         self.become_oldest().await;
         self.leave(self.round | LAST_OF_OPERATION);
         if self.pattern == Pattern::AllToAll {
-            self.own.prefetch((self.round >> ROUND_BITS) as usize + 1);
+            self.own.prepare_to_post((self.round >> ROUND_BITS) as usize + 1);
         }
         Ok(())
     }

@@ -34,12 +34,15 @@ pub struct Stream {
     seats: OnceLock<Box<[Seat]>>,
     /// How many of a rank's buffers it leaves to other streams.
     spare: usize,
+    /// How many operations it counts as having had before its first.
+    head_start: u32,
 }
 
 impl Stream {
-    /// A program may have any number of persistent requests, so they leave half of the buffers to communicators.
+    /// A program may have any number of persistent requests, so they leave half of the buffers to communicators. They
+    /// are made to be repeated, so they take theirs at once.
     pub fn persistent() -> Self {
-        Self { seats: OnceLock::new(), spare: COLL_BUFFERS / 2 }
+        Self { seats: OnceLock::new(), spare: COLL_BUFFERS / 2, head_start: FIRST_TRY - 1 }
     }
 
     /// The buffers of the team with this `number`, if it has taken them.
@@ -51,7 +54,11 @@ impl Stream {
     /// Counts an operation of a team that has no buffers. Gives the future that takes them, if it is time to try.
     #[inline(never)]
     pub(super) fn try_to_set_up<'a>(&'a self, team: &'a Team<'a>, number: usize) -> Option<Boxed<'a>> {
-        let seats = || (0..team.call.plan.seats).map(|_| Seat::default()).collect();
+        let seats = || {
+            (0..team.call.plan.seats)
+                .map(|_| Seat { calls: self.head_start.into(), buffers: OnceLock::new() })
+                .collect()
+        };
         let seat = &self.seats.get_or_init(seats)[number];
         let calls = seat.calls.load(Relaxed).wrapping_add(1);
         seat.calls.store(calls, Relaxed);
@@ -67,7 +74,6 @@ impl Stream {
     }
 }
 
-#[derive(Default)]
 struct Seat {
     /// The operations that went without buffers.
     calls: AtomicU32,
