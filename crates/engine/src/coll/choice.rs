@@ -11,7 +11,9 @@ use super::cost::Model;
 use super::layout::Parts;
 use super::settings::Algorithm;
 use super::team::Team;
-use super::{allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scan, shared};
+use super::{
+    allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scan, scatter, shared,
+};
 
 /// A collective with its own algorithms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,8 +154,8 @@ impl<'a> Offers<'a> {
             Kind::Allreduce => allreduce::offer,
             Kind::ReduceScatter => reduce_scatter::offer,
             Kind::Scan => scan::offer,
-            // Each is the other in reverse.
-            Kind::Gather | Kind::Scatter => gather::offer,
+            Kind::Gather => gather::offer,
+            Kind::Scatter => scatter::offer,
             Kind::Allgather => allgather::offer,
             Kind::Alltoall => alltoall::offer,
         };
@@ -247,7 +249,7 @@ impl<'a> Offers<'a> {
         let levels = || self.cheapest(|algorithm| algorithm == Algorithm::Levels);
         match forced {
             Algorithm::Shared => self.through_buffers(),
-            Algorithm::Levels | Algorithm::Lanes => {
+            Algorithm::Levels | Algorithm::Lanes | Algorithm::Striped => {
                 self.cheapest(|algorithm| algorithm == forced).or_else(levels)
             }
             _ if combines

@@ -13,6 +13,11 @@ const COLD_PEER: f64 = 2000.0;
 const NIC_SHARE: f64 = 1.0 / 16.0;
 /// See [`Model::sharing_out`].
 const LANES: f64 = 500.0;
+/// A longer message waits for its receive, and then takes its receiver's time but not its sender's.
+const EAGER: f64 = 16384.0;
+/// See [`Model::if_small`].
+const FEW_NODES: usize = 8;
+const FEW_BYTES: f64 = 64.0;
 /// Finding a block and starting to copy it takes as long as copying this many bytes.
 const BLOCK: f64 = 64.0;
 
@@ -63,9 +68,12 @@ impl<'a> Model<'a> {
         self.shape.level != Level::Network
     }
 
-    /// `cost`, if every member may talk to every other at once.
-    pub fn if_small(&self, cost: f64) -> f64 {
-        let most = if self.is_on_node() { self.tuning.flat_limit } else { 2 };
+    /// `cost`, if every member may send `bytes` to every other at once. Between nodes that is more than the least, so
+    /// it is only for a few bytes from one rank of each.
+    pub fn if_small(&self, bytes: f64, cost: f64) -> f64 {
+        let is_of_leaders = self.shape.load <= 1.0 && self.tuning.node_aware;
+        let on_network = if is_of_leaders && bytes <= FEW_BYTES { FEW_NODES } else { 2 };
+        let most = if self.is_on_node() { self.tuning.flat_limit } else { on_network };
         if self.shape.size <= most { cost } else { Offers::IF_FORCED }
     }
 
@@ -84,9 +92,11 @@ impl<'a> Model<'a> {
         self.peers(self.others())
     }
 
-    /// Working out the shares of several lanes, and keeping a group's members in step for them.
+    /// Working out the shares of several lanes, and keeping a group's members in step for them, which is quick if
+    /// each has a core and none waits for the network.
     pub fn sharing_out(&self, lanes: f64) -> f64 {
-        if lanes > 1.0 { LANES } else { 0.0 }
+        let has_own_cores = self.is_on_node() && self.shape.load <= 1.0;
+        if lanes > 1.0 { LANES * if has_own_cores { 0.1 } else { 1.0 } } else { 0.0 }
     }
 
     /// Copying `count` blocks of `bytes` one by one.
@@ -113,13 +123,18 @@ impl<'a> Model<'a> {
     /// The best number of segments, as a power of two, for `bytes` that pass along all members, and the time with it.
     /// Each member works on each byte for `per_byte`.
     pub fn chain(&self, bytes: f64, per_byte: f64) -> (u8, f64) {
-        // If the ranks of each node are adjacent, one link crosses each NIC.
-        let crossings =
-            self.parts().filter(|parts| parts.in_order && !self.is_on_node()).map(|_| 1.0 / self.shape.load);
+        let is_relay = !self.is_on_node() && self.parts().is_some_and(|parts| parts.in_order);
         let time = |bits: u8| {
             let (segments, segment) = (f64::from(1 << bits), bytes / f64::from(1 << bits));
-            let busy = crossings.unwrap_or((segments / self.size()).min(1.0));
-            let round = self.round(Round { messages: 2.0, bytes: segment, work: segment * per_byte, busy });
+            let (busy, work) = ((segments / self.size()).min(1.0), segment * per_byte);
+            let round = match is_relay {
+                true => self.relay(segment, work),
+                false if self.shape.parts.is_none() => {
+                    self.round(Round { messages: 2.0, bytes: segment, work, busy })
+                        + self.protocol(1.0, segment)
+                }
+                false => self.round(Round { messages: 2.0, bytes: segment, work, busy }),
+            };
             (bits, (self.others() - 1.0 + segments) * round)
         };
         // The time falls and then rises.
@@ -141,12 +156,16 @@ impl<'a> Model<'a> {
     /// The time of a round. On the network, ranks compete for their NIC; on a node, for their cores, and then each round
     /// waits for the scheduler too.
     pub fn round(&self, Round { messages, bytes, work, busy }: Round) -> f64 {
+        // The teams of all lanes work in step, so a busy member's counterparts on its node are busy too.
+        let busy = if self.is_on_node() || self.shape.parts.is_some() { busy } else { 1.0 };
         let (link, load) = (self.costs.link(self.shape.level), (self.shape.load * busy).max(1.0));
         let (handling, moving) = (messages * link.overhead + work, bytes * link.per_byte);
         match self.is_on_node() {
             false => {
-                let queueing = (load - 1.0) * messages * link.overhead * NIC_SHARE;
-                link.latency + handling + moving * load + queueing
+                let queueing = ((load - 1.0) * messages * link.overhead * NIC_SHARE - moving * load).max(0.0);
+                // Among many messages, the processor works on some while the NIC moves others.
+                let (longer, shorter) = (handling.max(moving * load), handling.min(moving * load));
+                link.latency + longer + shorter / (messages / 8.0).max(1.0) + queueing
             }
             true => {
                 link.latency
@@ -156,20 +175,70 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// What the network's protocol adds to a round in which a rank sends `count` messages of `bytes`: an eager message
+    /// is copied at both ends, and a long one waits for a round trip.
+    fn protocol(&self, count: f64, bytes: f64) -> f64 {
+        match (self.is_on_node(), bytes <= EAGER) {
+            (true, _) => 0.0,
+            (false, true) => self.copy((count + 1.0) * bytes),
+            (false, false) => 2.0 * self.costs.link(Level::Network).latency,
+        }
+    }
+
+    /// The part of a node's team within which every member finds its partner in a hypercube, `distance` places away.
+    pub fn at(&self, distance: usize) -> Self {
+        let holds = |parts: &&Parts| parts.in_order && parts.within.size.is_multiple_of(2 * distance);
+        let is_cube = self.is_on_node() && self.shape.size.is_power_of_two();
+        let parts = self.even_parts().filter(holds).filter(|_| is_cube);
+        parts.map_or(*self, |parts| Self { shape: &parts.within, ..*self }.at(distance))
+    }
+
+    /// A round in which each member passes `bytes` to the next, where the ranks of each node are adjacent. One link
+    /// then crosses each NIC, but one between two sockets may be slower.
+    pub fn relay(&self, bytes: f64, work: f64) -> f64 {
+        let across = self.round(Round { messages: 2.0, bytes, work, busy: 0.0 }) + self.protocol(1.0, bytes);
+        across.max(bytes * self.costs.link(Level::Node).per_byte + work)
+    }
+
+    /// One step `within` the groups for each of them, and between those a round of `bytes` in every lane. On the
+    /// network the two overlap.
+    pub fn striped(&self, parts: &Parts, within: f64, bytes: f64, work: f64) -> f64 {
+        let across = Model { shape: &parts.lane, ..*self }.exchange(1.0, bytes, 0.0);
+        let step = if self.is_on_node() { within + across } else { within.max(across) };
+        within + (parts.leaders.size as f64 - 1.0) * (step + work + LANES)
+    }
+
+    /// A round in which one member deals out `count` messages of `bytes` each, beside `peers` that do the same. On a
+    /// node that is split, the receivers copy long ones themselves, all at once.
+    pub fn deal(&self, count: f64, bytes: f64, peers: f64) -> f64 {
+        let busy = 2.0 * peers / self.size();
+        match (self.is_on_node() && self.shape.parts.is_some(), bytes <= EAGER) {
+            (false, _) => self.fan(count, bytes, 0.0, peers),
+            (true, true) => {
+                self.round(Round { messages: count + 1.0, bytes, work: self.copy(count * bytes), busy })
+            }
+            (true, false) => {
+                self.round(Round { messages: count + 1.0, bytes, work: 0.0, busy: busy * count })
+            }
+        }
+    }
+
     /// A round in which every member sends `count` messages of `bytes` each, and receives as many.
     pub fn exchange(&self, count: f64, bytes: f64, work: f64) -> f64 {
         self.round(Round { messages: 2.0 * count, bytes: count * bytes, work, busy: 1.0 })
+            + self.protocol(count, bytes)
     }
 
     /// A round in which one member sends or receives `count` messages of `bytes` each, beside `peers` that do the same.
     pub fn fan(&self, count: f64, bytes: f64, work: f64, peers: f64) -> f64 {
         let busy = peers / self.size() * if self.is_on_node() { 2.0 } else { 1.0 };
         self.round(Round { messages: count + 1.0, bytes: count * bytes, work, busy })
+            + self.protocol(count, bytes)
     }
 
     /// The radices worth trying, as powers of two, for algorithms that take `log p` rounds.
     pub fn radices(&self) -> impl Iterator<Item = u8> + use<> {
-        1..=(self.doublings() as u8).clamp(1, 6)
+        1..=(self.doublings() as u8).clamp(1, self.tuning.radix_bits)
     }
 
     /// The levels of a tree whose radix is `1 << bits`, from the leaves up.
@@ -230,13 +299,19 @@ impl<'a> Model<'a> {
         self.shape.parts.as_deref().filter(|parts| parts.in_order || self.variant != Variant::Ordered)
     }
 
+    /// Those teams, if all groups have one size.
+    pub fn even_parts(&self) -> Option<&'a Parts> {
+        self.parts().filter(|parts| parts.lanes > 1 && parts.lanes == parts.within.size)
+    }
+
     /// The best number of segments, as a power of two, for `bytes` that pass through the levels, and the time with it.
     /// `stages` gives the time of a segment within the groups and across them, which overlap on the network.
     pub fn pipeline(&self, bytes: f64, stages: impl Fn(f64) -> (f64, f64)) -> (u8, f64) {
         let time = |bits: u8| {
             let segments = f64::from(1 << bits);
             let (within, across) = stages(bytes / segments);
-            let steady = if self.is_on_node() { within + across } else { within.max(across) };
+            // Only the first round across goes on by itself while the group works, and there may be several.
+            let steady = within + across - if self.is_on_node() { 0.0 } else { within.min(across) / 2.0 };
             (bits, within + across + (segments - 1.0) * steady)
         };
         if self.is_on_node() {

@@ -75,6 +75,11 @@ impl<'a> Levels<'a> {
         }
     }
 
+    /// The teams of groups that have one size, in which every member has a lane to itself.
+    pub fn striped(team: &'a Team<'a>) -> Self {
+        Self::new(team, Choice { shared: None, algorithm: Algorithm::Lanes, bits: 1 }, 0)
+    }
+
     /// Cuts `len` bytes in segments, each of which the lanes can share in multiples of `unit`.
     pub fn segments(&self, len: usize, unit: usize) -> Segments {
         let step = len.div_ceil(self.segments).max(1).next_multiple_of(unit * self.lanes);

@@ -41,6 +41,7 @@ algorithms! {
     Shared "shared",
     Levels "levels",
     Lanes "lanes",
+    Striped "striped",
 }
 
 macro_rules! choices {
@@ -54,7 +55,7 @@ macro_rules! choices {
 
         /// The settings of the collectives.
         pub static SETTINGS: &[&Spec] =
-            &[$($setting.spec(),)* FLAT_LIMIT.spec(), PIECE_SIZE.spec(), NODE_AWARE.spec(), REPRODUCIBLE.spec()];
+            &[$($setting.spec(),)* FLAT_LIMIT.spec(), MAX_RADIX.spec(), PIECE_SIZE.spec(), NODE_AWARE.spec(), REPRODUCIBLE.spec()];
 
         fn forced(registry: &Registry) -> [Option<Algorithm>; Kind::WITH_CHOICE.len()] {
             let named = |name: &str| Algorithm::ALL.iter().copied().find(|algorithm| algorithm.name() == name);
@@ -66,7 +67,7 @@ macro_rules! choices {
 }
 
 choices! {
-    Allgather ALLGATHER "allgather" "MPI_Allgather and MPI_Allgatherv" "flat" | "bruck" | "ring" | "lanes",
+    Allgather ALLGATHER "allgather" "MPI_Allgather and MPI_Allgatherv" "flat" | "bruck" | "ring" | "lanes" | "striped",
     Allreduce ALLREDUCE "allreduce" "MPI_Allreduce" "flat" | "binomial" | "doubling" | "halving" | "pairwise" | "lanes",
     Alltoall ALLTOALL "alltoall" "MPI_Alltoall, and but for `bruck` of its v and w forms" "flat" | "bruck" | "pairwise",
     Barrier BARRIER "barrier" "MPI_Barrier" "flat" | "dissemination",
@@ -74,7 +75,7 @@ choices! {
     Gather GATHER "gather" "MPI_Gather, and but for `binomial` of MPI_Gatherv" "flat" | "binomial",
     Reduce REDUCE "reduce" "MPI_Reduce" "flat" | "binomial" | "pairwise" | "halving" | "lanes",
     ReduceScatter REDUCE_SCATTER "reduce_scatter" "MPI_Reduce_scatter and its block form"
-        "binomial" | "pairwise" | "halving" | "lanes",
+        "binomial" | "pairwise" | "halving" | "lanes" | "striped",
     Scan SCAN "scan" "MPI_Scan and MPI_Exscan" "doubling" | "chain" | "binomial",
     Scatter SCATTER "scatter" "MPI_Scatter, and but for `binomial` of MPI_Scatterv" "flat" | "binomial",
 }
@@ -85,6 +86,13 @@ static FLAT_LIMIT: Setting<i64> = Setting::integer(
     "The most ranks on one node that work as one team. More are split in groups.",
 )
 .range(2, 1 << 20);
+
+static MAX_RADIX: Setting<i64> = Setting::integer(
+    "coll_max_radix",
+    64,
+    "The highest radix of trees, and of other algorithms that take `log p` rounds. Radices are powers of two.",
+)
+.range(2, 64);
 
 static PIECE_SIZE: Setting<usize> = Setting::size(
     "coll_piece_size",
@@ -110,6 +118,8 @@ pub struct Tuning {
     /// By [`Kind`].
     pub forced: [Option<Algorithm>; Kind::WITH_CHOICE.len()],
     pub flat_limit: usize,
+    /// The highest radix, as a power of two.
+    pub radix_bits: u8,
     pub piece: usize,
     pub node_aware: bool,
     pub reproducible: bool,
@@ -120,6 +130,7 @@ impl Tuning {
         Self {
             forced: forced(registry),
             flat_limit: registry.get(&FLAT_LIMIT) as usize,
+            radix_bits: registry.get(&MAX_RADIX).ilog2() as u8,
             piece: registry.get(&PIECE_SIZE),
             node_aware: registry.get(&NODE_AWARE),
             reproducible: registry.get(&REPRODUCIBLE),

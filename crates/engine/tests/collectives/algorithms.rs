@@ -45,7 +45,9 @@ pub fn check(simulation: &Simulation, collective: &str, step: usize) {
 fn every_algorithm_agrees_with_the_model() {
     for (collective, algorithms) in collectives() {
         // The others need levels or shared memory.
-        for algorithm in algorithms.iter().filter(|name| !["shared", "levels", "lanes"].contains(name)) {
+        for algorithm in
+            algorithms.iter().filter(|name| !["shared", "levels", "lanes", "striped"].contains(name))
+        {
             println!("{collective} by {algorithm}");
             (1..=17).for_each(|size| {
                 check(&forced(size, collective, algorithm), collective, if size < 5 { 1 } else { 7 })

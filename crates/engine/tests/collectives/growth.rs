@@ -35,8 +35,9 @@ fn check(mut simulation: Simulation, only_away: bool, expected: &[(&str, u64, u6
     }
 }
 
-/// Each rank has a node of its own, and latency costs nothing, so the radix is 2.
+/// Each rank has a node of its own, latency costs nothing, and the radix is 2.
 fn apart(mut simulation: Simulation) -> Simulation {
+    simulation.registry.set("coll_max_radix", "2", tutti_params::Source::CommandLine).unwrap();
     simulation.costs.links.iter_mut().for_each(|link| link.latency = 0.0);
     Simulation { nodes: (0..RANKS as u32).collect(), ..simulation }
 }
@@ -52,8 +53,7 @@ fn short_messages_take_logarithmic_rounds() {
         ("gather", 1, p - 1),
         ("scatter", LOG, p - 1),
         ("allgather", LOG, p * LOG),
-        // Radix 4 moves fewer bytes.
-        ("alltoall", 3 * LOG / 2, p * 3 * LOG / 2),
+        ("alltoall", LOG, p * LOG),
         ("reduce_scatter", LOG, 2 * (p - 1)),
         ("scan", scans * LOG, scans * (p * LOG - (p - 1))),
     ];

@@ -40,6 +40,15 @@ fn every_algorithm_agrees_with_the_model_on_uneven_machines() {
 }
 
 #[test]
+fn stripes_agree_with_the_model_on_even_machines() {
+    for (shape, stride) in [("4x2", 1), ("3x3", 2), ("2x2x1x2", 1)] {
+        for collective in ["allgather", "reduce_scatter"] {
+            check(&place(forced(1, collective, "striped"), shape, stride), collective, 1);
+        }
+    }
+}
+
+#[test]
 fn long_data_passes_through_the_levels_in_segments() {
     for (shape, stride, number) in [("1x2+2x3", 1, 1), ("1x2+2x3", 2, 4), ("1x2x1x2+1x3", 1, 2)] {
         for collective in ["bcast", "reduce", "allreduce", "scan"] {

@@ -49,6 +49,22 @@ fn every_form_agrees_with_the_model() {
 }
 
 #[test]
+fn stripes_use_the_buffers_once_for_each_group() {
+    for (shape, form) in [("3x2", Form::Blocking), ("1x3x1x2", Form::Nonblocking)] {
+        let simulation = simulation(shape, 1, 0);
+        for name in ["coll_allgather_algorithm", "coll_reduce_scatter_algorithm"] {
+            simulation.registry.set(name, "striped", tutti_params::Source::CommandLine).unwrap();
+        }
+        simulation.run_blocking(|world| {
+            for (number, collective) in (0..16).zip(["allgather", "reduce_scatter"].into_iter().cycle()) {
+                let trial = Trial::new(&world, Case::numbered(number / 2)).in_form(form);
+                world.engine().block_on(trial.check(collective));
+            }
+        });
+    }
+}
+
+#[test]
 fn long_data_goes_in_pieces() {
     for (seed, shape, form, number) in [
         (0, "2", Form::Blocking, 0),

@@ -4,6 +4,7 @@ mod bruck;
 pub(super) mod flat;
 mod levels;
 pub(super) mod ring;
+mod striped;
 
 use super::choice::{Choice, Kind, Offers, Variant};
 use super::settings::Algorithm;
@@ -38,6 +39,7 @@ pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
     offers.add(Algorithm::Bruck, bruck::cost(&model, n));
     offers.add(Algorithm::Ring, ring::cost(&model, n));
     offers.add_unsegmented_levels(n, levels::cost);
+    model.even_parts().inspect(|parts| offers.add(Algorithm::Striped, striped::cost(&model, parts, n)));
 }
 
 /// This rank's `own` block may be in place already.
@@ -65,6 +67,7 @@ fn with_messages<'a>(team: &'a Team<'a>, own: Option<&'a Buf>, all: &'a Blocks, 
             Algorithm::Flat => flat::run(team, own, all).await,
             Algorithm::Ring => ring::run(team, all, None).await,
             Algorithm::Levels | Algorithm::Lanes => Box::pin(levels::run(team, all, choice)).await?,
+            Algorithm::Striped => Box::pin(striped::run(team, all)).await?,
             _ => Box::pin(bruck::run(team, all)).await?,
         }
         Ok(())

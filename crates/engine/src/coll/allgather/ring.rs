@@ -2,12 +2,12 @@
 //! which one block leaves each group.
 
 use crate::coll::Blocks;
-use crate::coll::cost::{Model, Round};
+use crate::coll::cost::Model;
 use crate::coll::team::Team;
 
 pub fn cost(model: &Model<'_>, n: f64) -> f64 {
-    let busy = if model.is_on_node() || model.parts().is_none() { 1.0 } else { 1.0 / model.shape.load };
-    model.others() * model.round(Round { messages: 2.0, bytes: n, work: 0.0, busy })
+    let is_relay = !model.is_on_node() && model.parts().is_some();
+    model.others() * if is_relay { model.relay(n, 0.0) } else { model.exchange(1.0, n, 0.0) }
 }
 
 /// The member `sated` has every block already, and its buffer is only read.

@@ -7,7 +7,8 @@ use crate::coll::tree::Cube;
 use crate::{Buf, Result};
 
 pub fn cost(model: &Model<'_>, n: f64) -> f64 {
-    f64::from(model.shape.size.ilog2()) * model.exchange(1.0, n, model.combine(n)) + model.twins(n, n)
+    let round = |dimension: u32| model.at(1_usize << dimension).exchange(1.0, n, model.combine(n));
+    (0..model.shape.size.ilog2()).map(round).sum::<f64>() + model.twins(n, n)
 }
 
 pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::coll::team::Team;
 use crate::{Buf, Result};
 
 pub fn cost(model: &Model<'_>, n: f64) -> f64 {
-    model.if_small(model.exchange(model.others(), n, model.combine(model.others() * n)))
+    model.if_small(n, model.exchange(model.others(), n, model.combine(model.others() * n)))
 }
 
 pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {

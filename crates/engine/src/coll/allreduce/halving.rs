@@ -12,10 +12,11 @@ use crate::coll::{Blocks, Operator, Shares};
 use crate::{Buf, Result};
 
 pub fn cost(model: &Model<'_>, n: f64) -> f64 {
-    let halves = (1..=model.shape.size.ilog2()).map(|round| n / f64::from(1 << round));
-    let there_and_back =
-        |half| model.exchange(1.0, half, model.combine(half)) + model.exchange(1.0, half, 0.0);
-    halves.map(there_and_back).sum::<f64>() + model.twins(n, n)
+    let there_and_back = |dimension: u32| {
+        let (pairs, half) = (model.at(1_usize << dimension), n / f64::from(2 << dimension));
+        pairs.exchange(1.0, half, model.combine(half)) + pairs.exchange(1.0, half, 0.0)
+    };
+    (0..model.shape.size.ilog2()).map(there_and_back).sum::<f64>() + model.twins(n, n)
 }
 
 pub async fn run(team: &Team<'_>, input: &Buf, output: &Buf, operator: &Operator) -> Result<()> {

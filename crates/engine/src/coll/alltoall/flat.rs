@@ -9,6 +9,9 @@ use crate::coll::team::Team;
 
 /// Enough to keep a link busy, and few enough to bound what arrives early.
 pub const WINDOW: usize = 32;
+/// Each window ends with a wait for its slowest link, so blocks from this length on have a wider one.
+pub const LONG: usize = 4 << 10;
+pub const LONG_WINDOW: usize = 128;
 
 pub fn cost(model: &Model<'_>, n: f64, window: usize) -> f64 {
     let rounds = (model.others() / window as f64).ceil().max(1.0);

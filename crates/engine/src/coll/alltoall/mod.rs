@@ -121,6 +121,7 @@ fn with_messages<'a>(
             }
             (Algorithm::Levels, _) => Box::pin(levels::run(team, send, receive, each, choice)).await?,
             (Algorithm::Pairwise, _) => flat::run(team, send, receive, 1, true).await,
+            (_, Some(flat::LONG..)) => flat::run(team, send, receive, flat::LONG_WINDOW, true).await,
             _ => flat::run(team, send, receive, flat::WINDOW, true).await,
         }
         Ok(())

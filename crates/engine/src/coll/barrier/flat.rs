@@ -5,7 +5,7 @@ use crate::coll::cost::Model;
 use crate::coll::team::Team;
 
 pub fn cost(model: &Model<'_>) -> f64 {
-    model.if_small(model.exchange(model.others(), 0.0, 0.0))
+    model.if_small(0.0, model.exchange(model.others(), 0.0, 0.0))
 }
 
 pub async fn run(team: &Team<'_>) {

@@ -9,9 +9,10 @@ use crate::coll::team::Team;
 use crate::coll::{Blocks, Shares};
 use crate::{Buf, Result};
 
-pub fn cost(model: &Model<'_>, parts: &Parts, n: f64) -> f64 {
-    model.best(Kind::Gather, &parts.within, n)
-        + model.best(Kind::Gather, &parts.leaders, n * parts.within.size as f64)
+/// It serves scatters too.
+pub fn cost(model: &Model<'_>, parts: &Parts, kind: Kind, n: f64) -> f64 {
+    model.best(kind, &parts.within, n)
+        + model.best(kind, &parts.leaders, n * parts.within.size as f64)
         + model.arranging(parts, 1.0, n)
 }
 

@@ -2,7 +2,7 @@
 
 pub(super) mod binomial;
 pub(super) mod flat;
-mod levels;
+pub(super) mod levels;
 pub(super) mod slots;
 
 use super::call::Role;
@@ -67,7 +67,6 @@ pub(super) fn choose(team: &Team<'_>, kind: Kind, shares: Option<&Shares>) -> Ch
     }
 }
 
-/// It serves scatters too.
 pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
     let model = offers.model;
     // Long blocks are sent as `flat` sends them.
@@ -78,7 +77,9 @@ pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
         Variant::Uneven => offers.add(Algorithm::Levels, slots::cost(&model)),
         _ => {
             offers.add_radices(Algorithm::Binomial, |bits| binomial::cost(&model, n, bits));
-            model.parts().inspect(|parts| offers.add(Algorithm::Levels, levels::cost(&model, parts, n)));
+            model
+                .parts()
+                .inspect(|parts| offers.add(Algorithm::Levels, levels::cost(&model, parts, Kind::Gather, n)));
         }
     }
 }

@@ -4,6 +4,7 @@ mod binomial;
 pub(super) mod halving;
 mod levels;
 pub(super) mod pairwise;
+mod striped;
 
 use super::choice::{Choice, Kind, Offers, Variant};
 use super::device::{self, Results};
@@ -80,6 +81,9 @@ pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
     offers.add_radices(Algorithm::Binomial, |bits| binomial::cost(&model, n, bits));
     if model.variant == Variant::Plain {
         offers.add(Algorithm::Halving, halving::cost(&model, n));
+        if let Some(parts) = model.even_parts().filter(|parts| parts.in_order) {
+            offers.add(Algorithm::Striped, striped::cost(&model, parts, n));
+        }
     }
     offers.add_unsegmented_levels(n, levels::cost);
 }
@@ -123,6 +127,7 @@ fn with_messages<'a>(
             Algorithm::Levels | Algorithm::Lanes => {
                 Box::pin(levels::run(team, input, shares, output, operator, choice)).await
             }
+            Algorithm::Striped => Box::pin(striped::run(team, input, shares, output, operator)).await,
             _ => pairwise::run(team, input, shares, output, operator).await,
         }
     })

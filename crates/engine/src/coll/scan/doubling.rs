@@ -7,7 +7,7 @@ use crate::coll::team::Team;
 use crate::{Buf, Result};
 
 pub fn cost(model: &Model<'_>, n: f64) -> f64 {
-    model.doublings() * model.exchange(1.0, n, model.combine(n))
+    model.fans(1).map(|fan| model.at(fan.width as usize).exchange(1.0, n, model.combine(n))).sum()
 }
 
 /// Puts `theirs` in front of the `inclusive` result so far, and of the `exclusive` one, which is empty at `first`.

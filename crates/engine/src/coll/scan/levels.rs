@@ -9,11 +9,14 @@ use crate::coll::team::Team;
 use crate::coll::{Operator, bcast};
 use crate::{Buf, Result};
 
+/// Making a level's teams and its room for the total, in nanoseconds.
+const SET_UP: f64 = 150.0;
+
 /// The time of a segment within the groups, and across them.
 pub fn stages(model: &Model<'_>, parts: &Parts, n: f64) -> (f64, f64) {
     let within = |kind| model.best(kind, &parts.within, n);
     let total = Model { shape: &parts.within, ..*model }.fan(1.0, n, model.combine(n), 1.0);
-    (within(Kind::Scan) + total + within(Kind::Bcast), model.best(Kind::Scan, &parts.leaders, n))
+    (within(Kind::Scan) + total + SET_UP + within(Kind::Bcast), model.best(Kind::Scan, &parts.leaders, n))
 }
 
 pub async fn run(

@@ -1,11 +1,12 @@
-//! `MPI_Scatter` and `MPI_Scatterv`. Each algorithm is a gather's in reverse, and costs the same.
+//! `MPI_Scatter` and `MPI_Scatterv`. Each algorithm is a gather's in reverse.
 
 pub(super) mod binomial;
 mod flat;
 mod levels;
 
 use super::call::Role;
-use super::choice::{Choice, Kind};
+use super::choice::{Choice, Kind, Offers, Variant};
+use super::cost::Fan;
 use super::settings::Algorithm;
 use super::shared::{Pattern, blocks};
 use super::team::Team;
@@ -47,6 +48,18 @@ impl Scatter {
             Ok(())
         })
     }
+}
+
+/// A scatter costs no more than a gather, and less where the receivers share the copying.
+pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
+    gather::offer(offers, n);
+    let model = offers.model;
+    let Some(parts) = model.parts().filter(|_| model.variant == Variant::Plain) else { return };
+    let level =
+        |Fan { children, width }| model.deal(children, width * n, model.size() / (width * (children + 1.0)));
+    offers.add(Algorithm::Flat, model.deal(model.others(), n * model.far_share(), 1.0));
+    offers.add_radices(Algorithm::Binomial, |bits| model.fans(bits).map(level).sum::<f64>() + model.copy(n));
+    offers.add(Algorithm::Levels, gather::levels::cost(&model, parts, Kind::Scatter, n));
 }
 
 /// If all members know the `shares`, `all` is one stream at the root. The root's block may stay where it is.
