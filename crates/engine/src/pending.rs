@@ -45,6 +45,11 @@ impl<'a> Pending<'a> {
             Ok(None) => return Poll::Ready(Status::EMPTY.into()),
             Err(error) => return Poll::Ready(Err(error).into()),
         };
+        crate::sim::if_modelled!(model => {
+            let outcome = model.poll(request);
+            self.stage = Ok(outcome.is_pending().then_some(request));
+            return outcome;
+        });
         let mut shard = self.engine.shards[request.shard()].lock();
         match shard.state.requests.collect(request) {
             Ok(Some(stalled)) if stalled.persistent => {

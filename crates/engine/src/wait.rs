@@ -36,7 +36,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const BUSY_TURNS: u32 = 64;
 
 /// How many times a [brief wait](Engine::wait_briefly) spins, and how many times it yields.
-const BRIEF_WAIT: (u32, u32) = (192, 6);
+const BRIEF_WAIT: (u32, u32) = if cfg!(loom) { (0, 0) } else { (192, 6) };
 
 /// A program that polls in vain is first noticed at this poll.
 const FIRST_NOTICE: u32 = 16;
@@ -204,6 +204,7 @@ impl<'a> Waiter<'a> {
     /// Makes progress or waits a little. The caller checks its condition after each call, which is also the
     /// last look before sleeping.
     pub fn advance(&mut self) {
+        crate::sim::if_modelled!(model => return model.idle());
         let engine = self.engine;
         if self.polling.is_none() {
             self.polling = engine.tasks.begin_polling();

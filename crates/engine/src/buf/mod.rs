@@ -213,6 +213,7 @@ impl Buf {
     #[inline(never)]
     fn copy_scattered(&self, source: &Self) {
         const STEP: usize = 8 << 10;
+        crate::sim::if_modelled!(model => return model.copy_between(source, self));
         let len = self.len.min(source.len);
         // SAFETY: every range is within `len`, which both streams hold, and `staging` holds each step.
         unsafe {

@@ -192,6 +192,7 @@ impl<'a> Call<'a> {
     /// Scratch memory. No part of it may leave the operation.
     #[inline(always)]
     pub(super) fn scratch(&self, len: usize) -> Result<Room<'_>> {
+        crate::sim::if_modelled!(model => return Ok(model.scratch(len).into()));
         let room = self.arena.take(len)?;
         if let Some(start) = room.address().filter(|_| self.comm.engine().clears_scratch.load(Relaxed)) {
             // SAFETY: the arena has just given out these bytes.

@@ -88,6 +88,10 @@ impl Operator {
         let start =
             |buf: &Buf| buf.address().filter(|_| buf.size() == len).expect("operands are packed alike");
         let (left, right, out) = (start(left), start(right), start(out));
+        crate::sim::if_modelled!(model => {
+            model.combine([left, right], len);
+            return Ok(());
+        });
         // SAFETY: the makers of the three buffers vouch for `len` bytes of each.
         unsafe {
             match self {

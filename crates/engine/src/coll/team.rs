@@ -167,10 +167,16 @@ impl<'a> Team<'a> {
         outcome.status.bytes
     }
 
+    #[inline(always)]
+    fn send_async(&self, buf: &Buf, to: usize) -> Pending<'a> {
+        crate::sim::if_modelled!(model => return model.start_send( self.channel.engine(), buf, self.peer(to)));
+        self.channel.send_async(buf, self.rank(to), self.call.tag)
+    }
+
     /// Starts a send, and gives it unless it is complete already.
     #[inline]
     fn start_send(&self, buf: &Buf, to: usize) -> Option<Pending<'a>> {
-        let mut send = self.channel.send_async(buf, self.rank(to), self.call.tag);
+        let mut send = self.send_async(buf, to);
         match send.poll_outcome(Waker::noop()) {
             Poll::Ready(outcome) => _ = self.note(outcome),
             Poll::Pending => return Some(send),
@@ -180,6 +186,7 @@ impl<'a> Team<'a> {
 
     /// Starts a receive, for [`Team::finish`].
     pub fn post(&self, buf: &Buf, from: usize) -> Pending<'a> {
+        crate::sim::if_modelled!(model => return model.start_receive(self.channel.engine(), buf, self.peer(from)));
         self.channel.recv_async(buf, self.rank(from), self.call.tag)
     }
 
@@ -238,6 +245,7 @@ impl<'a> Team<'a> {
     /// [`Team::receive`] for a blocking call.
     #[inline(never)]
     fn receive_now(&self, buf: &Buf, from: usize) -> usize {
+        crate::sim::if_modelled!(_ => return self.channel.engine().block_on(self.finish(self.post(buf, from))));
         self.note(self.channel.recv(buf, self.rank(from), self.call.tag))
     }
 

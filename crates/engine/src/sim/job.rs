@@ -40,7 +40,9 @@ impl Simulation {
 
     fn node(&self, directory: &Arc<Directory>, reactor: &Arc<Reactor>) -> Arc<Node> {
         let node = Node::new(&self.registry, Arc::clone(directory), None).expect("there is shared memory");
-        node.listen(reactor, |message| panic!("{message}")).expect("the job's id is new");
+        if !cfg!(loom) {
+            node.listen(reactor, |message| panic!("{message}")).expect("the job's id is new");
+        }
         node
     }
 
@@ -81,6 +83,10 @@ impl Job {
         // Some seeds leave the last rank out, as if it had failed to attach.
         let attached = nodes.len() - usize::from(seed % 8 == 5);
         nodes[..attached].iter().flatten().for_each(|node| node.attach(1).expect("there is shared memory"));
+        #[cfg(loom)]
+        if let [Some(first), Some(second)] = &nodes[..] {
+            first.link_directly(second).expect("there is shared memory");
+        }
         let bells = nodes.iter().map(|node| node.as_ref().map_or_else(Bell::private, Node::bell));
         let fabric = Fabric::new(bells, limits, remote, seed);
 

@@ -3,6 +3,8 @@
 //! Nodes are joined by the in-memory transport. The ranks of a node use that too, or else the real shared memory.
 
 mod job;
+#[cfg(feature = "model")]
+pub mod model;
 mod schedule;
 mod threads;
 
@@ -19,6 +21,17 @@ pub use tutti_transport::memory::{RemoteCounts, RemoteOptions};
 
 use crate::Comm;
 use crate::coll::{Costs, Location};
+
+/// Runs a statement if this thread has a cost model. Without the feature `model` it is nothing.
+macro_rules! if_modelled {
+    ($model:pat => $hook:expr) => {
+        #[cfg(feature = "model")]
+        if let Some($model) = $crate::sim::model::current() {
+            $hook
+        }
+    };
+}
+pub(crate) use if_modelled;
 
 /// A job to simulate.
 #[derive(Clone)]
@@ -98,6 +111,12 @@ impl Simulation {
             }
         });
         (results, job.fabric.remote_counts())
+    }
+
+    /// Each rank's `MPI_COMM_WORLD`, for a cost model or loom to drive.
+    #[cfg(any(feature = "model", loom))]
+    pub fn worlds(&self) -> Vec<Arc<Comm>> {
+        Job::new(self).engines.iter().map(|engine| Comm::world(engine, "world")).collect()
     }
 
     /// As [`Simulation::run`], for ranks that make blocking calls. Each has a thread, which gives up its turn when it

@@ -16,7 +16,7 @@ pub use loom::sync::{Mutex, MutexGuard};
 
 /// How many atomics of each width one execution may find in zeroed memory. Loom counts making one as a write, so they
 /// are all made before there is a second thread.
-const ZEROED: usize = 96;
+const ZEROED: usize = 128;
 /// Loom sees so many of the first bytes of a copy, in words.
 const CHECKED_BYTES: usize = 128;
 
@@ -45,7 +45,7 @@ struct Execution {
     sleepers: RefCell<HashMap<Place, Rc<(Mutex<()>, Condvar)>>>,
     /// A word for each thread that has made a light fence. That updates its own, and a heavy one updates all. So light
     /// fences are ordered against heavy ones, and against no other kind.
-    fences: [loom::sync::atomic::AtomicU32; 2],
+    fences: [loom::sync::atomic::AtomicU32; 3],
     threads: RefCell<Vec<loom::thread::ThreadId>>,
 }
 
@@ -92,7 +92,7 @@ pub fn note_light_fence() {
         threads.push(me);
     }
     let own = EXECUTION.fences.iter().zip(&*threads).find(|(_, thread)| **thread == me);
-    let word = own.expect("only two threads of a model may make light fences").0;
+    let word = own.expect("only three threads of a model may make light fences").0;
     drop(threads);
     word.swap(0, Ordering::AcqRel);
 }

@@ -12,6 +12,8 @@ use crate::PeerId;
 enum Owner {
     Me(Arc<Node>),
     Peer(Arc<Link>),
+    #[cfg(feature = "model")]
+    Model(&'static CollBuffers),
 }
 
 /// Keeps a rank's collective buffers mapped.
@@ -22,6 +24,13 @@ pub struct Mapped {
 }
 
 impl Mapped {
+    /// Buffers of a cost model's, which never has bytes written in them.
+    #[cfg(feature = "model")]
+    pub fn modelled(buffers: &'static CollBuffers) -> Self {
+        let (copier, streaming) = (crate::copy::Copier::new(false), super::store_tuner::Streaming::Never);
+        Self { owner: Owner::Model(buffers), store_options: StoreOptions { copier, streaming } }
+    }
+
     /// Whether they are this rank's, and the rank may write where its peers will, and read where it has written.
     pub fn replies_in_place(&self) -> bool {
         matches!(&self.owner, Owner::Me(node) if node.replies_in_place)
@@ -35,6 +44,8 @@ impl Deref for Mapped {
         match &self.owner {
             Owner::Me(node) => &node.front.head().coll_buffers,
             Owner::Peer(link) => &link.front.head().coll_buffers,
+            #[cfg(feature = "model")]
+            Owner::Model(buffers) => buffers,
         }
     }
 }

@@ -16,7 +16,7 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lexopt::prelude::*;
 use tutti_workbench::{Abi, Peer, Run, Tree, isolate_network, target_folder};
 
@@ -35,6 +35,7 @@ pub const TASK: Task = Task {
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
 shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
 flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, gpu, and sweep and imb, which also leave plots.
+`cargo xtask bench model` times collectives on modelled clusters, and has its own options: see `bench model help`.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
                 For wide, cold and untuned it is a regular expression, such as ^pair/coll/i?allreduce:8$ or /cold
@@ -76,6 +77,7 @@ impl Options {
         let mut options = Options::default();
         while let Some(argument) = arguments.next()? {
             match argument {
+                Value(name) if name == "model" => bail!("the suite model runs alone, and comes first"),
                 Value(name) => {
                     let suite = SUITES.iter().find(|suite| name == suite.name);
                     options
@@ -155,6 +157,12 @@ fn parse_peers(names: &str) -> Result<Vec<Peer>> {
 }
 
 fn run(arguments: &mut lexopt::Parser) -> Result<()> {
+    let mut words = arguments.raw_args()?;
+    if words.next_if(|word| word == "model").is_some() {
+        return show(
+            cargo("run").args(["--quiet", "--profile=model", "--package=tutti-mpi-model", "--"]).args(words),
+        );
+    }
     let options = Options::parse(arguments)?;
     ensure!(!options.peers_only || options.save.is_some(), "--peers-only needs --save");
     let plan = options.plan();

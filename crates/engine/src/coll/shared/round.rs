@@ -223,6 +223,7 @@ impl Rounds<'_> {
     /// Copies `data` to the start of `room`, which is part of what was reserved.
     #[inline(always)]
     pub fn write(&self, data: &Buf, room: &Buf) {
+        crate::sim::if_modelled!(_ => return room.copy_from(data));
         if StoreTuner::is_for(data.size()) { self.write_for_peers(data, room) } else { room.copy_from(data) }
     }
 
@@ -244,6 +245,7 @@ impl Rounds<'_> {
     #[inline(always)]
     pub fn post(&self, length: usize) {
         let label = (self.kind as u64) << KIND_SHIFT | u64::from(self.line) << LENGTH_BITS | length as u64;
+        crate::sim::if_modelled!(model => model.publish(self.change(self.team.me, Goal::Post), true));
         self.own.post(self.slot, self.round, label);
         if self.pattern == Pattern::OneWay {
             self.own.prepare_to_post(self.slot + LOOK_AHEAD);
@@ -373,6 +375,7 @@ impl Rounds<'_> {
             buffers.finished_by_all.store(self.round.wrapping_sub(1), Relaxed);
             buffers.swap_region.store(buffers.swap_region.load(Relaxed) ^ 1, Relaxed);
         }
+        crate::sim::if_modelled!(model => model.publish(self.change(self.team.me, Goal::Finish(finished)), false));
         self.own.finish(finished);
         self.tell_subscribers();
     }
@@ -383,6 +386,13 @@ impl Rounds<'_> {
             Goal::Post => flags.posted(self.slot) == self.round,
             Goal::Finish(round) => flags.finished().wrapping_sub(round) as i64 >= 0,
         }
+    }
+
+    /// A cost model's name for the change by which a member meets `goal`.
+    #[cfg(feature = "model")]
+    fn change(&self, member: usize, goal: Goal) -> u64 {
+        let flags = std::ptr::from_ref(&self.buffers.members[member].flags).addr() as u64;
+        if matches!(goal, Goal::Post) { flags + 1 + (self.slot % 1024) as u64 } else { flags }
     }
 
     /// Those of `members` that have not met `goal`. Looking at all of them overlaps their cache misses.
@@ -396,6 +406,10 @@ impl Rounds<'_> {
     /// Waits until `members` have met `goal`.
     #[inline(always)]
     async fn until(&self, mut members: Members, goal: Goal) -> Result<()> {
+        crate::sim::if_modelled!(model => {
+            let has_met = |member: usize| self.has_met(&self.buffers.members[member].flags, goal);
+            model.await_changes(members, &|member| (self.team.peer(member), self.change(member, goal)), &has_met);
+        });
         let mut is_new = true;
         std::future::poll_fn(|context| {
             members = self.missing(members, goal);

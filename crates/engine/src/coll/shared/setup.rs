@@ -62,6 +62,9 @@ impl Stream {
         let seat = &self.seats.get_or_init(seats)[number];
         let calls = seat.calls.load(Relaxed).wrapping_add(1);
         seat.calls.store(calls, Relaxed);
+        // A model does not time the first operation.
+        #[cfg(feature = "model")]
+        let calls = crate::sim::model::current().map_or(calls, |_| FIRST_TRY);
         (calls % RETRY == FIRST_TRY).then(|| {
             Box::pin(async move {
                 let buffers = Buffers::take(team, self.spare).await;
