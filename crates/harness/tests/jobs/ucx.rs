@@ -91,7 +91,8 @@ fn a_cut_link_ends_the_job_and_a_stopped_peer_does_not() {
             let run = on_hosts("ip -n $host address add 198.51.100.$n/24 dev data");
             run.words("--host a,b --mca btl ucx,self -x UCX_NET_DEVICES=data --mca btl_tcp_timeout 3")
         };
-        let cut = mishap(start().words(WITH_RMA), "cut").arg("PATH=$PATH:/usr/sbin ip link set data down").spawn();
+        let cut =
+            mishap(start().words(WITH_RMA), "cut").arg("PATH=$PATH:/usr/sbin ip link set data down").spawn();
         let stopped = mishap(start(), "stopped").spawn();
         cut.wait().failure().stderr_has("over UCX").stderr_has("the link is cut");
         passed(stopped.wait());
@@ -101,7 +102,8 @@ fn a_cut_link_ends_the_job_and_a_stopped_peer_does_not() {
 #[test]
 fn a_peer_that_exits_first_is_no_error() {
     with_each_version(Rig::Loopback, |version| {
-        let runs = ["", WITH_RMA].map(|options| mishap(version(over_ucx()).words(options), "lingers").spawn());
+        let runs =
+            ["", WITH_RMA].map(|options| mishap(version(over_ucx()).words(options), "lingers").spawn());
         runs.into_iter().for_each(|run| passed(run.wait()));
     });
 }
