@@ -2,4 +2,5 @@
 
 use tutti_shmem_capi as _;
 
-tutti_capi::library!(tutti_capi::Abi::Standard, &[]);
+tutti_capi::shared_library!();
+tutti_capi::standard_interface!();

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use tutti_engine::{Result, error};
+use tutti_engine::{Result, Tag, error};
+use tutti_runtime::FinalizeBarrier;
 
+use crate::Group;
 use crate::messages::rank_of;
 use crate::observe::Pattern;
-use crate::process::Guarded;
+use crate::process::{Guarded, finalize_barriers};
+use crate::topology::Shape;
 
 /// A group of ranks, and a space of messages among them. [`init`](crate::init) gives the first.
 ///
@@ -19,6 +22,9 @@ use crate::process::Guarded;
 pub struct Comm {
     pub(crate) inner: Guarded<Arc<tutti_engine::Comm>>,
     in_collective: AtomicBool,
+    pub(crate) shape: Option<Shape>,
+    /// What keeps its members from leaving, unless the world does.
+    pub(crate) finalize_barrier: Option<Arc<FinalizeBarrier>>,
 }
 
 /// The right to make a collective call, which the engine lets only one thread have at a time.
@@ -42,7 +48,22 @@ impl Drop for Turn<'_> {
 
 impl Comm {
     pub(crate) fn new(inner: Arc<tutti_engine::Comm>) -> Self {
-        Self { inner: Guarded::new(inner), in_collective: AtomicBool::new(false) }
+        Self {
+            inner: Guarded::new(inner),
+            in_collective: AtomicBool::new(false),
+            shape: None,
+            finalize_barrier: None,
+        }
+    }
+
+    /// A communicator whose members wait for each other at exit. They must all call this.
+    pub(crate) fn tied(inner: Arc<tutti_engine::Comm>) -> Self {
+        Self { finalize_barrier: Some(finalize_barriers().add(&inner)), ..Self::new(inner) }
+    }
+
+    /// A communicator of some of this one's members.
+    pub(crate) fn child(&self, inner: Arc<tutti_engine::Comm>) -> Self {
+        Self { finalize_barrier: self.finalize_barrier.clone(), ..Self::new(inner) }
     }
 
     #[inline(always)]
@@ -71,17 +92,20 @@ impl Comm {
     /// A communicator of the same ranks, whose messages never meet this one's. Collective.
     pub fn dup(&self) -> Result<Self> {
         let comm = self.turn()?;
-        self.together("Comm::dup", Pattern::Local, || Ok(Self::new(comm.dup())))
+        self.together("Comm::dup", Pattern::Local, || Ok(self.child(comm.dup())))
     }
 
     /// A communicator of the ranks that give the same `color`, in the order of their `key`s and then of their ranks.
     /// Collective.
     pub fn split(&self, color: u32, key: i32) -> Result<Self> {
+        Ok(self.split_if_any(color, key)?.expect("a rank with a color is in a part"))
+    }
+
+    /// As [`split`](Self::split). An intercommunicator gives none if its other group lacks the color.
+    pub(crate) fn split_if_any(&self, color: u32, key: i32) -> Result<Option<Self>> {
         let comm = self.turn()?;
-        let part = self.together("Comm::split", Pattern::Barrier, || {
-            comm.engine().block_on(comm.split(Some(color), key))
-        })?;
-        Ok(Self::new(part.expect("a rank with a color is in a part")))
+        let split = || comm.engine().block_on(comm.split(Some(color), key));
+        Ok(self.together("Comm::split", Pattern::Barrier, split)?.map(|part| self.child(part)))
     }
 
     /// A communicator of the ranks on this one's node. Collective.
@@ -96,7 +120,19 @@ impl Comm {
         let group = comm.group().include(ranks.iter().copied().map(rank_of).collect::<Result<Vec<_>>>()?)?;
         Ok(self
             .together("Comm::subset", Pattern::Local, || comm.engine().block_on(comm.create(&group)))?
-            .map(Self::new))
+            .map(|inner| self.child(inner)))
+    }
+
+    /// The ranks.
+    pub fn group(&self) -> Group {
+        Group::new(self.inner.group().clone())
+    }
+
+    /// A communicator of `group`, if this rank is in it. Only its members need call this, with one `tag`.
+    pub fn create_group(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
+        let comm = self.turn()?;
+        let create = || comm.engine().block_on(comm.create_group(&group.inner, Tag(tag)));
+        Ok(crate::observe::signalling("Comm::create_group", create)?.map(|inner| self.child(inner)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use tutti_engine::{Error, Mode, Rank, Result, Tag, error};
 
-use crate::data::{buf, count_in, packed_size, room, zero, zeroes};
+use crate::data::{buf, count_in, room, zero};
 use crate::observe::{self, Call};
 use crate::{Comm, Data};
 
@@ -83,36 +83,21 @@ impl Status {
 
 /// Point-to-point calls. Messages from one rank that match one receive arrive in the order in which they were sent.
 impl Comm {
-    #[inline(always)]
-    fn send_in_mode<T: Data>(&self, items: &[T], dest: Rank, tag: u32, mode: Mode) -> Result<()> {
-        let name = if mode == Mode::Standard { "Comm::send" } else { "Comm::ssend" };
-        let describe = |call: &mut Call| {
-            self.name_in(call).send(observe::items::<T>(items.len()), dest, Tag(tag), Some(mode))
-        };
-        // SAFETY: the send is over when this returns.
-        observe::blocking(name, describe, || self.inner.send(&unsafe { buf(items) }, dest, Tag(tag), mode))
-    }
-
     /// Sends `items`. A long message may wait for its receive.
     #[inline]
     pub fn send<T: Data>(&self, items: &[T], dest: impl Into<Peer>, tag: u32) -> Result<()> {
-        self.send_in_mode(items, peer_of(dest)?, tag, Mode::Standard)
+        self.blocking().send(items, dest, tag).map(drop)
     }
 
     /// Sends `items`, and waits until a receive has matched them.
     pub fn ssend<T: Data>(&self, items: &[T], dest: impl Into<Peer>, tag: u32) -> Result<()> {
-        self.send_in_mode(items, peer_of(dest)?, tag, Mode::Synchronous)
+        self.blocking().ssend(items, dest, tag).map(drop)
     }
 
     /// Receives into the start of `items`. A longer message is an error, as is one that ends inside an item.
     #[inline]
     pub fn recv<T: Data>(&self, items: &mut [T], source: impl Into<Peer>, tag: u32) -> Result<Status> {
-        let (source, len) = (peer_of(source)?, items.len());
-        let describe =
-            |call: &mut Call| self.name_in(call).receive(observe::items::<T>(len), source, Tag(tag));
-        // SAFETY: the receive is over when this returns.
-        let receive = || self.inner.recv(&unsafe { room(items) }, source, Tag(tag));
-        Status::of::<T>(observe::receiving("Comm::recv", describe, receive)?)
+        self.blocking().recv(items, source, tag).map(|(_, status)| status)
     }
 
     /// Receives a message of exactly one item.
@@ -127,22 +112,7 @@ impl Comm {
 
     /// Receives a message of any length.
     pub fn recv_vec<T: Data>(&self, source: impl Into<Peer>, tag: u32) -> Result<(Vec<T>, Status)> {
-        let wanted = (peer_of(source)?, Tag(tag));
-        // No other thread's probe has this key meanwhile.
-        let key = (&raw const wanted).addr() as u64;
-        let probe = || self.inner.mprobe(wanted.0, wanted.1);
-        let (message, found) =
-            self.probing(("Comm::recv_vec", false), wanted, probe, |it| Some((it.1, Some(key))))?;
-        let mut items = count_in::<T>(found.bytes).and_then(zeroes);
-        let describe = |call: &mut Call| {
-            call.receive_reserved(observe::items::<T>(found.bytes / packed_size::<T>().max(1)), key)
-        };
-        // A message that cannot be kept is still taken, so that its sender goes on.
-        // SAFETY: the receive is over when this returns.
-        let receive =
-            || self.inner.engine().mrecv(&unsafe { room(items.as_deref_mut().unwrap_or_default()) }, message);
-        let status = observe::receiving("Comm::recv_vec", describe, receive);
-        Ok((items?, Status::of::<T>(status?)?))
+        self.reserve::<T>("Comm::recv_vec", source, tag)?.take_vec("Comm::recv_vec")
     }
 
     /// Sends and receives at once, with one `tag`, so that ranks which all do so cannot deadlock.

@@ -7,6 +7,7 @@ use std::any::type_name;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tutti_datatype::{Datatype, Predefined};
+use tutti_engine::coll::Root;
 use tutti_engine::{Class, Completion, Rank, RequestId, Result, Status};
 pub use tutti_observer::{Call, Form};
 use tutti_observer::{Collective, Counts, Ending, Items};
@@ -62,6 +63,11 @@ pub fn blocking<R>(
     watch((name, Form::Blocking), before, work, |_, _| {})
 }
 
+/// [`watch`] for a blocking call in which ranks hear from each other in a way that the observer does not follow.
+pub fn signalling<R>(name: &'static str, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    blocking(name, |call| call.signal(), work)
+}
+
 /// [`watch`] for a blocking call that receives.
 #[inline(always)]
 pub fn receiving(
@@ -79,11 +85,11 @@ pub fn receiving(
 /// [`watch`] for a call that makes a request.
 #[inline(always)]
 pub fn starting(
-    name: &'static str,
+    (name, form): (&'static str, Form),
     before: impl FnOnce(&mut Call),
     work: impl FnOnce() -> Result<RequestId>,
 ) -> Result<RequestId> {
-    watch((name, Form::Nonblocking), before, work, |call, &request| call.make(request))
+    watch((name, form), before, work, |call, &request| call.make(request))
 }
 
 /// [`watch`] for the call that completes `request`. If it is `needed`, the program could not go on without that.
@@ -98,10 +104,10 @@ pub fn completing(
         call.given(&[Some(request)]);
         needed.then(|| call.await_all());
     };
-    watch((name, Form::Blocking), before, work, |call, Completion { outcome, .. }| {
+    watch((name, Form::Blocking), before, work, |call, Completion { outcome, persistent, .. }| {
         let truncated = outcome.error.as_ref().is_some_and(|error| error.class() == Class::Truncate);
         let status = Some(outcome.status).filter(|_| truncated || outcome.error.is_none());
-        call.complete(0, Ending { status, needed, truncated }, true);
+        call.complete(0, Ending { status, needed, truncated }, !persistent);
     })
 }
 
@@ -143,23 +149,26 @@ pub fn operation<O>(_: &O) -> &'static str {
     type_name::<O>().strip_prefix("tutti_mpi::op::").filter(|name| !name.contains('<')).unwrap_or("a closure")
 }
 
-/// How a collective call moves data. A number is its root.
+/// How a collective call moves data.
 #[derive(Clone, Copy)]
 pub enum Pattern<'a> {
     /// It has none, and every rank waits for every other.
     Barrier,
     /// It has none, and no rank need wait.
     Local,
-    Bcast(usize),
-    Reduce(&'static str, usize),
+    Bcast(Root),
+    Reduce(&'static str, Root),
     /// Every rank gets a result.
     Allreduce(&'static str),
+    ReduceScatter(&'static str),
     Scan(&'static str),
-    Gather(Cut<'a>, usize),
-    Scatter(Cut<'a>, usize),
+    Gather(Cut<'a>, Root),
+    Scatter(Cut<'a>, Root),
     Allgather(Cut<'a>),
     Alltoall(Cut<'a>, Cut<'a>),
     Neighbours,
+    /// It has none, and works where other collective calls have been interrupted.
+    Agreement,
 }
 
 impl Comm {
@@ -182,9 +191,17 @@ impl Comm {
             Cut::Even => same(len / self.size()),
             Cut::Counts(counts) => Counts::Each(counts.iter().map(|&count| one.times(count)).collect()),
         };
-        let at_root = |root, counts| if root == self.rank() { counts } else { Counts::Nothing };
+        let at_root =
+            |root, counts| if root == Root::Rank(self.inner.rank()) { counts } else { Counts::Nothing };
         let (gives, takes, root, operation) = match pattern {
-            Pattern::Barrier | Pattern::Local | Pattern::Neighbours => Default::default(),
+            Pattern::Barrier | Pattern::Local | Pattern::Neighbours | Pattern::Agreement => {
+                Default::default()
+            }
+            _ if self.inner.remote_group().is_some() => {
+                call.leave_unchecked("the data of a Rust program's collective calls on intercommunicators");
+                Default::default()
+            }
+            Pattern::ReduceScatter(op) => (same(send), same(send), None, Some(op)),
             Pattern::Bcast(root) => (same(recv), same(recv), Some(root), None),
             Pattern::Reduce(op, root) => (same(send), same(send), Some(root), Some(op)),
             Pattern::Allreduce(op) | Pattern::Scan(op) => (same(recv), same(recv), None, Some(op)),
@@ -196,18 +213,26 @@ impl Comm {
             Pattern::Alltoall(out, back) => (cut(out, send), cut(back, recv), None, None),
         };
         let is_sparse = matches!(pattern, Pattern::Neighbours);
-        let synchronizing =
-            root.is_none() && !is_sparse && !matches!(pattern, Pattern::Local | Pattern::Scan(_));
+        let synchronizing = matches!(
+            pattern,
+            Pattern::Barrier
+                | Pattern::Agreement
+                | Pattern::Allreduce(_)
+                | Pattern::ReduceScatter(_)
+                | Pattern::Allgather(_)
+                | Pattern::Alltoall(..)
+        );
         let shown = if matches!(pattern, Pattern::Bcast(_) | Pattern::Scatter(..) | Pattern::Allreduce(_)) {
             recv
         } else {
             send
         };
         self.name_in(call).count(one.times(shown).size());
-        let root = root.map(|root| root as i32);
+        let root = root.and_then(|root| if let Root::Rank(rank) = root { Some(rank.0 as i32) } else { None });
         call.collective(Collective {
             synchronizing,
             is_sparse,
+            is_agreement: matches!(pattern, Pattern::Agreement),
             root,
             operation,
             gives,

@@ -7,14 +7,19 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use tutti_engine::{Engine, Result, error};
 use tutti_os::sync::lock;
-use tutti_runtime::{ThreadLevel, World};
+use tutti_runtime::{FinalizeBarriers, Runtime, ThreadLevel, World};
 
 use crate::observe::{self, Form};
-use crate::{Comm, nonblocking};
+use crate::{Comm, InterComm, nonblocking};
 
 static WORLD: OnceLock<Result<Comm>> = OnceLock::new();
 static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
-static HOLD: Mutex<Option<World>> = Mutex::new(None);
+static BARRIERS: OnceLock<FinalizeBarriers> = OnceLock::new();
+static PARENT: Mutex<Option<InterComm>> = Mutex::new(None);
+/// Each ends a hold on the instance.
+static AT_EXIT: Mutex<Vec<Release>> = Mutex::new(Vec::new());
+
+type Release = Box<dyn FnOnce() -> Result<()> + Send>;
 
 thread_local! {
     /// Whether this thread may use the engine.
@@ -43,6 +48,12 @@ pub fn init_for_threads() -> Result<&'static Comm> {
     init_at(ThreadLevel::Multiple)
 }
 
+/// Gives the communicator to the ranks that [spawned](Comm::spawn) this job, if any did. Only the first call does, so
+/// that the caller may drop or disconnect it. It calls [`init`].
+pub fn parent() -> Result<Option<InterComm>> {
+    init().map(|_| lock(&PARENT).take())
+}
+
 /// Ends the whole job with the exit status `code`, and shows `reason`.
 pub fn abort(code: i32, reason: &str) -> ! {
     tutti_runtime::abort(code, reason)
@@ -53,18 +64,51 @@ fn init_at(threads: ThreadLevel) -> Result<&'static Comm> {
 }
 
 fn join(threads: ThreadLevel) -> Result<Comm> {
-    // SAFETY: the engine is reached only through `engine` and `Guarded`, which lift the bias for a second thread.
-    let hold = unsafe { World::init(threads) }?;
-    note_admitted();
-    ENGINE.get_or_init(|| Arc::clone(hold.runtime.engine())).clear_scratch();
-    let world = Comm::new(Arc::clone(&hold.world));
-    *lock(&HOLD) = Some(hold);
-    end_job_if_a_helper_panics();
-    // SAFETY: the handler ignores its argument.
-    match unsafe { on_exit(leave, std::ptr::null_mut()) } {
-        0 => Ok(world),
-        _ => Err(error!(NoMem, "cannot register an exit handler")),
+    #[cfg(feature = "c")]
+    if tutti_capi::is_loaded() {
+        let (world, parent) = crate::c::join(threads)?;
+        *lock(&PARENT) = parent;
+        return Ok(world);
     }
+    // SAFETY: the engine is reached only through `engine` and `Guarded`, which lift the bias for a second thread.
+    let mut hold = unsafe { World::init(threads) }?;
+    prepare(&hold.runtime)?;
+    let world = Comm::new(Arc::clone(&hold.world));
+    *lock(&PARENT) = hold.parent.take().map(|parent| InterComm::new(Comm::tied(parent)));
+    at_exit(move || finalizing(|| hold.finalize()));
+    Ok(world)
+}
+
+/// Admits this thread, which has just taken the hold `runtime`. The first hold also arranges for the process's exit.
+pub fn prepare(runtime: &Runtime) -> Result<()> {
+    static REGISTERED: OnceLock<bool> = OnceLock::new();
+    note_admitted();
+    ENGINE.get_or_init(|| Arc::clone(runtime.engine())).clear_scratch();
+    BARRIERS.get_or_init(|| FinalizeBarriers::new(runtime.engine()));
+    let register = || {
+        end_job_if_a_helper_panics();
+        // SAFETY: the handler ignores its argument.
+        unsafe { on_exit(leave, std::ptr::null_mut()) == 0 }
+    };
+    REGISTERED
+        .get_or_init(register)
+        .then_some(())
+        .ok_or_else(|| error!(NoMem, "cannot register an exit handler"))
+}
+
+/// Has `release` called if the process exits with status 0.
+pub fn at_exit(release: impl FnOnce() -> Result<()> + Send + 'static) {
+    lock(&AT_EXIT).push(Box::new(release));
+}
+
+/// Runs `work`, which is `MPI_Finalize`.
+pub fn finalizing(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    observe::watch(("exit", Form::Blocking), |call| call.finalize(false), work, |call, ()| call.conclude())
+}
+
+/// Whom the process waits for at exit, besides the ranks of the world.
+pub fn finalize_barriers() -> &'static FinalizeBarriers {
+    BARRIERS.wait()
 }
 
 /// Nothing would notice that one of Tutti's own threads had died, and the job would hang.
@@ -84,17 +128,12 @@ extern "C" fn leave(status: c_int, _: *mut c_void) {
         return;
     }
     admit();
-    let hold = lock(&HOLD).take();
-    let finalize = || {
-        let work = || hold.map_or(Ok(()), World::finalize);
-        observe::watch(
-            ("exit", Form::Blocking),
-            |call| call.finalize(false),
-            work,
-            |call, ()| call.conclude(),
-        )
+    let releases = std::mem::take(&mut *lock(&AT_EXIT));
+    let release_all = |()| {
+        finalize_barriers().wait_all();
+        releases.into_iter().try_for_each(|release| release())
     };
-    if let Err(error) = nonblocking::finish().and_then(|()| finalize()) {
+    if let Err(error) = nonblocking::finish().and_then(release_all) {
         abort(1, &format!("at exit: {error}"));
     }
 }
@@ -121,6 +160,17 @@ fn admit() {
 pub fn engine() -> &'static Engine {
     admit();
     ENGINE.wait()
+}
+
+/// Whether the process has a world or a session.
+pub fn has_joined() -> bool {
+    BARRIERS.get().is_some()
+}
+
+/// The instance, for this thread, as [`engine`] gives its engine.
+pub fn instance() -> Result<Arc<tutti_runtime::Instance>> {
+    admit();
+    tutti_runtime::instance().ok_or_else(|| error!(Other, "this process has no part in a job"))
 }
 
 /// Something that enters the engine. Any thread may have it, but a reference that it gives must stay on one.

@@ -2,6 +2,7 @@
 //! `mpirun`, and it is each rank.
 
 use std::env;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::panic::catch_unwind;
 use std::process::{self, Command, ExitCode, Stdio, Termination};
@@ -27,6 +28,11 @@ pub extern "C" fn launch_if_asked() {
     if env::var_os(ROLE).is_none_or(|role| role != "launcher") {
         return;
     }
+    launch(env::args_os().skip(1).collect());
+}
+
+/// Becomes `mpirun`, with these `arguments`.
+fn launch(arguments: Vec<OsString>) -> ! {
     // SAFETY: it installs no handler. Rust does the same on its way to `main`.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     let setup = tutti_launch::Setup {
@@ -35,9 +41,32 @@ pub extern "C" fn launch_if_asked() {
         catalogue: tutti_runtime::settings(),
         swap_library: |_, _| Ok(()),
     };
-    process::exit(
-        (tutti_launch::mpirun(env::args_os().skip(1).collect(), &setup) != ExitCode::SUCCESS).into(),
-    );
+    process::exit((tutti_launch::mpirun(arguments, &setup) != ExitCode::SUCCESS).into());
+}
+
+/// The options of `mpirun` for a test. Tests run side by side, and bound ranks would all take the first cores.
+fn usual_options(ranks: u32, options: &str) -> Vec<OsString> {
+    let all = format!("-n {ranks} --timeout 60 --bind-to none -x {ROLE}=rank {options}");
+    all.split_whitespace().map(Into::into).collect()
+}
+
+/// Makes the rest of an example in the documentation run on `ranks` ranks. It must be the example's first call.
+pub fn on_ranks(ranks: u32) {
+    on_ranks_with(ranks, "");
+}
+
+/// As [`on_ranks`], with `options` for `mpirun`.
+pub fn on_ranks_with(ranks: u32, options: &str) {
+    if env::var_os(ROLE).is_none() {
+        let program = env::current_exe().expect("a running program has a path");
+        launch(
+            usual_options(ranks, options)
+                .into_iter()
+                .chain([program.into()])
+                .chain(env::args_os().skip(1))
+                .collect(),
+        );
+    }
 }
 
 /// Runs the test at `path`, which starts with its crate, as a job on each of `counts` ranks. The `options` of
@@ -66,9 +95,7 @@ fn launcher(name: &str, ranks: u32, options: &str) -> std::io::Result<Command> {
     let mut launcher = Command::new(&program);
     launcher.arg0("mpirun").env(ROLE, "launcher").stdin(Stdio::null());
     ALLOCATION.iter().for_each(|name| _ = launcher.env_remove(name));
-    // Tests run side by side, and bound ranks would all take the first cores.
-    launcher
-        .args(format!("-n {ranks} --timeout 60 --bind-to none -x {ROLE}=rank {options}").split_whitespace());
+    launcher.args(usual_options(ranks, options));
     // With more threads the test harness waits with a time limit, and a deadlock could then only be suspected.
     launcher
         .arg(program)

@@ -1,4 +1,6 @@
 //! Tutti's C interface. `README.md` beside this crate explains how a call gets from C to its logic.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 // The standard fixes the number of parameters.
 #![allow(clippy::too_many_arguments)]
@@ -44,7 +46,5 @@ pub mod windows;
 
 pub use abi::{Abi, Kind, PerAbi};
 pub use attributes::callbacks;
-pub use export::load;
-
-#[global_allocator]
-static ALLOCATOR: tutti_os::limits::Allocator = tutti_os::limits::Allocator;
+pub use export::{is_loaded, load, report_panics, size_of_open_mpi_object};
+pub use tutti_os::limits::Allocator;

@@ -1,6 +1,8 @@
 //! Control messages on a stream: [Borsh](https://borsh.io) values in frames that begin with their length.
 //!
 //! The launcher, diagnosis and dynamic processes use this. MPI's own messages never do.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 pub mod std_types;
 

@@ -9,6 +9,8 @@
 //! The *packed stream* of `count` items is their bytes in typemap order, with no gaps.
 //!
 //! Types may nest to any depth, and threads may have small stacks, so nothing here recurses more than a few levels.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod arrays;
 mod bounds;

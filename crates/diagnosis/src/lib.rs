@@ -1,4 +1,6 @@
 //! Explains a job from what its ranks have said. It runs in `mpirun` and `tutti ps`, and never in a rank.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod check;
 pub mod crash;

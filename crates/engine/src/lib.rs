@@ -4,6 +4,8 @@
 //!
 //! Everything collective is an `async fn`. [`Engine::block_on`] makes it the blocking call, [`Channel::spawn`]
 //! the nonblocking one and [`Channel::persistent_task`] the persistent one, and [`sim`] runs it on many ranks.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod agreement;
 mod barrier_order;

@@ -1,6 +1,8 @@
 //! What ranks tell their launcher about hangs, misuse and slowness. `tutti-mpi-diagnosis` draws the conclusions.
 //!
 //! Ranks give only addresses. The launcher turns them into source lines, so the library needs no reader of symbols.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod code;
 pub mod crash;

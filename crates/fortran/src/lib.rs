@@ -2,6 +2,8 @@
 //!
 //! There are thousands, so they are in a crate that depends on nothing and is seldom compiled. Each routine is two
 //! instructions, which pass a [`Selector`] and the arguments to the one function that [`serve`] names.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 #![no_std]
 

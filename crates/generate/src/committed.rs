@@ -24,7 +24,7 @@ pub fn generate(root: &Path) -> Result<Vec<(String, String)>> {
     files.push(("crates/fortran/src/generated/mod.rs".into(), fortran::names(&table, &routines)));
     files.push((generated("mod"), entries::index(&table.chapters)));
     files.push(("crates/capi/src/abi/generated/constants.rs".into(), values::constants(&table.constants)));
-    files.push(("crates/abi-openmpi/src/generated/objects.rs".into(), values::objects(&table.constants)));
+    files.push(("crates/capi/src/generated/open_mpi_objects.rs".into(), values::objects(&table.constants)));
     files.extend(shmem::files(root)?);
     Ok(files)
 }

@@ -67,7 +67,10 @@ pub fn constants(table: &Constants) -> String {
 
 /// The objects that Open MPI's predefined handles point to.
 pub fn objects(table: &Constants) -> String {
-    let mut out = format!("// {NOTICE}\n\nobjects! {{\n");
+    let mut out = format!(
+        "// {NOTICE}\n\n/// Gives the macro `$then` the names of Open MPI's predefined objects, by kind.\n#[macro_export]\n\
+         macro_rules! with_open_mpi_objects {{ ($then:ident) => {{ $crate::$then! {{\n"
+    );
     for (kind, rows) in table.handles() {
         emit!(out, "    {kind} [");
         for value in rows.iter().filter_map(|row| row.value(Abi::OpenMpi)) {
@@ -75,5 +78,5 @@ pub fn objects(table: &Constants) -> String {
         }
         emit!(out, "    ]");
     }
-    out + "}\n"
+    out + "} } }\n"
 }

@@ -9,6 +9,8 @@
 //! | copy from another process's device memory | `ipc` |
 //!
 //! A copy that fails leaves a message half delivered, so it ends the process. What has another way falls back to that.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod cuda;
 mod declarations;

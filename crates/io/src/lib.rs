@@ -2,6 +2,8 @@
 //!
 //! To follow a write, read `operation`, then `two_phase` if it is collective, then `sieve` and `storage`.
 //! Whatever involves other ranks is an `async fn`, so one body serves the blocking, nonblocking and split calls.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod agreement;
 mod atomicity;

@@ -2,6 +2,8 @@
 //!
 //! [`options`] reads the command line, [`logic`] makes every decision without touching the system, and a private
 //! module does the touching. A job on one host is the same machinery with a tree of one node.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod daemon;
 pub mod logic;

@@ -1,4 +1,6 @@
 //! The derive and the test attribute of `tutti-mpi`, which exports and describes both.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod data;
 mod ranks;

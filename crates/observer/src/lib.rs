@@ -8,6 +8,8 @@
 //! |---|---|---|
 //! | `STATE` | pending operations, buffers in use, and windows | while the user's memory is read, which may crash |
 //! | `record`'s | all that goes to the launcher | briefly, also inside `STATE`, so that it can be sent after a crash |
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod allocator;
 mod buffers;

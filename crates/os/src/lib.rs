@@ -1,4 +1,6 @@
 //! What Tutti asks of Linux: shared memory, doorbells, cross-memory copy and CPUs.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 pub mod auth;
 pub mod clock;

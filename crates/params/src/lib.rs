@@ -3,6 +3,8 @@
 //! A crate declares each of its tunables as a static [`Setting`], and lists them in `SETTINGS`. A
 //! [`Registry`] keeps what the user said and where. It keeps that apart from the declarations, so no order
 //! of registering and deregistering can lose a value or move an index.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 #![forbid(unsafe_code)]
 

@@ -3,6 +3,8 @@
 //! The hosts come from the user ([`hosts`]) or from a scheduler ([`Allocation`]). A [`Policy`] then works in
 //! two steps: the launcher gives each rank a host, and each host gives its ranks their CPUs from its own
 //! [`Topology`]. Nothing here starts or binds a process.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,6 @@
 //! How a Tutti process finds its job: who it is, who else there is, and a small key-value store.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod agreement;
 mod foreign;

@@ -4,6 +4,8 @@
 //! itself, with loads, stores and CPU atomics. Otherwise it goes through the engine's
 //! [`Endpoint`](tutti_engine::one_sided::Endpoint), which uses remote memory or frames. A [`Window`] chooses the way for
 //! each target, and adds MPI's epochs. OpenSHMEM is built on the same two pieces.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod access;
 mod atomics;

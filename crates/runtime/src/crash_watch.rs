@@ -1,4 +1,5 @@
-//! Noticing a crash where the launcher does not: `srun --mpi=pmi2` lets the other tasks run on.
+//! Noticing a crash where the launcher does not: `srun --mpi=pmi2` lets the other tasks run on, and so does
+//! `srun --mpi=pmix` if the task was the last on its node.
 //!
 //! Each rank keeps a socket open to the next on its node, which ends the job if that closes while MPI is in use. A
 //! rank that is alone on its node opens its network connection to the next rank instead, whose end does the same.
@@ -20,7 +21,7 @@ const GRACE: Duration = Duration::from_millis(300);
 pub struct CrashWatch(Option<Connection>);
 
 fn is_needed(job: &dyn Job) -> bool {
-    job.protocol().starts_with("PMI-") && job.info().nodes.size() > 1
+    job.protocol().starts_with("PMI") && job.info().nodes.size() > 1
 }
 
 fn socket_name(info: &JobInfo, rank: u32) -> String {

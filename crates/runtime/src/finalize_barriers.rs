@@ -30,7 +30,8 @@ fn members(comm: &Comm) -> usize {
 }
 
 impl FinalizeBarriers {
-    pub(crate) fn new(engine: &Arc<Engine>) -> Self {
+    /// A set with no barrier yet.
+    pub fn new(engine: &Arc<Engine>) -> Self {
         Self { engine: Arc::clone(engine), open: Arc::new(Signal::new(engine, HashMap::new())) }
     }
 

@@ -40,19 +40,13 @@ pub(crate) fn failure(cause: impl std::fmt::Display) -> Error {
     error!(Other, "{cause}")
 }
 
-/// How many of the ranks on this node there are for each core that they may use.
-fn ranks_per_core(job: &dyn Job, ranks_on_node: usize) -> f64 {
-    let cores = f64::from(job.node_cpus().unwrap_or_else(tutti_os::cpus::online));
-    ranks_on_node as f64 / tutti_os::cpus::quota().map_or(cores, |quota| quota.min(cores))
-}
-
 /// Two copies of the library would each take this process's place in the job, and mix up each other's handles.
 fn refuse_second_copy() -> Result<()> {
     let mappings = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
     if mappings.contains(&format!("/memfd:{MEMORY_LABEL} ")) {
         return Err(failure(
             "another copy of Tutti is running in this process: its parts were built for different MPI ABIs, or \
-             one has Tutti linked in. Build them all with one MPI",
+             one is in Rust. Build them all with one MPI, and give a Rust program `tutti_mpi::c_interface!`",
         ));
     }
     Ok(())
@@ -144,8 +138,7 @@ impl Instance {
             job.put(SHARDS_KEY, &[shards as u8, has_gpus.into(), transports.job_needs_inboxes().into()])
                 .map_err(failure)?;
         }
-        let ranks_per_core = ranks_per_core(&*job, directory.ranks_on_node());
-        crate::machine::publish(&*job, &registry, &directory, ranks_per_core)?;
+        crate::machine::publish(&*job, &registry, &directory)?;
         crate::clock::publish(&*job).map_err(failure)?;
         job.fence().map_err(failure)?;
         (!is_own_launcher).then(listen).transpose()?;
@@ -160,7 +153,7 @@ impl Instance {
         let device_reductions_from = has_gpus.then(|| registry.get(&tutti_gpu::REDUCE_FROM));
 
         let setup = Setup {
-            crowded: ranks_per_core > 1.0,
+            crowded: crate::machine::ranks_per_core(&*job, &directory, crate::machine::quota()) > 1.0,
             bell: transports.bell(),
             endpoints: transports.endpoints(shards).map_err(failure)?,
             fatal: Arc::new(|message| lose_peer(message)),
@@ -174,7 +167,7 @@ impl Instance {
             // holder who asks for more.
             unsafe { Engine::for_one_thread(setup) }
         };
-        crate::machine::describe(&engine)?;
+        crate::machine::describe(&engine, &*job)?;
         device_reductions_from.inspect(|&bytes| engine.try_reductions_on_devices(bytes));
         failure_news.deliver_to(&engine, &*job)?;
         responder.serve(&engine, &job);

@@ -2,6 +2,8 @@
 //!
 //! MPI's world model, each session and OpenSHMEM each hold a [`Runtime`]. The first starts the instance. It lasts
 //! until the process ends, because joining a job is collective and a later session must not need that again.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod catalogue;
 mod clock;

@@ -12,7 +12,7 @@ use tutti_transport::{BTL, Directory};
 
 use crate::instance::failure;
 
-/// Under this key a rank gives its NUMA node, its cache group, and the ranks for each of its node's cores.
+/// Under this key a rank gives its NUMA node, its cache group, and its quota of cores.
 const KEY: &str = "location";
 /// Two ranks have no levels to choose between.
 const FEWEST_RANKS: usize = 3;
@@ -57,13 +57,20 @@ fn binding() -> Location {
     Location { node: 0, numa, cache }
 }
 
+/// How many cores' time this process's control group may use.
+pub(crate) fn quota() -> f64 {
+    tutti_os::cpus::quota().unwrap_or(f64::INFINITY)
+}
+
+/// How many of the ranks on this node there are for each core that they may use. Under another launcher that is known
+/// only after the first fence.
+pub(crate) fn ranks_per_core(job: &dyn Job, directory: &Directory, quota: f64) -> f64 {
+    directory.ranks_on_node() as f64
+        / quota.min(job.node_cpus().unwrap_or_else(tutti_os::cpus::online).into())
+}
+
 /// Says where this rank is. A fence must come before [`describe`].
-pub(crate) fn publish(
-    job: &dyn Job,
-    registry: &Registry,
-    directory: &Directory,
-    ranks_per_core: f64,
-) -> Result<()> {
+pub(crate) fn publish(job: &dyn Job, registry: &Registry, directory: &Directory) -> Result<()> {
     let shape = Some(registry.get(&NODE_SHAPE)).filter(|shape| !shape.trim().is_empty());
     let parse = |shape: String| {
         let name = NODE_SHAPE.name();
@@ -76,27 +83,28 @@ pub(crate) fn publish(
     }
     let number = || directory.on_node().iter().take_while(|&&peer| peer != directory.me()).count();
     let Location { numa, cache, .. } = places.map_or_else(binding, |places| places[number() % places.len()]);
-    let words = [numa, cache, (ranks_per_core as f32).to_bits()];
+    let words = [numa, cache, (quota() as f32).to_bits()];
     job.put(KEY, words.map(u32::to_le_bytes).as_flattened()).map_err(failure)
 }
 
 fn read(directory: &Directory, peer: PeerId) -> Result<(Location, f64)> {
     match *directory.address(peer, KEY).map_err(failure)?.as_chunks().0 {
-        [numa, cache, load] => {
+        [numa, cache, quota] => {
             let [numa, cache] = [numa, cache].map(u32::from_le_bytes);
-            Ok((Location { node: 0, numa, cache }, f32::from_le_bytes(load).into()))
+            Ok((Location { node: 0, numa, cache }, f32::from_le_bytes(quota).into()))
         }
         _ => Err(error!(Intern, "{} did not say where it is", directory.describe(peer))),
     }
 }
 
 /// Tells `engine` of the machine. The places of the node's ranks are read at the first collective.
-pub(crate) fn describe(engine: &Engine) -> Result<()> {
+pub(crate) fn describe(engine: &Engine, job: &dyn Job) -> Result<()> {
     let (directory, mut machine) = (Arc::clone(engine.directory()), Machine::default());
     machine.costs = costs(engine.registry())?;
     let first = directory.on_node().first().copied().filter(|_| directory.ranks_on_node() >= FEWEST_RANKS);
     if let Some(first) = first {
-        machine.ranks_per_core = read(&directory, first)?.1.max(1.0);
+        // All ranks of the node must choose alike, so they take the first one's quota.
+        machine.ranks_per_core = ranks_per_core(job, &directory, read(&directory, first)?.1).max(1.0);
         let places = LazyLock::new(move || {
             let place = |peer| {
                 read(&directory, peer).unwrap_or_else(|cause| crate::instance::lose_peer(cause.cause())).0

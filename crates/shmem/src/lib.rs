@@ -3,6 +3,8 @@
 //! A [`Pe`] is one process's part. Its symmetric memory, which is a heap and the program's globals, lies in the node's
 //! [`Segment`](tutti_rma::Segment), where its neighbours load and store. Other PEs go through an
 //! [`Endpoint`](tutti_engine::one_sided::Endpoint). Teams are communicators, and their collectives are the engine's.
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod aligned;
 mod allocation;

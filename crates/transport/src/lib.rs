@@ -2,6 +2,8 @@
 //!
 //! A transport knows nothing of MPI. A frame is a [`Header`] and a payload, and the engine gives them meaning. Where it
 //! can, a transport also offers [remote memory](remote).
+//!
+//! This crate is no stable interface. Programs use `tutti-mpi`.
 
 mod burst;
 pub mod closing;

@@ -148,9 +148,13 @@ impl Run {
         let description = format!("{:?}", self.command).replace('"', "");
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         // Outside the terminal's process group, the program would otherwise outlive a Ctrl-C.
-        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        // SAFETY: the closure makes only system calls that are safe between fork and exec.
         unsafe {
             self.command.pre_exec(|| {
+                // A shell's background job ignores these, as would every program that it starts.
+                for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
                 match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong) {
                     0 => Ok(()),
                     _ => Err(io::Error::last_os_error()),

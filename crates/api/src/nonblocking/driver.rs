@@ -1,14 +1,53 @@
 //! The thread that makes progress for tasks that await a request, so that their executor need know nothing of MPI.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::task::{Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use tutti_engine::RequestId;
 use tutti_os::doorbell::Bell;
 use tutti_os::sync::lock;
 
+use super::ledger::is_done;
 use crate::process::engine;
+
+/// For this long an awaited request has itself polled again, which is quicker than being woken by another thread.
+const EAGER: Duration = Duration::from_micros(100);
+
+/// How a request is being awaited.
+pub enum Awaiting {
+    NotYet,
+    /// It was the first of several to complete.
+    AmongOthers,
+    Since(Instant),
+    Parked(Arc<Relay>),
+}
+
+impl Awaiting {
+    /// Makes progress, and unless `request` is then over, sees to it that the task is woken.
+    pub fn poll(&mut self, request: RequestId, context: &Context<'_>) -> Poll<()> {
+        if let Self::Parked(relay) = self {
+            relay.redirect(context.waker());
+        }
+        if is_done(request) {
+            return Poll::Ready(());
+        }
+        match self {
+            Self::NotYet => *self = Self::Since(Instant::now()),
+            Self::Since(start) if start.elapsed() >= EAGER => {
+                if let Some(relay) = Relay::park(request, context.waker()) {
+                    *self = Self::Parked(relay);
+                }
+            }
+            _ => {}
+        }
+        if !matches!(self, Self::Parked(_)) {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+}
 
 struct Driver {
     /// How many relays have yet to be passed on.
@@ -39,7 +78,7 @@ impl Wake for Relay {
 
 impl Relay {
     /// Has `waker` woken when `request` is over. Gives `None` if there is no thread to see to that.
-    pub fn park(request: RequestId, waker: &Waker) -> Option<Arc<Self>> {
+    fn park(request: RequestId, waker: &Waker) -> Option<Arc<Self>> {
         let relay = Arc::new(Self { waker: Mutex::new(waker.clone()), bell: engine().bell().clone() });
         let mut driver = lock(&DRIVER);
         if driver.stopping {
@@ -61,7 +100,7 @@ impl Relay {
     }
 
     /// Has `waker` woken instead.
-    pub fn redirect(&self, waker: &Waker) {
+    fn redirect(&self, waker: &Waker) {
         lock(&self.waker).clone_from(waker);
     }
 }

@@ -1,9 +1,10 @@
 //! The operations that a scope, or the process, must wait for before it ends.
 
 use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use tutti_engine::{Channel, Completion, Error, Pending, Phase, RequestId, Result, Runner, Status};
+use tutti_engine::{Channel, Class, Completion, Error, Pending, Phase, RequestId, Result, Runner, Status};
 use tutti_os::sync::lock;
 
 use crate::process::engine;
@@ -16,6 +17,24 @@ const FEW: usize = 64;
 
 /// The buffers of an operation, if they must be dropped.
 pub type Remains = Option<Box<dyn Send>>;
+
+/// Boxes `buffers` without telling the compiler that nothing else uses their memory.
+///
+/// # Safety
+/// They must be initialised, and the box be dropped before whatever they borrow.
+pub unsafe fn keep<B: Send>(buffers: MaybeUninit<B>) -> Box<dyn Send> {
+    struct Kept<B>(MaybeUninit<B>);
+
+    impl<B> Drop for Kept<B> {
+        fn drop(&mut self) {
+            // SAFETY: it is made only from buffers that are there.
+            unsafe { self.0.assume_init_drop() }
+        }
+    }
+
+    // SAFETY: this changes only a lifetime, which the caller answers for.
+    unsafe { std::mem::transmute::<Box<dyn Send + '_>, Box<dyn Send>>(Box::new(Kept(buffers))) }
+}
 
 pub struct Ledger(Mutex<Entries>);
 
@@ -34,6 +53,14 @@ pub fn is_active(request: RequestId) -> bool {
     engine().phase(request) == Ok(Phase::Active)
 }
 
+/// Makes progress, and says whether a wait for `request` would return at once.
+pub fn is_done(request: RequestId) -> bool {
+    if is_active(request) {
+        engine().poll();
+    }
+    !is_active(request)
+}
+
 /// The result that `completion` stands for. After the death of a rank, a wildcard receive can have an error and yet
 /// stay posted, to be resumed. It is withdrawn here, since its buffer is about to be used.
 #[inline(always)]
@@ -43,7 +70,11 @@ pub fn result_of(request: RequestId, completion: Completion) -> Result<Status> {
         engine().block_on(Pending::new(engine(), Ok(request)))
     }
 
-    if completion.persistent { withdraw(request) } else { completion.outcome.into_result() }
+    match completion.outcome.error {
+        Some(error) if error.class() == Class::ProcFailedPending => withdraw(request),
+        Some(error) => Err(error),
+        None => Ok(completion.outcome.status),
+    }
 }
 
 /// As [`is_active`], after withdrawing a receive that only seems to be over: see [`result_of`].
@@ -64,7 +95,7 @@ fn collect(request: RequestId, failure: &mut Option<Error>) -> bool {
 }
 
 impl Ledger {
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self(Mutex::new(Entries { held: BTreeSet::new(), adopted: Vec::new(), next_sweep: 0, failure: None }))
     }
 

@@ -1,19 +1,19 @@
-//! Nonblocking calls.
+//! Requests.
 //!
 //! A [`Request`] holds its buffers, so only leaking or dropping it could free them early. If they are owned, a leak
 //! keeps them for good. If they are borrowed, the scope's ledger still knows of the operation, and waits for it. A
 //! request that is dropped hands its buffers to a ledger.
 
-mod buffers;
 mod driver;
 mod ledger;
+mod partitioned;
+mod persistent;
 mod request;
-mod start;
 
-pub use buffers::{Source, Target};
-pub use ledger::in_background;
-pub use request::{Cancelled, Request};
-pub use start::Start;
+pub use ledger::{Ledger, in_background};
+pub use partitioned::{Partition, PartitionedRecv, PartitionedSend};
+pub use persistent::PersistentRequest;
+pub use request::{Cancelled, Ending, Request};
 
 /// Ends what must not outlast MPI.
 pub fn finish() -> crate::Result<()> {

@@ -4,18 +4,14 @@ use std::fmt;
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll, ready};
 
 use tutti_engine::{RequestId, Result, Status, error};
 
-use super::driver::Relay;
-use super::ledger::{DETACHED, Ledger, is_active, result_of};
+use super::driver::Awaiting;
+use super::ledger::{DETACHED, Ledger, is_active, is_done, keep, result_of};
 use crate::observe;
 use crate::process::engine;
-
-/// For this long an awaited request has itself polled again, which is quicker than being woken by another thread.
-const EAGER: Duration = Duration::from_micros(100);
 
 /// An operation under way, which holds its buffers `B` until it gives the result `R`. See [`Start`](crate::Start).
 ///
@@ -42,14 +38,6 @@ impl<B> Ending<B, B> {
     pub const BUFFERS: Self = Self { result: |buffers, _| Ok(buffers), is_receive: false };
 }
 
-enum Awaiting {
-    NotYet,
-    /// It was the first of several to complete.
-    AmongOthers,
-    Since(Instant),
-    Parked(Arc<Relay>),
-}
-
 /// What [`Request::cancel`] achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cancelled<B, R> {
@@ -65,7 +53,7 @@ impl<B: Send, R> Request<B, R> {
     /// # Safety
     /// Whatever they borrow must outlive the settling of `scope`, or the process if there is none.
     #[inline]
-    pub(super) unsafe fn new(
+    pub(crate) unsafe fn new(
         buffers: B,
         scope: Option<&Arc<Ledger>>,
         ending: Ending<B, R>,
@@ -116,16 +104,19 @@ impl<B: Send, R> Request<B, R> {
         Some((index, request.wait()))
     }
 
+    /// Waits for all of `requests`, and gives their results in order, or else the first error.
+    pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Result<Vec<R>> {
+        let results: Vec<_> = Vec::from_iter(requests).into_iter().map(Self::wait).collect();
+        results.into_iter().collect()
+    }
+
     fn is_active(&self) -> bool {
         self.id.is_some_and(is_active)
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        if self.is_active() {
-            engine().poll();
-        }
-        !self.is_active()
+        self.id.is_none_or(is_done)
     }
 
     /// Withdraws a send or a receive that has not been matched, and otherwise waits for the operation.
@@ -144,22 +135,10 @@ impl<B: Send, R> Request<B, R> {
             let _ = engine().cancel(id).and_then(|()| self.conclude());
             return;
         }
-        let remains = mem::needs_drop::<B>().then(|| {
-            let kept = Box::new(Kept(mem::replace(&mut self.buffers, MaybeUninit::uninit())));
-            // SAFETY: this changes only a lifetime. The ledger drops them before what they borrow can go.
-            unsafe { mem::transmute::<Box<dyn Send + '_>, Box<dyn Send>>(kept) }
-        });
+        // SAFETY: they are there, and the ledger drops them before what they borrow can go.
+        let remains = mem::needs_drop::<B>()
+            .then(|| unsafe { keep(mem::replace(&mut self.buffers, MaybeUninit::uninit())) });
         self.scope.as_deref().unwrap_or(&DETACHED).adopt(id, remains);
-    }
-}
-
-/// Buffers that are in use until this is dropped.
-struct Kept<B>(MaybeUninit<B>);
-
-impl<B> Drop for Kept<B> {
-    fn drop(&mut self) {
-        // SAFETY: it is made only from buffers that are there.
-        unsafe { self.0.assume_init_drop() }
     }
 }
 
@@ -178,23 +157,10 @@ impl<B: Send, R> Future for Request<B, R> {
     type Output = Result<R>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
-        if let Awaiting::Parked(relay) = &self.awaiting {
-            relay.redirect(context.waker());
+        if let Some(id) = self.id {
+            ready!(self.awaiting.poll(id, context));
         }
-        let Some(id) = self.id.filter(|_| !self.is_done()) else { return Poll::Ready(self.result()) };
-        match self.awaiting {
-            Awaiting::NotYet => self.awaiting = Awaiting::Since(Instant::now()),
-            Awaiting::Since(start) if start.elapsed() >= EAGER => {
-                if let Some(relay) = Relay::park(id, context.waker()) {
-                    self.awaiting = Awaiting::Parked(relay);
-                }
-            }
-            _ => {}
-        }
-        if !matches!(self.awaiting, Awaiting::Parked(_)) {
-            context.waker().wake_by_ref();
-        }
-        Poll::Pending
+        Poll::Ready(self.result())
     }
 }
 

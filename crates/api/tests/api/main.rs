@@ -1,15 +1,28 @@
 //! The Rust API, on real ranks that its own test attribute starts.
 
-#![forbid(unsafe_code)]
+// Not `forbid`, which the slicing macro of `ndarray` would break.
+#![deny(unsafe_code)]
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod awaiting;
 mod checking;
 mod collectives;
+mod dynamic;
+mod failures;
 mod files;
+mod forms;
+mod intercomms;
 mod jobs;
 mod messages;
+mod persistent;
+mod probes;
 mod requests;
+mod sessions;
+mod shared;
 mod topologies;
+#[cfg(feature = "serde")]
+mod values;
 mod windows;
 
 use std::fmt::Debug;

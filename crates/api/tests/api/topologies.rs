@@ -1,4 +1,4 @@
-use tutti_mpi::{Class, Comm, Result};
+use tutti_mpi::{Class, Comm, Edge, Result};
 
 use crate::{fails, ring};
 
@@ -46,5 +46,16 @@ fn a_graph_has_directed_edges(world: &Comm) -> Result<()> {
     graph.neighbour_allgather(&[world.rank()], &mut heard)?;
     assert_eq!(heard, [previous]);
     fails(graph.neighbour_allgather(&[0], &mut []), Class::Count, "`recv`");
+    Ok(())
+}
+
+#[tutti_mpi::test(ranks = 3)]
+fn any_rank_may_give_any_edge(world: &Comm) -> Result<()> {
+    let ((previous, next), me) = (ring(world), world.rank());
+    let graph = world.graph_of_edges(&[Edge { from: next, to: previous, weight: me as u32 }])?;
+    assert_eq!([graph.sources(), graph.destinations()], [[Some(previous)], [Some(next)]]);
+    assert_eq!(graph.weights(), Some([vec![next as u32], vec![previous as u32]]));
+    assert_eq!(world.graph(&[], &[])?.weights(), None);
+    fails(world.graph_of_edges(&[Edge { from: 0, to: 3, weight: 0 }]), Class::Rank, "3");
     Ok(())
 }

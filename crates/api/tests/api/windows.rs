@@ -75,3 +75,18 @@ fn accesses_work_through_shared_memory(world: &Comm) -> Result<()> {
 fn accesses_work_by_messages(world: &Comm) -> Result<()> {
     accesses(world)
 }
+
+/// Plain copies would overlap, and leave a mix of the ranks' values.
+#[tutti_mpi::test(ranks = 3)]
+fn conflicting_accesses_take_turns(world: &Comm) -> Result<()> {
+    let mut window = Window::<usize>::new(world, LONG)?;
+    window.lock_all(|epoch| {
+        let (own, mut seen) = (vec![world.rank() + 1; LONG], vec![0; LONG]);
+        for _ in 0..100 {
+            epoch.put(&own, 0, 0)?;
+            epoch.get(&mut seen, 0, 0)?;
+            assert!(seen.iter().step_by(512).all(|&item| item == seen[LONG - 1]));
+        }
+        Ok(())
+    })
+}

@@ -11,7 +11,7 @@ use tutti_os::sync::lock;
 use crate::abi::constants::Comparison;
 use crate::arguments::Ptr;
 use crate::groups::{Group, Origin};
-use crate::handle::Handle;
+use crate::handle::{Handle, Object};
 use crate::holder::{Common, Holder, holder};
 use crate::info::{Hints, MEMORY_KINDS, memory_kinds};
 use crate::instance::not_running;
@@ -215,11 +215,18 @@ pub fn comm_idup_with_info(
 
 /// `MPI_Comm_free`.
 pub fn comm_free(comm: Ptr<Handle<Communicator>>) -> Result<()> {
-    let handle = comm.get_freeable()?;
+    release(comm.get_freeable()?)?;
+    comm.clear()
+}
+
+/// Frees a communicator that is not predefined.
+pub fn release(handle: Handle<Communicator>) -> Result<()> {
     Holder::from(handle).delete_attributes()?;
     handle.buffer.flush()?;
     events::comm_freed(&handle);
-    comm.free()
+    Communicator::before_free(handle);
+    handle.remove();
+    Ok(())
 }
 
 /// `MPI_Comm_set_info`.

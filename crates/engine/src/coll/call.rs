@@ -194,11 +194,17 @@ impl<'a> Call<'a> {
     pub(super) fn scratch(&self, len: usize) -> Result<Room<'_>> {
         crate::sim::if_modelled!(model => return Ok(model.scratch(len).into()));
         let room = self.arena.take(len)?;
-        if let Some(start) = room.address().filter(|_| self.comm.engine().clears_scratch.load(Relaxed)) {
-            // SAFETY: the arena has just given out these bytes.
-            unsafe { start.write_bytes(0, len) };
-        }
+        self.clear(&room);
         Ok(room)
+    }
+
+    /// Zeroes `room`, if the engine [is to](Engine::clear_scratch).
+    #[inline(always)]
+    pub(super) fn clear(&self, room: &Buf) {
+        if let Some(start) = room.address().filter(|_| self.comm.engine().clears_scratch.load(Relaxed)) {
+            // SAFETY: the buffer is one that the operation receives into.
+            unsafe { start.write_bytes(0, room.size()) };
+        }
     }
 
     /// A packed copy of `buf`.

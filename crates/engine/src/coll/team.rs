@@ -230,7 +230,9 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub fn require_full(&self, len: usize, buf: &Buf) {
         #[cold]
-        fn fail(call: &Call<'_>, len: usize, room: usize) {
+        fn fail(call: &Call<'_>, len: usize, buf: &Buf) {
+            let room = buf.size();
+            call.clear(&buf.part(len, room - len));
             call.fail(error!(
                 Other,
                 "the ranks' counts or datatypes differ: {len} bytes came in place of {room}"
@@ -238,7 +240,7 @@ impl<'a> Team<'a> {
         }
 
         if len < buf.size() {
-            fail(self.call, len, buf.size());
+            fail(self.call, len, buf);
         }
     }
 

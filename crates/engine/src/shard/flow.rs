@@ -16,6 +16,8 @@ use super::{Shard, State};
 use crate::{Scratch, Status, settings};
 
 const BUSY_PATIENCES: u32 = 10;
+/// Storage is kept for reuse while the backlog is over this fraction of the budget.
+const SPARING: usize = 16;
 
 pub struct Budget {
     used: usize,
@@ -30,6 +32,9 @@ pub struct Budget {
     /// For how long the rank has made progress with senders held back and no relief, and when it last did.
     stalled: Duration,
     last_review: Option<Instant>,
+    /// The storage of messages that have left a long backlog, for those that join it. The allocator has an arena for each
+    /// thread, so a backlog that the progress thread began and the user's thread refills would take its memory twice.
+    spare: Vec<Vec<u8>>,
 }
 
 impl Budget {
@@ -37,7 +42,41 @@ impl Budget {
         let limit = registry.get(&settings::UNEXPECTED_BUDGET);
         let patience = Duration::from_millis(registry.get(&settings::BUDGET_PATIENCE) as u64);
         let (throttled, stalled) = (Vec::new(), Duration::ZERO);
-        Self { used: 0, limit, configured: limit, throttled, me, patience, stalled, last_review: None }
+        Self {
+            used: 0,
+            limit,
+            configured: limit,
+            throttled,
+            me,
+            patience,
+            stalled,
+            last_review: None,
+            spare: Vec::new(),
+        }
+    }
+
+    /// Empty storage for an unexpected message of `len` bytes.
+    #[inline]
+    pub fn storage(&mut self, len: usize) -> Vec<u8> {
+        let mut freed = 0;
+        while freed < len
+            && let Some(spare) = self.spare.pop()
+        {
+            if (len..=len + len / 8).contains(&spare.capacity()) {
+                return spare;
+            }
+            freed += spare.capacity();
+        }
+        Vec::with_capacity(len)
+    }
+
+    /// Takes back the `storage` of a message that has been received.
+    #[inline]
+    pub fn recycle(&mut self, mut storage: Vec<u8>) {
+        if self.used > self.configured / SPARING {
+            storage.clear();
+            self.spare.push(storage);
+        }
     }
 
     /// Notes that a message has been received which had filled the budget. A heartbeat that comes and goes is none.
@@ -80,6 +119,9 @@ impl State {
     pub(super) fn refund(&mut self, cost: usize) {
         self.budget.used -= cost;
         if self.budget.used <= self.budget.configured / 2 {
+            if !self.budget.spare.is_empty() && self.budget.used <= self.budget.configured / SPARING {
+                self.budget.spare = Vec::new();
+            }
             self.budget.limit = self.budget.configured;
             self.resume();
         }

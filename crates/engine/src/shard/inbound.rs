@@ -179,7 +179,7 @@ impl State {
                 Body::Short(short)
             }
             None => {
-                let mut data = Vec::with_capacity(len);
+                let mut data = self.budget.storage(len);
                 Payload::bytes(payload).append_to(&mut data);
                 Body::Long(data)
             }
@@ -230,7 +230,7 @@ impl State {
                     self.accept_eager(from, envelope, len, send, &[], receive);
                 }
                 None => {
-                    let body = Body::Long(Vec::with_capacity(len));
+                    let body = Body::Long(self.budget.storage(len));
                     let id = self.keep(envelope, Arrival::new(from, header, len, send, body));
                     self.peers.at(from).incoming = Incoming::Unexpected(id);
                 }
@@ -427,7 +427,10 @@ impl Shard {
         let Arrival { from, len, send, .. } = arrival;
         match arrival.body {
             Body::Short(data) => self.state.accept_eager(from, envelope, len, send, &data[..len], receive),
-            Body::Long(data) => self.state.accept_eager(from, envelope, len, send, &data, receive),
+            Body::Long(data) => {
+                self.state.accept_eager(from, envelope, len, send, &data, receive);
+                self.state.budget.recycle(data);
+            }
             Body::AtSender(source) => self.state.accept_rts(from, envelope, len, send, source, receive),
             Body::Lost(error) => {
                 let outcome = Outcome { status: status(&envelope, 0), error: Some(error) };

@@ -158,8 +158,9 @@ impl Shard {
         let (header, urgency) = (message.header(), message.urgency(Urgency::Never));
         if let Some(start) = buf.address().filter(|_| route == Route::Own && self.endpoints.own.is_empty()) {
             peer.count_message(len);
-            // SAFETY: the buffer's maker vouches for its bytes, which are only copied.
-            self.state.deliver(message.to, &header, unsafe { std::slice::from_raw_parts(start, len) });
+            // SAFETY: the buffer's maker vouches for its bytes, which are only copied. An empty one may be null.
+            let bytes = if len == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(start, len) } };
+            self.state.deliver(message.to, &header, bytes);
             self.settle();
             self.endpoints.own.ring();
             return true;

@@ -54,7 +54,8 @@ fn short_messages_take_logarithmic_rounds() {
         ("scatter", LOG, p - 1),
         ("allgather", LOG, p * LOG),
         ("alltoall", LOG, p * LOG),
-        ("reduce_scatter", LOG, 2 * (p - 1)),
+        // Of its two items, half of the ranks give away both and then half give one. Each then goes down a tree.
+        ("reduce_scatter", 2, p + 2 * (p / 4 - 1)),
         ("scan", scans * LOG, scans * (p * LOG - (p - 1))),
     ];
     check(apart(Simulation::new(RANKS, 1)), false, &expected);

@@ -8,7 +8,7 @@
 #define WORLD MPI_COMM_WORLD
 #define INFO MPI_INFO_NULL
 
-enum { FIRST_ROUNDS = 200, MOST_ROUNDS = 27 * FIRST_ROUNDS, MOST_BYTES_A_ROUND = 4 };
+enum { FIRST_ROUNDS = 200, MOST_ROUNDS = 81 * FIRST_ROUNDS, MOST_BYTES_A_ROUND = 4 };
 
 static MPI_Group all, own, others;
 static const char *path;
@@ -141,7 +141,8 @@ static struct Use use(void) {
     return use;
 }
 
-/* A queue may grow once, when a rank happens to run ahead. But a leak shows each time that the rounds are trebled. */
+/* Queues grow by up to 20 kB at any time, when a rank happens to run ahead. But a leak shows each time that the rounds
+ * are trebled, and the last time it is more than that. */
 static void stays_flat(const char *what, void (*round)(int)) {
     struct Use before = use();
     for (int tag = 0, end = FIRST_ROUNDS;; end *= 3) {

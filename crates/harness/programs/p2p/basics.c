@@ -80,5 +80,9 @@ int main(void) {
     modes(100000);
     probes();
     nobody();
+    /* An empty message needs no buffer. */
+    MPI_Sendrecv(NULL, 0, MPI_INT, rank, 0, NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Send(NULL, 0, MPI_INT, right, 0, MPI_COMM_WORLD);
+    MPI_Recv(NULL, 0, MPI_INT, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     return check_finalize();
 }

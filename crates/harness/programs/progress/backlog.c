@@ -28,15 +28,21 @@ static void await_last(int polls) {
 int main(int argc, char **argv) {
     check_init();
     CHECK(argc == 4 && size == 3);
-    int messages = atoi(argv[2]), len = atoi(argv[3]), found, only_polls = !strcmp(argv[1], "polls");
+    int messages = atoi(argv[2]), len = atoi(argv[3]), found, is_late = !strcmp(argv[1], "late");
+    int only_polls = is_late || !strcmp(argv[1], "polls");
     for (int i = 0; rank == 1 && i < messages; i++) MPI_Send(data, len, MPI_BYTE, 0, FLOOD, WORLD);
+    /* The progress thread takes the first of the flood, and this one the rest, since it receives more slowly than that comes. */
+    if (is_late && rank == 0) sleep(2);
     if (only_polls) {
-        for (double start = MPI_Wtime(); rank == 0 && MPI_Wtime() - start < 3;) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
+        for (double start = MPI_Wtime(); rank == 0 && MPI_Wtime() - start < (is_late ? 0.2 : 3);) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
     } else {
         if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, LAST, WORLD);
         await_last(!strcmp(argv[1], "polls_heartbeat"));
     }
-    for (int i = 0; rank == 0 && i < messages; i++) MPI_Recv(data, len, MPI_BYTE, 1, FLOOD, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; rank == 0 && i < messages; i++) {
+        if (is_late) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
+        MPI_Recv(data, len, MPI_BYTE, 1, FLOOD, WORLD, MPI_STATUS_IGNORE);
+    }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     if (usage.ru_maxrss * 1024 > 100000000) FAIL("it took %ld KiB", usage.ru_maxrss);

@@ -1,22 +1,11 @@
-//! The programs in `examples/`, in each language, and what the Rust API refuses to compile.
+//! The programs in `examples/`, in each language.
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use tutti_harness::{Abi, Program, Rig, Run, Scratch, any_abi, cache, has_abi, mpirun, repository, skip};
-use tutti_workbench::target_folder;
 
-/// A file that Cargo built from the Rust API.
-fn built(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let cargo =
-            Run::new(env!("CARGO")).words("build --package tutti-mpi --lib --example ring --example heat");
-        cargo.current_dir(repository()).limit(900).run().success();
-        target_folder().join("debug")
-    });
-    FOLDER.join(name)
-}
+use crate::rust::built;
 
 fn compiled(name: &str) -> PathBuf {
     Program::new(repository().join("examples").join(name)).build(any_abi())
@@ -109,29 +98,5 @@ fn heat_in_python() {
         Ok(_) if !has_abi("mpi4py", Abi::Mpich) => {}
         Ok(python) => solves_the_plate(&[python.join("bin/python"), repository().join("examples/heat.py")]),
         Err(error) => skip("mpi4py", &format!("{error:#}")),
-    }
-}
-
-/// `cargo test` checks only that each example fails: stable rustdoc ignores the error's code unless it is told so.
-#[test]
-fn what_must_not_compile_fails_for_the_right_reason() {
-    let page = repository().join("crates/api/src/refused.md");
-    let count = fs::read_to_string(&page).unwrap().matches("```compile_fail,E").count();
-    let rustdoc = Run::new("rustdoc").env("RUSTC_BOOTSTRAP", "1").words("--edition 2024 --test").arg(page);
-    let library = format!("--extern=tutti_mpi={}", built("libtutti_mpi.rlib").display());
-    let outcome = rustdoc.arg(library).arg("-L").arg(built("deps")).limit(300).run();
-    outcome.success().stdout_has(&format!("ok. {count} passed"));
-}
-
-#[test]
-fn only_the_launcher_feature_brings_in_the_launcher_and_the_dwarf_reader() {
-    let heavy = ["tutti-mpi-launch", "tutti-mpi-diagnosis", "addr2line", "gimli", "object"];
-    for (features, expected) in [("", &heavy[..]), ("--no-default-features", &[])] {
-        let tree = Run::new(env!("CARGO")).words("tree --package tutti-mpi --edges no-dev --prefix none");
-        let outcome = tree.words(features).current_dir(repository()).limit(900).run();
-        outcome.success();
-        let is_listed =
-            |name: &&str| outcome.stdout.lines().any(|line| line.starts_with(&format!("{name} v")));
-        assert_eq!(heavy.into_iter().filter(is_listed).collect::<Vec<_>>(), expected, "{}", outcome.stdout);
     }
 }

@@ -56,7 +56,19 @@ impl Lab {
     /// What each rank says of its host and variables, and `with_cpus` of those.
     #[track_caller]
     fn ranks(&self, launcher: Run, line: &str, with_cpus: bool) -> String {
-        let outcome = self.prepare(launcher, line).run();
+        Self::placement(&self.prepare(launcher, line).run(), with_cpus)
+    }
+
+    /// As [`Lab::ranks`] under a peer's launcher. That of Open MPI 5 now and then hangs once its ranks have ended.
+    #[track_caller]
+    fn peers_ranks(&self, peer: Peer, line: &str, with_cpus: bool) -> String {
+        let attempt = || self.prepare(peer.run("mpiexec").unwrap(), line).limit(20).run();
+        let ended = std::iter::repeat_with(attempt).take(2).find(|outcome| !outcome.timed_out);
+        Self::placement(&ended.unwrap_or_else(attempt), with_cpus)
+    }
+
+    #[track_caller]
+    fn placement(outcome: &tutti_harness::Outcome, with_cpus: bool) -> String {
         let lines = outcome.success().stdout.lines().filter_map(|line| line.strip_prefix("@ "));
         let mut ranks: Vec<Vec<_>> = lines.map(|line| line.split(' ').collect()).collect();
         ranks.sort_by_key(|words| words[0].parse::<u32>().unwrap());
@@ -82,7 +94,7 @@ fn compare(peer: Peer, choose_hosts: &[&str], choose_cpus: &[&str]) {
     let lines =
         choose_hosts.iter().map(|line| (line, false)).chain(choose_cpus.iter().map(|line| (line, true)));
     let difference = |(line, with_cpus): (&&str, bool)| {
-        let theirs = lab.ranks(peer.run("mpiexec").unwrap(), line, with_cpus);
+        let theirs = lab.peers_ranks(peer, line, with_cpus);
         let ours = lab.ranks(tree().run("mpiexec.hydra"), line, with_cpus);
         (ours != theirs).then(|| format!("{line}: {} gives {theirs}, and Tutti {ours}", peer.name()))
     };

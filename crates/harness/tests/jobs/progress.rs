@@ -66,4 +66,5 @@ fn a_receiver_that_polls_during_a_flood_stays_under_100_mb() {
     // A receiver that keeps up with the sender never makes it wait, so the sender has no other reason to poll.
     flood("", "polls 200000 1024");
     flood("", "polls 700000 8");
+    flood("", "late 200000 1024");
 }

@@ -34,7 +34,8 @@ fn no_launcher_works_harder_on_more_hosts_or_for_an_all_to_all() {
         sockets
     };
     for hosts in [16, 64, 128] {
-        assert!(counts(hosts, "") <= 8 + 2 * u64::from(hosts.ilog2()));
+        // A barrier of radix 4 meets six peers for every two doublings of the job.
+        assert!(counts(hosts, "") <= 8 + 3 * u64::from(hosts.ilog2()));
     }
     counts(16, "all-to-all");
 }

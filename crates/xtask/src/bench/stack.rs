@@ -102,6 +102,7 @@ impl Stack<'_> {
         show(cargo("build").args([
             "--quiet",
             "--package=tutti-mpi",
+            "--features=ndarray",
             "--profile",
             profile,
             "--example",

@@ -1,7 +1,8 @@
-//! What a request can hold: buffers whose items stay where they are when the buffer itself is moved.
+//! Buffers whose items lie side by side in host memory.
 
 use std::sync::Arc;
 
+use super::{Readable, Region, Writable};
 use crate::Data;
 use crate::sealed::Sealed;
 
@@ -18,6 +19,22 @@ pub trait Source: Send + Sealed {
 pub trait Target: Source {
     /// The items.
     fn items_mut(&mut self) -> &mut [Self::Item];
+}
+
+impl<B: Source> Readable for B {
+    type Item = B::Item;
+
+    #[inline(always)]
+    fn region(&self) -> Region {
+        Region::of_slice(self.items())
+    }
+}
+
+impl<B: Target> Writable for B {
+    #[inline(always)]
+    fn region_mut(&mut self) -> Region {
+        Region::of_slice(&raw mut *self.items_mut())
+    }
 }
 
 macro_rules! sources {
