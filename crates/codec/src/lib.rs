@@ -70,6 +70,12 @@ impl Inbox {
         result.map(drop)
     }
 
+    /// Takes bytes that the caller has read.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.bytes.drain(..std::mem::take(&mut self.consumed));
+        self.bytes.extend_from_slice(bytes);
+    }
+
     /// The next message, if all of it is here. A frame longer than `limit`, or a malformed one, is an error.
     pub fn take<T: Message>(&mut self, limit: usize) -> io::Result<Option<T>> {
         let invalid = |text: String| io::Error::new(io::ErrorKind::InvalidData, text);

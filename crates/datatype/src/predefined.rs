@@ -3,7 +3,7 @@
 use crate::datatype::{Datatype, Inner};
 
 /// How the value of a predefined datatype is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     /// A bound marker, which holds no data.
     Marker,

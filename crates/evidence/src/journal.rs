@@ -26,6 +26,8 @@ pub struct Data {
     pub bytes: u64,
     /// The hash of the type signature of that length. Bytes and packed data have none, and match anything.
     pub signature: Option<u64>,
+    /// A hash of how its elements are represented, if they are all alike. Rust has only this.
+    pub format: Option<u64>,
 }
 
 /// What a rank gives to, or takes from, each other rank of a collective operation.

@@ -31,9 +31,9 @@ fn serve(setup: &Setup) -> io::Result<u8> {
     let (index, folder) = (bootstrap.own_node()?, bootstrap.folder.as_deref());
     run_with_watchdog(folder, false, |watchdog| {
         let supervise = || {
-            let (stream, config) = bootstrap.call_parent(index)?;
+            let (uplink, config) = bootstrap.call_parent(index)?;
             let secret = Secret::from_bytes(bootstrap.secret);
-            Supervisor::new(watchdog, setup, &config, &secret, folder, Above::Parent(stream, index))?.run()
+            Supervisor::new(watchdog, setup, &config, &secret, folder, Above::Parent(uplink, index))?.run()
         };
         supervise().unwrap_or_else(|error| complain(&error))
     })

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, mem};
 
 use tutti_os::secret::{Secret, to_hex};
-use tutti_params::{Registry, Setting, Source};
+use tutti_params::{ENCRYPT, Registry, Setting, Source};
 use tutti_placement::Allocation;
 use tutti_pmi::native::TMPDIR_BASE;
 use tutti_pmi::native::protocol::TASK_VARIABLE;
@@ -25,6 +25,9 @@ use crate::system::ps::PsServer;
 use crate::system::supervisor::{Above, Supervisor};
 use crate::system::watchdog::run_with_watchdog;
 use crate::{Setup, complain, monitors, settings};
+
+/// Kubeflow's mpi-operator sets it in the launcher's pod, which it may start before the workers have names.
+const OPERATOR_VARIABLE: &str = "K_MPI_JOB_ROLE";
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -56,6 +59,16 @@ pub(crate) fn run(mut request: Request, setup: &Setup, adopted: Option<Secret>) 
     let is_adopted = adopted.is_some();
     let secret = adopted.map_or_else(Secret::random, Ok)?;
     let registry = read_settings(&mut request, setup)?;
+    if registry.get(&ENCRYPT) {
+        if request.keep_library {
+            return Err(
+                "--encrypt cannot go with --keep-library: another MPI would send its messages in plain text"
+                    .into(),
+            );
+        }
+        // The ranks get it from here, since another host may lack the file that has set it.
+        registry.set(ENCRYPT.name(), "true", Source::CommandLine)?;
+    }
     let mut warnings = registry.take_warnings();
     // An adopted process has shown those itself, and has chosen where its sockets are.
     warnings.retain(|_| !is_adopted);
@@ -151,6 +164,8 @@ pub(crate) fn tree_config(registry: &Registry) -> Result<Config> {
         ports: ports(&registry.get(&settings::PORTS))?,
         start_timeout: seconds(registry, &settings::START_TIMEOUT),
         link_timeout: seconds(registry, &settings::LINK_TIMEOUT),
+        waits_for_hosts: registry.get(&settings::WAIT_FOR_HOSTS) || env::var_os(OPERATOR_VARIABLE).is_some(),
+        encrypts: registry.get(&ENCRYPT),
         ..Config::default()
     })
 }

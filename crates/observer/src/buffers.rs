@@ -1,7 +1,9 @@
 //! The user's buffers: their types, their contents and their places.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
+use rustc_hash::FxBuildHasher;
 use tutti_datatype::{Datatype, Predefined};
 use tutti_engine::Buf;
 use tutti_evidence::journal;
@@ -16,6 +18,8 @@ pub struct Items {
     count: usize,
     datatype: Datatype,
     name: u32,
+    /// Whether the language has C's types, among which `int` and `int32_t` differ.
+    is_of_c: bool,
 }
 
 /// For example "{MPI_INT, 3 × MPI_DOUBLE}".
@@ -38,13 +42,13 @@ impl Items {
             Some(predefined) => record::text(predefined.name()),
             None => record::text(format!("{} {}", given(), spell(datatype)).trim_start()),
         };
-        Self { count, datatype: datatype.clone(), name }
+        Self { count, datatype: datatype.clone(), name, is_of_c: true }
     }
 
     /// Items that another language calls `name`.
     pub fn named(count: usize, datatype: &Datatype, name: &str) -> Self {
         let name = if is_checking() { record::text(name) } else { 0 };
-        Self { count, datatype: datatype.clone(), name }
+        Self { count, datatype: datatype.clone(), name, is_of_c: false }
     }
 
     /// Another number of the same items.
@@ -69,8 +73,19 @@ impl Items {
     /// The first `bytes` of them. If that splits an element, the signature is one that no sender has.
     pub(crate) fn start(&self, bytes: usize) -> journal::Data {
         let is_typed = !matches!(self.element(), Some(Predefined::Byte | Predefined::Packed));
-        let signature = is_typed.then(|| self.datatype.signature_hash_of(bytes).unwrap_or(u64::MAX));
-        journal::Data { count: self.count as u64, datatype: self.name, bytes: bytes as u64, signature }
+        let signature =
+            (is_typed && self.is_of_c).then(|| self.datatype.signature_hash_of(bytes).unwrap_or(u64::MAX));
+        let format = self
+            .element()
+            .filter(|_| is_typed && bytes > 0)
+            .map(|element| FxBuildHasher.hash_one(element.format()));
+        journal::Data {
+            count: self.count as u64,
+            datatype: self.name,
+            bytes: bytes as u64,
+            signature,
+            format,
+        }
     }
 
     pub(crate) fn whole(&self) -> journal::Data {

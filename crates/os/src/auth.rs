@@ -11,10 +11,13 @@
 //! direction from the secret, the challenge and the client's nonce. The claim and the reply are then the first
 //! messages of a [`Session`], and the client may trust the server only once it has opened the reply.
 //!
+//! If the connection is to be [encrypted](Privacy), the claim and the reply each end with a message of [`noise`].
+//!
 //! This module does no I/O. Its users are the launcher's two protocols, shared memory, TCP and ports.
 
 use std::io;
 
+use crate::noise::{self, Ciphers, Handshake};
 use crate::secret::{Nonce, Proof, Secret, random};
 
 /// Names a protocol and its version. Each begins with `tutti-`.
@@ -22,6 +25,35 @@ pub type Protocol = &'static [u8; 8];
 
 /// How much longer a sealed message is than its payload.
 pub const SEAL_BYTES: usize = size_of::<Proof>();
+
+/// Whether what follows the handshake is encrypted. Both ends must choose alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privacy {
+    /// It is not.
+    Plain,
+    /// It is. The challenge then begins with `tutti+`.
+    Encrypted,
+}
+
+impl Privacy {
+    const MARK: usize = 5;
+
+    /// [`Privacy::Encrypted`] if `is_encrypted`.
+    pub fn new(is_encrypted: bool) -> Self {
+        if is_encrypted { Self::Encrypted } else { Self::Plain }
+    }
+
+    /// How much longer that makes a response, and a reply.
+    pub const fn added_bytes(self) -> usize {
+        if matches!(self, Self::Encrypted) { noise::HANDSHAKE_BYTES } else { 0 }
+    }
+
+    fn mark(self, protocol: Protocol) -> [u8; 8] {
+        let mut marked = *protocol;
+        marked[Self::MARK] = if self == Self::Encrypted { b'+' } else { b'-' };
+        marked
+    }
+}
 
 /// The length of a challenge from a server whose name has `name` bytes.
 pub const fn challenge_len(name: usize) -> usize {
@@ -39,19 +71,36 @@ pub struct Challenge(Vec<u8>);
 impl Challenge {
     /// A fresh challenge from the server `name`, which is no secret.
     pub fn new(protocol: Protocol, name: &[u8]) -> io::Result<Self> {
-        Ok(Self([&protocol[..], name, &random::<{ size_of::<Nonce>() }>()?].concat()))
+        Self::with_privacy(Privacy::Plain, protocol, name)
+    }
+
+    /// As [`Challenge::new`], for a connection that may cross a network.
+    pub fn with_privacy(privacy: Privacy, protocol: Protocol, name: &[u8]) -> io::Result<Self> {
+        Ok(Self([&privacy.mark(protocol)[..], name, &random::<{ size_of::<Nonce>() }>()?].concat()))
     }
 
     /// The client's view of `message`. The error says who is there, if that is not the server `name`.
     pub fn parse(message: &[u8], protocol: Protocol, name: &[u8]) -> io::Result<Self> {
-        Err(io::Error::other(match message.strip_prefix(protocol) {
+        Self::parse_with_privacy(Privacy::Plain, message, protocol, name)
+    }
+
+    /// As [`Challenge::parse`], for a connection that may cross a network.
+    pub fn parse_with_privacy(
+        privacy: Privacy,
+        message: &[u8],
+        protocol: Protocol,
+        name: &[u8],
+    ) -> io::Result<Self> {
+        let other = Privacy::new(privacy == Privacy::Plain);
+        Err(io::Error::other(match message.strip_prefix(&privacy.mark(protocol)) {
             Some(rest) if rest.starts_with(name) && message.len() == challenge_len(name.len()) => {
                 return Ok(Self(message.into()));
             }
             Some(_) => "another rank listens there",
-            None if message.starts_with(b"tutti-") => {
-                "a version of Tutti with another protocol listens there"
+            None if message.starts_with(&other.mark(protocol)) => {
+                "only one of the two ends encrypts; give both --encrypt or the setting mpi_encrypt"
             }
+            None if message.starts_with(b"tutti") => "a version of Tutti with another protocol listens there",
             None => "another program listens there",
         }))
     }
@@ -61,11 +110,24 @@ impl Challenge {
         &self.0
     }
 
+    fn handshake(&self, secret: &Secret, is_client: bool) -> io::Result<Option<Handshake>> {
+        (self.privacy() == Privacy::Encrypted).then(|| Handshake::new(secret, &self.0, is_client)).transpose()
+    }
+
+    /// What the server has chosen.
+    pub fn privacy(&self) -> Privacy {
+        Privacy::new(self.0[Privacy::MARK] == b'+')
+    }
+
     /// The client's response, and its end of the session.
     pub fn respond(&self, claim: &[u8], secret: &Secret) -> io::Result<(Vec<u8>, Session)> {
         let nonce: Nonce = random()?;
         let mut session = Session::new(self.keys(secret, &nonce));
-        Ok(([&nonce[..], &session.seal(claim)].concat(), session))
+        let mut handshake = self.handshake(secret, true)?;
+        let first = handshake.as_mut().map(Handshake::write).transpose()?;
+        let sealed = session.seal(&[claim, first.as_slice().as_flattened()].concat());
+        session.encryption = handshake.map_or(Encryption::None, Encryption::AwaitsReply);
+        Ok(([&nonce[..], &sealed].concat(), session))
     }
 
     /// The client's claim and the server's end of the session, if `response` proves the secret. `secret_for` sees
@@ -76,9 +138,16 @@ impl Challenge {
         secret_for: impl FnOnce(&[u8]) -> Option<Secret>,
     ) -> Option<(&'a [u8], Session)> {
         let (nonce, sealed) = response.split_first_chunk()?;
-        let [client, server] = self.keys(&secret_for(sealed.split_last_chunk::<SEAL_BYTES>()?.0)?, nonce);
+        let claim = &sealed[..sealed.len().checked_sub(SEAL_BYTES + self.privacy().added_bytes())?];
+        let secret = secret_for(claim)?;
+        let [client, server] = self.keys(&secret, nonce);
         let mut session = Session::new([server, client]);
-        Some((session.open(sealed).ok()?, session))
+        let first = &session.open(sealed).ok()?[claim.len()..];
+        if let Some(mut handshake) = self.handshake(&secret, false).ok()? {
+            handshake.read(first).ok()?;
+            session.encryption = Encryption::OwesReply(handshake.write().ok()?, handshake.finish().ok()?);
+        }
+        Some((claim, session))
     }
 
     fn keys(&self, secret: &Secret, nonce: &Nonce) -> [Secret; 2] {
@@ -92,11 +161,21 @@ pub struct Session {
     receive_key: Secret,
     sent: u64,
     received: u64,
+    encryption: Encryption,
+}
+
+#[derive(Default)]
+enum Encryption {
+    #[default]
+    None,
+    AwaitsReply(Handshake),
+    OwesReply([u8; noise::HANDSHAKE_BYTES], Ciphers),
+    Ready(Ciphers),
 }
 
 impl Session {
     fn new([send_key, receive_key]: [Secret; 2]) -> Self {
-        Self { send_key, receive_key, sent: 0, received: 0 }
+        Self { send_key, receive_key, sent: 0, received: 0, encryption: Encryption::None }
     }
 
     /// For a connection that is trusted without a handshake. It only tells Tutti's messages from others.
@@ -106,17 +185,50 @@ impl Session {
 
     /// The next message to send: `payload` and its MAC.
     pub fn seal(&mut self, payload: &[u8]) -> Vec<u8> {
+        let mut message = payload.to_vec();
+        self.encryption = match std::mem::take(&mut self.encryption) {
+            Encryption::OwesReply(second, ciphers) => {
+                message.extend(second);
+                Encryption::Ready(ciphers)
+            }
+            other => other,
+        };
         self.sent += 1;
-        [payload, &self.send_key.prove(&[&self.sent.to_le_bytes(), payload])].concat()
+        message.extend(self.send_key.prove(&[&self.sent.to_le_bytes(), &message]));
+        message
     }
 
     /// The payload of the next message from the other end.
     pub fn open<'a>(&mut self, message: &'a [u8]) -> io::Result<&'a [u8]> {
         self.received += 1;
         let (key, number) = (&self.receive_key, self.received.to_le_bytes());
-        match message.split_last_chunk::<SEAL_BYTES>() {
-            Some((payload, mac)) if key.verify(&[&number, payload], mac) => Ok(payload),
-            _ => Err(io::Error::other("it does not know the job's secret")),
+        let proven = message
+            .split_last_chunk::<SEAL_BYTES>()
+            .filter(|(payload, mac)| key.verify(&[&number, payload], *mac));
+        let stranger = || io::Error::other("it does not know the job's secret");
+        let mut payload = proven.ok_or_else(stranger)?.0;
+        self.encryption = match std::mem::take(&mut self.encryption) {
+            Encryption::AwaitsReply(mut handshake) => {
+                let (reply, second) =
+                    payload.split_last_chunk::<{ noise::HANDSHAKE_BYTES }>().ok_or_else(stranger)?;
+                handshake.read(second)?;
+                payload = reply;
+                Encryption::Ready(handshake.finish()?)
+            }
+            other => other,
+        };
+        Ok(payload)
+    }
+
+    /// The ciphers for all that follows the reply, if the connection is encrypted.
+    ///
+    /// # Panics
+    /// If the reply has not been sealed or opened, since the caller would go on in plain text.
+    pub fn take_ciphers(&mut self) -> Option<Ciphers> {
+        match std::mem::take(&mut self.encryption) {
+            Encryption::None => None,
+            Encryption::Ready(ciphers) => Some(ciphers),
+            _ => panic!("the handshake is not over"),
         }
     }
 }
@@ -157,6 +269,24 @@ mod tests {
         assert_eq!(client.open(&reply).unwrap(), b"yes");
         assert!(client.open(&reply).is_err());
         assert!(server.open(&second).is_err());
+    }
+
+    #[test]
+    fn both_ends_encrypt_or_neither_does() {
+        let sent = Challenge::with_privacy(Privacy::Encrypted, PROTOCOL, b"me").unwrap();
+        let parse = |privacy, sent: &Challenge| {
+            Challenge::parse_with_privacy(privacy, sent.as_bytes(), PROTOCOL, b"me")
+        };
+        for mixed in [parse(Privacy::Plain, &sent), parse(Privacy::Encrypted, &challenge())] {
+            assert!(mixed.is_err_and(|error| error.to_string().contains("only one")));
+        }
+        let (response, mut client) =
+            parse(Privacy::Encrypted, &sent).unwrap().respond(b"claim", &SECRET).unwrap();
+        assert_eq!(response.len(), response_len(5) + Privacy::Encrypted.added_bytes());
+        let (claim, mut server) = sent.verify(&response, |_| Some(SECRET)).unwrap();
+        assert_eq!([claim, client.open(&server.seal(b"yes")).unwrap()], [&b"claim"[..], b"yes"]);
+        let records = server.take_ciphers().unwrap().encryptor.encrypt(b"data");
+        assert_eq!(client.take_ciphers().unwrap().decryptor.decrypt(&records).unwrap(), b"data");
     }
 
     #[test]

@@ -16,6 +16,7 @@ pub mod limits;
 pub mod lock;
 pub mod mappings;
 pub mod memory;
+pub mod noise;
 pub mod python;
 pub mod reactor;
 pub mod sample;

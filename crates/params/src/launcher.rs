@@ -52,6 +52,14 @@ pub static START_TIMEOUT: Setting<i64> =
     Setting::integer("launch_start_timeout", 30, "Seconds that a daemon gets to start and call back.")
         .range(1, 86_400);
 
+/// `launch_wait_for_hosts`.
+pub static WAIT_FOR_HOSTS: Setting<bool> = Setting::flag(
+    "launch_wait_for_hosts",
+    false,
+    "Whether a host that ssh cannot reach or resolve is tried again until `launch_start_timeout`. Under Kubeflow's \
+     mpi-operator it always is.",
+);
+
 /// `launch_link_timeout`.
 pub static LINK_TIMEOUT: Setting<i64> =
     Setting::integer("launch_link_timeout", 20, "Seconds of silence after which a host counts as dead.")
@@ -83,6 +91,7 @@ pub static SETTINGS: &[&Spec] = &[
     STATISTICS.spec(),
     PORTS.spec(),
     START_TIMEOUT.spec(),
+    WAIT_FOR_HOSTS.spec(),
     LINK_TIMEOUT.spec(),
     SIGNAL_GRACE.spec(),
     PTY.spec(),

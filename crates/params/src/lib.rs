@@ -31,8 +31,15 @@ pub use setting::{Kind, Setting, Spec, Typed};
 pub use source::Source;
 pub use value::{Value, parse_flag};
 
+/// See the help. Both the launcher and the library read it.
+pub static ENCRYPT: Setting<bool> = Setting::flag(
+    "mpi_encrypt",
+    false,
+    "Whether all that Tutti sends between hosts is encrypted and authenticated. Only TCP can be used then.",
+);
+
 /// The settings of this crate. [`Registry::from_environment`] registers them.
-pub static SETTINGS: &[&Spec] = &[report::SHOW.spec(), verbose::VERBOSE.spec()];
+pub static SETTINGS: &[&Spec] = &[ENCRYPT.spec(), report::SHOW.spec(), verbose::VERBOSE.spec()];
 
 /// A bad value or file. The text says where it came from and what is allowed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

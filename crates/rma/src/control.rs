@@ -1,10 +1,10 @@
 //! The words by which the ranks that share memory keep out of each other's way. All zeros is their first state.
 
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use tutti_os::sync::Apart;
+use tutti_os::sync::{Apart, AtomicU32};
 
 use crate::Backoff;
 

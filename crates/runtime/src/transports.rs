@@ -68,7 +68,7 @@ impl Transports {
                 failure: Default::default(),
             })
         };
-        let fabrics: Vec<_> = candidates(registry, &chosen).into_iter().filter_map(attempt).collect();
+        let fabrics: Vec<_> = candidates(registry, &chosen)?.into_iter().filter_map(attempt).collect();
         fabrics.iter().try_for_each(fabric::Attempt::probe)?;
         let mut tcp = None;
         if is_wanted("tcp") {

@@ -134,8 +134,11 @@ pub fn prefetch(address: *const u8) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it is only a hint.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
 }
 
 /// Starts to fetch the line at `address`, which need not be valid, so that a store to it will not have to wait.
@@ -146,8 +149,11 @@ pub fn prefetch_for_writing(address: *const u8) {
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it is only a hint.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
 }
 
 /// Copies `len` bytes past the caches, where the processor can. A core that shares no cache with this one reads them
@@ -162,7 +168,42 @@ pub unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
         if len >= SHORTEST_SPECIAL && is_x86_feature_detected!("avx") {
             return x86::lines::<true>(from, to, len);
         }
+        #[cfg(target_arch = "aarch64")]
+        if len >= SHORTEST_SPECIAL {
+            return stream_with_neon(from, to, len);
+        }
         to.copy_from_nonoverlapping(from, len);
+    }
+}
+
+/// Copies 64 bytes at a time with non-temporal stores, and the rest with `memcpy`, which uses NEON too.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`], with `len` at least 64.
+#[cfg(target_arch = "aarch64")]
+unsafe fn stream_with_neon(from: *const u8, to: *mut u8, len: usize) {
+    let end = len / 64 * 64;
+    // SAFETY: the loop covers `0..end`, which is not empty. These stores are ordered like any others.
+    unsafe {
+        std::arch::asm!(
+            "2:",
+            "ldp q0, q1, [{from}], 32",
+            "ldp q2, q3, [{from}], 32",
+            "stnp q0, q1, [{to}]",
+            "stnp q2, q3, [{to}, 32]",
+            "add {to}, {to}, 64",
+            "subs {left}, {left}, 64",
+            "b.ne 2b",
+            from = inout(reg) from => _,
+            to = inout(reg) to => _,
+            left = inout(reg) end => _,
+            out("v0") _,
+            out("v1") _,
+            out("v2") _,
+            out("v3") _,
+            options(nostack),
+        );
+        to.add(end).copy_from_nonoverlapping(from.add(end), len - end);
     }
 }
 

@@ -50,7 +50,7 @@ struct Rank {
 }
 
 impl Rank {
-    fn pair() -> [Self; 2] {
+    fn nodes<const RANKS: usize>() -> [Arc<Node>; RANKS] {
         let registry = Registry::new();
         for name in ["btl_sm_pool_size", "btl_sm_ring_size"] {
             registry.set(name, "1", Source::CommandLine).unwrap();
@@ -58,15 +58,32 @@ impl Rank {
         for name in ["btl_sm_streaming", "btl_sm_string_copy"] {
             registry.set(name, "never", Source::CommandLine).unwrap();
         }
-        let nodes = [0, 1].map(|rank| {
+        std::array::from_fn(|rank| {
             let directory = Directory::new(Member {
-                identity: Identity { job: [0; 16], rank },
-                nodes: tutti_mpi_transport::NodeMap::new(&[0; 2]),
+                identity: Identity { job: [0; 16], rank: rank as u32 },
+                nodes: tutti_mpi_transport::NodeMap::new(&[0; RANKS]),
                 secret: Secret::from_bytes([0; 32]),
                 lookup: Box::new(|_, _| unreachable!("shared memory looks nothing up")),
             });
             Node::new(&registry, Arc::new(directory), None).unwrap()
-        });
+        })
+    }
+
+    /// Ranks with inboxes and no rings. The first sends to the second, and the others to the first.
+    fn of_a_large_node<const RANKS: usize>() -> [Self; RANKS] {
+        let nodes = Self::nodes::<RANKS>();
+        nodes.iter().for_each(|node| node.attach_directly(&nodes[0]).unwrap());
+        std::array::from_fn(|rank| {
+            let (mut sm, peer) = (nodes[rank].shards(1).next().unwrap(), PeerId((rank == 0).into()));
+            sm.connect(peer).unwrap();
+            let mut rank = Self { sm, bell: nodes[rank].bell(), peer, inbox: Inbox::default() };
+            rank.poll();
+            rank
+        })
+    }
+
+    fn pair() -> [Self; 2] {
+        let nodes = Self::nodes::<2>();
         nodes[0].link_directly(&nodes[1]).unwrap();
         [0, 1].map(|rank| {
             let (mut sm, peer) = (nodes[rank].shards(1).next().unwrap(), PeerId(1 - rank as u32));
@@ -226,5 +243,30 @@ fn each_piece_is_claimed_once() {
         assert_eq!(pieces, [0, 1, 2]);
         claims.open(3);
         assert_eq!(claims.claim(serial, End::Back), None);
+    });
+}
+
+#[test]
+fn two_senders_lose_nothing_in_one_inbox() {
+    model(|| {
+        let [mut receiver, second, third] = Rank::of_a_large_node();
+        let send = |rank: &mut Rank| assert!(rank.try_send(1, 200));
+        let _senders = in_parallel([second, third], send, |rank| assert!(rank.try_send(2, 200)));
+        receiver.poll();
+        receiver.inbox.0.sort();
+        assert_eq!(receiver.inbox.0, [1, 2]);
+    });
+}
+
+/// The sender may use the units of its first frame again for the second.
+#[test]
+fn the_owner_of_an_inbox_is_woken_and_gives_its_frames_back() {
+    model(|| {
+        let [receiver, _sender] = in_parallel(
+            Rank::of_a_large_node(),
+            |rank| rank.sleep_until(|rank| rank.inbox.0.len() == 2),
+            |rank| assert!(rank.try_send(1, 200) && rank.try_send(2, 200)),
+        );
+        assert_eq!(receiver.inbox.0, [1, 2]);
     });
 }

@@ -19,6 +19,12 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Output beyond this is dropped, so that a runaway program cannot exhaust memory.
 const OUTPUT_LIMIT: usize = 512 << 20;
 
+/// By how much every time limit is multiplied, for an emulated machine.
+fn slowdown() -> u32 {
+    let read = |text: String| text.parse().expect("TUTTI_TEST_SLOWDOWN is a whole number");
+    std::env::var("TUTTI_TEST_SLOWDOWN").map_or(1, read)
+}
+
 /// A program to run, with a time limit of 60 s unless [`Run::limit`] changes it.
 #[derive(Debug)]
 #[must_use]
@@ -176,7 +182,7 @@ impl Run {
             let end = (child.wait().expect("the child is ours"), Instant::now());
             reaper.update(|state| state.end = Some(end));
         });
-        Ok(Running { description, pid, stdin, shared, started, deadline: started + self.limit })
+        Ok(Running { description, pid, stdin, shared, started, deadline: started + self.limit * slowdown() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask`: Tutti's build, install, test and benchmark tasks.
 
 mod applications;
+mod arch;
 mod bench;
 mod cargo;
 mod conformance;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use tutti_workbench::cache::{self, FETCH_LIMIT};
 use tutti_workbench::{Run, find_program, in_ci, repository};
 
+use crate::arch::Arch;
 use crate::cargo::show;
 
 /// Installs `.ci/packages.txt`. Where that cannot be done, the tests that need a package will name themselves.
@@ -69,18 +70,40 @@ pub fn unpack(wanted: &[&str]) -> Result<PathBuf> {
         let new = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_once(' '));
         let names = new.filter(|(_, versions)| versions.starts_with('(')).map(|(name, _)| name);
         let names: BTreeSet<_> = names.chain(wanted.iter().copied()).collect();
-        let archives = root.join("archives");
-        fs::create_dir_all(&archives)?;
-        Run::new("apt-get").arg("download").args(names).current_dir(&archives).limit(FETCH_LIMIT).output()?;
-        for archive in fs::read_dir(&archives)? {
-            Run::new("dpkg-deb")
-                .arg("--extract")
-                .arg(archive?.path())
-                .arg(root)
-                .limit(FETCH_LIMIT)
-                .output()?;
-        }
-        Ok(fs::remove_dir_all(archives)?)
+        download_and_extract(Run::new("apt-get"), names, root)
     })?;
     Ok(root.join("usr"))
+}
+
+fn download_and_extract(apt_get: Run, names: BTreeSet<&str>, root: &Path) -> Result<()> {
+    let archives = root.join("archives");
+    fs::create_dir_all(&archives)?;
+    apt_get.arg("download").args(names).current_dir(&archives).limit(FETCH_LIMIT).output()?;
+    for archive in fs::read_dir(&archives)? {
+        Run::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(root).limit(FETCH_LIMIT).output()?;
+    }
+    Ok(fs::remove_dir_all(archives)?)
+}
+
+/// Unpacks into `root` those of `wanted`, and of all that it needs, whose names `is_kept` picks. It has lists of packages
+/// of its own, so the machine need not know `arch`.
+pub fn unpack_for(arch: Arch, wanted: &[&str], is_kept: impl Fn(&str) -> bool, root: &Path) -> Result<()> {
+    let (arch, state) = (arch.debian_name(), cache::root().join(format!("apt/{}", arch.name())));
+    let _lock = cache::lock(&state)?;
+    fs::create_dir_all(state.join("lists/partial"))?;
+    let folder = state.display();
+    let options = [
+        format!("APT::Architecture={arch}"),
+        format!("APT::Architectures={arch}"),
+        format!("Dir::State={folder}"),
+        format!("Dir::Cache={folder}"),
+        "Dir::State::status=/dev/null".into(),
+    ];
+    let apt_get =
+        || Run::new("apt-get").args(options.iter().map(|it| format!("--option={it}"))).limit(FETCH_LIMIT);
+    // An unrelated repository that cannot be reached must not stop it. A list that is needed fails the next step.
+    drop(apt_get().arg("update").try_run()?);
+    let plan = apt_get().words("install --simulate --no-install-recommends").args(wanted).output()?;
+    let names = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    download_and_extract(apt_get(), names.filter(|name| is_kept(name)).collect(), root)
 }

@@ -167,7 +167,19 @@ fn copying(registry: &Registry) -> Item {
 /// One item for each library that fails, and one for what a job would then get.
 fn fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Item> {
     const TOPIC: &str = "fabric";
-    let tried = tutti_runtime::predict_fabric(registry, chosen);
+    let tried = match tutti_runtime::predict_fabric(registry, chosen) {
+        Ok(_) if registry.get(&tutti_params::ENCRYPT) => {
+            return vec![Item::new(
+                TOPIC,
+                "not used",
+                "The setting mpi_encrypt is on, and only TCP can encrypt.",
+            )];
+        }
+        Ok(tried) => tried,
+        Err(why) => {
+            return vec![Item::new(TOPIC, "cannot be used", format!("{why}.")).error("change the settings")];
+        }
+    };
     let is_found = tried.iter().any(|it| matches!(it.provider, Ok(Some(_))));
     let judge = |Foreseen { network, is_required, provider }: &Foreseen| {
         let (library, btl) = (network.library, network.btl);

@@ -37,6 +37,30 @@ fn the_containerfile_makes_an_image_that_runs_a_vendors_binary() {
     podman.limit(300).run().success().stdout_is("2 ranks\n");
 }
 
+/// One container is both the launcher's pod and a worker's, with keys where mpi-operator mounts them.
+#[test]
+fn the_image_for_kubernetes_admits_the_jobs_key_and_knows_its_workers() {
+    if !(Rig::Podman.is_available() && has_programs("image", &["sshd"]) && has_abi("image", Abi::Mpich)) {
+        return;
+    }
+    let scratch = Scratch::new("image");
+    pack("tarball", &scratch);
+    for (from, to) in [("Containerfile", "Containerfile"), ("kubernetes/Containerfile", "Pods")] {
+        fs::copy(repository().join("packaging").join(from), scratch.join(to)).unwrap();
+    }
+    fs::copy(Program::new(repository().join("examples/ring.c")).build(Abi::Mpich), scratch.join("ring"))
+        .unwrap();
+    let script = r#"podman build --quiet --build-arg BASE=bare -t tutti "$0" >&2
+        podman build --quiet --net=none -v /usr:/usr:ro -f "$0/Pods" -t tutti-ring "$0" >&2
+        mkdir keys; ssh-keygen -q -t ecdsa -b 521 -N '' -C '' -f keys/id_rsa; cp keys/id_rsa.pub keys/authorized_keys
+        printf 'root:x:0:0::/root:/bin/sh\nsshd:x:100:100::/run/sshd:/bin/false\n' >passwd
+        podman run --rm --net=none -v /usr:/usr:ro -v ./keys:/root/.ssh:ro -v ./passwd:/etc/passwd:ro \
+            --add-host worker.svc:127.0.0.9 --cap-add AUDIT_WRITE,SYS_CHROOT -e K_MPI_JOB_ROLE=launcher tutti-ring sh -c \
+            '/usr/sbin/sshd -De 2>/tmp/log & mpirun --encrypt --host worker.svc:2 sh -c "test \"\$SSH_CONNECTION\" && exec ./ring"'"#;
+    let podman = Run::new("sh").args(["-ec", script]).arg(&*scratch).under(Rig::Podman.command());
+    podman.limit(300).run().success().stdout_has("The token went round 2 ranks");
+}
+
 #[test]
 fn the_tarball_works_through_its_environment_module() {
     if has_programs("environment modules", &["modulecmd"]) {

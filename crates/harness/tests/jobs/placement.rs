@@ -228,46 +228,6 @@ fn a_spawns_keys_work_or_draw_a_message() {
 }
 
 #[test]
-fn the_kubernetes_recipe_runs_with_what_the_operator_sets() {
-    let Some(lab) = Lab::start() else { return };
-    let page = fs::read_to_string(repository().join("docs/migrating.md")).unwrap();
-    let recipe = page.split("```yaml").find(|text| text.contains("kind: MPIJob")).expect("the recipe");
-    let between = |start, end| recipe.split_once(start).and_then(|(_, rest)| rest.split_once(end)).unwrap().0;
-    let (slots, command) =
-        (between("slotsPerWorker: ", "\n"), between("command: [", "]").replace([',', '"'], ""));
-    let (launcher, line) = command.split_once(' ').unwrap();
-    lab.scratch.script("solver", WHO);
-    lab.scratch.script("ssh", r#"echo "$@" >>ssh.log; exec /usr/bin/ssh "$@""#);
-    let ssh_arguments = "-o ConnectionAttempts=10";
-    for (count, variables) in [
-        (
-            " slots=",
-            &[
-                ("OMPI_MCA_orte_keep_fqdn_hostnames", "true"),
-                ("OMPI_MCA_orte_default_hostfile", "hostfile"),
-                ("OMPI_MCA_plm_rsh_args", ssh_arguments),
-                ("OMPI_MCA_orte_set_default_slots", slots),
-            ][..],
-        ),
-        (":", &[("HYDRA_HOST_FILE", "hostfile"), ("HYDRA_LAUNCH_EXTRA_ARGS", ssh_arguments)]),
-        (
-            ":",
-            &[
-                ("I_MPI_HYDRA_HOST_FILE", "hostfile"),
-                ("I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", ssh_arguments),
-                ("I_MPI_PERHOST", slots),
-            ],
-        ),
-    ] {
-        lab.scratch.write("hostfile", format!("a{count}{slots}\nb{count}{slots}\n"));
-        let log = lab.scratch.write("ssh.log", "");
-        let run = tree().run(launcher).envs(variables.iter().copied()).path_first(&lab.scratch);
-        assert_eq!(lab.ranks(run, line, false), "a a b b", "{variables:?}");
-        assert_eq!(fs::read_to_string(log).unwrap().matches(ssh_arguments).count(), 2, "{variables:?}");
-    }
-}
-
-#[test]
 fn openmps_pinned_threads_do_not_share_a_cpu() {
     if !Rig::Loopback.is_available() || !has_two_cores() {
         return;

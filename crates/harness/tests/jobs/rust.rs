@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use tutti_harness::gpu::Gpu;
-use tutti_harness::{Run, Scratch, mpirun, repository, skip};
+use tutti_harness::{Abi, Run, Scratch, has_abi, mpirun, repository, skip};
 use tutti_workbench::target_folder;
 
 const HDF5: &str = "/usr/include/hdf5/openmpi";
@@ -30,6 +30,9 @@ pub fn built(name: &str) -> PathBuf {
 fn hdf5_takes_a_communicator_and_gives_one_back() {
     if !Path::new(HDF5).exists() {
         return skip("hdf5", "it needs libhdf5-openmpi-dev");
+    }
+    if !has_abi("hdf5", Abi::OpenMpi) {
+        return;
     }
     let scratch = Scratch::new("hdf5");
     let file = scratch.join("ranks.h5");

@@ -72,6 +72,10 @@ pub struct Config {
     /// How long a link may be silent.
     #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub link_timeout: Duration,
+    /// Whether a host that ssh cannot reach is tried again, for as long as it may take to start.
+    pub waits_for_hosts: bool,
+    /// Whether the links between nodes are encrypted.
+    pub encrypts: bool,
     /// The user's environment.
     #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub environment: Vec<(OsString, OsString)>,

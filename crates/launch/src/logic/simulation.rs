@@ -428,6 +428,7 @@ fn damaged_frames_are_refused_or_read_exactly() {
         nodes,
         folder: None,
         timeout: Duration::ZERO,
+        encrypts: true,
     };
     samples.extend([frame(&Down::Configure { config: config(2, 2) }), frame(&bootstrap)]);
 

@@ -88,6 +88,8 @@ Works {
         |it, given| set(it, "mpi_gpu_support", &given[0])?;
     ["memory-alloc-kinds"] ["KINDS"] "The kinds of memory that the program will use, such as cuda:device."
         |it, given| set(it, "mpi_memory_alloc_kinds", &given[0])?;
+    ["encrypt"] [] "Encrypt and authenticate all that Tutti sends between hosts."
+        |it, _| set(it, tutti_params::ENCRYPT.name(), "true".as_ref())?;
     ["keep-library"] [] "Leave programs on the MPI library that they were built with. They start through PMI."
         |it, _| it.keep_library = true;
     ["initial-errhandler"] ["NAME"] "Start with this error handler, such as mpi_errors_return."

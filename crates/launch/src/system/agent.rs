@@ -20,6 +20,7 @@ pub(super) struct Running {
     pub(super) name: String,
     /// The nodes that it is to start.
     pub(super) nodes: Vec<u32>,
+    pub(super) bootstrap: Bootstrap,
     /// Where it and its daemons print, until they have all ended. A file would be subject to `ulimit -f`.
     output: Option<PipeReader>,
     /// The end of what they have printed.
@@ -129,5 +130,5 @@ pub(super) fn start(config: &Config, bootstrap: &Bootstrap, poller: &Poller) -> 
     };
     let (pid, output) = start().map_err(context(format!("cannot run {name}")))?;
     let nodes = bootstrap.nodes.iter().map(|&(node, _)| node).collect();
-    Ok((pid, Running { name, nodes, output: Some(output), tail: Vec::new() }))
+    Ok((pid, Running { name, nodes, bootstrap: bootstrap.clone(), output: Some(output), tail: Vec::new() }))
 }

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::io::{self, PipeReader, Read, Write};
-use std::net::TcpStream;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
@@ -20,7 +19,7 @@ use tutti_pmi::native::protocol::{Attach, Listening, Outcome, VERSION};
 use tutti_pmi::{NodeMap, Program};
 
 use super::calls::{CallContext, Calls};
-use super::handshake::Bootstrap;
+use super::handshake::{Bootstrap, Uplink};
 use super::head_driver::HeadDriver;
 use super::links::Links;
 use super::output::Output;
@@ -78,7 +77,7 @@ struct Daemon<'a> {
     signals: Signals,
     /// Comes to its end when the helper thread does. At node 0, rank 0 is then exiting. Elsewhere `parent` has a result.
     helper: PipeReader,
-    parent: Receiver<io::Result<TcpStream>>,
+    parent: Receiver<io::Result<Uplink>>,
     /// What waits for the link to the parent, until that is there.
     unsent: Option<Vec<Up>>,
     /// This host's name, which the head is told only when it is about to need it.
@@ -150,13 +149,20 @@ fn start_and_run(mut rank: &UnixStream, setup: &Setup) -> Result<(), Box<dyn std
 
     let ((helper, held), (sender, parent), mut from_rank) = (io::pipe()?, mpsc::channel(), rank.try_clone()?);
     poller.watch(&helper, (Owner::Agent, 0))?;
-    let timeout = config.start_timeout;
+    let (timeout, encrypts) = (config.start_timeout, config.encrypts);
     let call_parent = move |from_rank: &UnixStream| {
         let published: Vec<u8> = receive_one(from_rank, FRAME_LIMIT)?;
         let (addresses, port) = decode::<Option<_>>(&published).flatten().ok_or(io::ErrorKind::NotFound)?;
-        let bootstrap =
-            Bootstrap { secret: attach.secret, addresses, port, nodes: Vec::new(), folder: None, timeout };
-        bootstrap.call_parent(index).map(|(stream, _)| stream)
+        let bootstrap = Bootstrap {
+            secret: attach.secret,
+            addresses,
+            port,
+            nodes: Vec::new(),
+            folder: None,
+            timeout,
+            encrypts,
+        };
+        bootstrap.call_parent(index).map(|(uplink, _)| uplink)
     };
     limits::start_thread(move || {
         let _held = held;

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use super::poller::{Poller, Token};
 use tutti_codec::{Inbox, Message, frame};
+use tutti_os::noise::{self, Ciphers};
 
 pub(super) struct Channel {
     file: File,
@@ -16,6 +17,7 @@ pub(super) struct Channel {
     outbox: VecDeque<u8>,
     waits_to_write: bool,
     broken: bool,
+    ciphers: Option<Box<Ciphers>>,
 }
 
 impl Channel {
@@ -24,12 +26,44 @@ impl Channel {
         rustix::io::ioctl_fionbio(&file, true)?;
         poller.watch(&file, token)?;
         let (inbox, outbox) = Default::default();
-        Ok(Self { file, poller: poller.clone(), token, inbox, outbox, waits_to_write: false, broken: false })
+        Ok(Self {
+            file,
+            poller: poller.clone(),
+            token,
+            inbox,
+            outbox,
+            waits_to_write: false,
+            broken: false,
+            ciphers: None,
+        })
+    }
+
+    /// Encrypts all that follows, if there are `ciphers`.
+    pub(super) fn encrypt(&mut self, ciphers: Option<Ciphers>) {
+        if let Some(ciphers) = ciphers {
+            // Anyone could have sent what has been read already.
+            (self.inbox, self.ciphers) = (Inbox::default(), Some(Box::new(ciphers)));
+        }
+    }
+
+    /// Reads until a message is here, or the descriptor gives an error such as `WouldBlock`.
+    fn read<T: Message>(&mut self, limit: usize) -> io::Result<T> {
+        let Some(ciphers) = &mut self.ciphers else { return self.inbox.receive(&self.file, limit) };
+        let mut bytes = [0; noise::LONGEST];
+        loop {
+            if let Some(message) = self.inbox.take(limit)? {
+                return Ok(message);
+            }
+            match (&self.file).read(&mut bytes)? {
+                0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed")),
+                len => self.inbox.extend(&ciphers.decryptor.decrypt(&bytes[..len])?),
+            }
+        }
     }
 
     /// The next message, if all of it has come. The end of the stream is an error.
     pub(super) fn receive<T: Message>(&mut self, limit: usize) -> io::Result<Option<T>> {
-        match self.inbox.receive(&self.file, limit) {
+        match self.read(limit) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
             other => other.map(Some),
         }
@@ -53,7 +87,10 @@ impl Channel {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) {
-        self.outbox.extend(bytes);
+        match &mut self.ciphers {
+            Some(ciphers) => self.outbox.extend(ciphers.encryptor.encrypt(bytes)),
+            None => self.outbox.extend(bytes),
+        }
         if !self.waits_to_write {
             self.flush();
         }

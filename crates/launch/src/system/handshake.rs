@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Inbox, frame, receive_one, std_types};
-use tutti_os::auth::{Challenge, Protocol};
+use tutti_os::auth::{Challenge, Privacy, Protocol};
+use tutti_os::noise::Ciphers;
 use tutti_os::secret::Secret;
 use tutti_pmi::native::protocol::VERSION;
 
@@ -32,6 +33,28 @@ pub(crate) struct Bootstrap {
     pub folder: Option<PathBuf>,
     #[borsh(serialize_with = "std_types::write", deserialize_with = "std_types::read")]
     pub timeout: Duration,
+    pub encrypts: bool,
+}
+
+/// A daemon's connection to its parent, once both have proved the secret.
+pub(crate) struct Uplink {
+    pub stream: TcpStream,
+    pub ciphers: Option<Ciphers>,
+}
+
+impl Uplink {
+    /// Waits for one message, and leaves what follows it unread.
+    fn receive(&mut self) -> io::Result<Down> {
+        let Some(ciphers) = &mut self.ciphers else { return receive_one(&self.stream, FRAME_LIMIT) };
+        let mut inbox = Inbox::default();
+        loop {
+            // No record holds parts of two messages.
+            inbox.extend(&ciphers.decryptor.read_record(&self.stream)?);
+            if let Some(message) = inbox.take(FRAME_LIMIT)? {
+                return Ok(message);
+            }
+        }
+    }
 }
 
 pub(super) const PROTOCOL: Protocol = b"tutti-d2";
@@ -76,7 +99,7 @@ impl Bootstrap {
     }
 
     /// Tries all of the parent's addresses at once, and keeps the first on which the parent itself answers.
-    pub(crate) fn call_parent(&self, node: u32) -> io::Result<(TcpStream, Config)> {
+    pub(crate) fn call_parent(&self, node: u32) -> io::Result<(Uplink, Config)> {
         let (sender, attempts) = mpsc::channel();
         for address in self.addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok()) {
             let (sender, bootstrap) = (sender.clone(), self.clone());
@@ -88,10 +111,10 @@ impl Bootstrap {
         let mut failures = Vec::new();
         for (address, attempt) in attempts {
             match attempt.and_then(|(stream, challenge)| self.authenticate(stream, &challenge, node)) {
-                Ok(stream) => {
-                    return match receive_one(&stream, FRAME_LIMIT)? {
+                Ok(mut uplink) => {
+                    return match uplink.receive()? {
                         Down::Configure { config } if (node as usize) < config.hosts.len() => {
-                            Ok((stream, config))
+                            Ok((uplink, config))
                         }
                         _ => Err(io::Error::other("the parent did not begin with the configuration")),
                     };
@@ -113,15 +136,16 @@ impl Bootstrap {
         stream.set_read_timeout(Some(self.timeout / 2))?;
         let challenge: Vec<u8> = receive_one(&stream, GREETING_LIMIT)?;
         let name = parent_name(&Secret::from_bytes(self.secret), self.port);
-        let challenge = Challenge::parse(&challenge, PROTOCOL, &name);
+        let challenge =
+            Challenge::parse_with_privacy(Privacy::new(self.encrypts), &challenge, PROTOCOL, &name);
         Ok((stream, challenge.map_err(|_| io::Error::other("another program answers there"))?))
     }
 
-    fn authenticate(&self, mut stream: TcpStream, challenge: &Challenge, node: u32) -> io::Result<TcpStream> {
+    fn authenticate(&self, mut stream: TcpStream, challenge: &Challenge, node: u32) -> io::Result<Uplink> {
         let (response, mut session) =
             challenge.respond(&node.to_le_bytes(), &Secret::from_bytes(self.secret))?;
         stream.write_all(&frame(&response))?;
         session.open(&receive_one::<Vec<u8>>(&stream, GREETING_LIMIT)?)?;
-        Ok(stream)
+        Ok(Uplink { stream, ciphers: session.take_ciphers() })
     }
 }

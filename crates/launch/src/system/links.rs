@@ -1,17 +1,17 @@
 //! A node's connections to its parent and children: starting the children, admitting them, and noticing losses.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tutti_codec::{FRAME_LIMIT, GREETING_LIMIT, Message, decode};
-use tutti_os::auth::Challenge;
+use tutti_os::auth::{Challenge, Privacy};
 use tutti_os::secret::Secret;
 
 use super::channel::Channel;
-use super::handshake::{Bootstrap, PROTOCOL, parent_name};
+use super::handshake::{Bootstrap, PROTOCOL, Uplink, parent_name};
 use super::poller::{Owner, Poller};
 use super::{agent, context, network, plain};
 use crate::logic::message::{Agent, Config, Down, End, Up};
@@ -23,6 +23,9 @@ const HEARTBEATS: u32 = 8;
 /// How many connections may be unproven at once, beyond those of the children, before the oldest is dropped.
 const SPARE_UNPROVEN: usize = 256;
 const PARENT: u32 = 0;
+/// The status with which ssh says that it could not connect, and how long a host then gets before it is tried again.
+const UNREACHABLE: i32 = 255;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 struct Link {
     channel: Channel,
@@ -32,6 +35,12 @@ struct Link {
 impl Link {
     fn new(channel: Channel) -> Self {
         Self { channel, missed_heartbeats: 0 }
+    }
+
+    fn to_parent(Uplink { stream, ciphers }: Uplink, poller: &Poller) -> io::Result<Self> {
+        let mut channel = Channel::new(stream, poller, (Owner::Link, PARENT))?;
+        channel.encrypt(ciphers);
+        Ok(Self::new(channel))
     }
 
     /// Hands over what has come, but reads no more than one message's worth, so that a flood cannot starve others.
@@ -61,6 +70,8 @@ pub(super) struct Links<'a> {
     /// The children that have not called back, and until when they may.
     awaited: (BTreeSet<u32>, Instant),
     agents: HashMap<i32, agent::Running>,
+    /// The agents to start again, and when, in that order.
+    retries: VecDeque<(Instant, Bootstrap)>,
     next_number: u32,
     unproven: BTreeMap<u32, Unproven>,
     children: BTreeMap<u32, Link>,
@@ -76,17 +87,17 @@ impl<'a> Links<'a> {
         poller: &Poller,
         config: &'a Config,
         secret: &Secret,
-        parent: Option<TcpStream>,
+        parent: Option<Uplink>,
     ) -> io::Result<Self> {
-        let parent = parent.map(|stream| Channel::new(stream, poller, (Owner::Link, PARENT))).transpose()?;
         Ok(Self {
             poller: poller.clone(),
             config,
             secret: secret.clone(),
-            parent: parent.map(Link::new),
+            parent: parent.map(|uplink| Link::to_parent(uplink, poller)).transpose()?,
             listener: None,
             awaited: (BTreeSet::new(), Instant::now() + config.start_timeout),
             agents: HashMap::new(),
+            retries: VecDeque::new(),
             next_number: PARENT,
             unproven: BTreeMap::new(),
             children: BTreeMap::new(),
@@ -120,8 +131,8 @@ impl<'a> Links<'a> {
     }
 
     /// Takes the connection to the parent, if that was made late.
-    pub(super) fn set_parent(&mut self, stream: TcpStream) -> io::Result<()> {
-        self.parent = Some(Link::new(Channel::new(stream, &self.poller, (Owner::Link, PARENT))?));
+    pub(super) fn set_parent(&mut self, uplink: Uplink) -> io::Result<()> {
+        self.parent = Some(Link::to_parent(uplink, &self.poller)?);
         Ok(())
     }
 
@@ -141,6 +152,7 @@ impl<'a> Links<'a> {
                 nodes: nodes.to_vec(),
                 folder: folder.map(Into::into),
                 timeout: self.config.start_timeout,
+                encrypts: config.encrypts,
             };
             self.agents.extend([agent::start(config, &bootstrap, &self.poller)?]);
         }
@@ -166,15 +178,24 @@ impl<'a> Links<'a> {
     fn give_up(&mut self, child: u32, why: &str, node: &mut Node) {
         let reason = format!("cannot start on host {}: {why}{}", self.host(child), self.agent_output(child));
         self.awaited.0.clear();
+        self.retries.clear();
         node.send(Up::Lost { node: child, reason });
     }
 
     /// Notes the end of a child process, which may be an agent.
     pub(super) fn reaped(&mut self, pid: i32, end: End, node: &mut Node) {
         let Some(agent) = self.agents.get(&pid) else { return };
+        let again = Instant::now() + RETRY_PAUSE;
+        let is_awaited = agent.nodes.iter().all(|child| self.awaited.0.contains(child));
         let why = match end {
             // Some agents return as soon as the daemon is on its way.
             End::Exit { status: 0 } => None,
+            End::Exit { status: UNREACHABLE }
+                if is_awaited && self.config.waits_for_hosts && again + RETRY_PAUSE < self.awaited.1 =>
+            {
+                self.retries.push_back((again, agent.bootstrap.clone()));
+                None
+            }
             End::Exit { status: 127 } => {
                 Some(format!("Tutti must be at {} there too", self.config.program.display()))
             }
@@ -211,8 +232,8 @@ impl<'a> Links<'a> {
         self.next_number += 1;
         let greet = || {
             stream.set_nodelay(true)?;
-            let challenge =
-                Challenge::new(PROTOCOL, &parent_name(&self.secret, stream.local_addr()?.port()))?;
+            let name = parent_name(&self.secret, stream.local_addr()?.port());
+            let challenge = Challenge::with_privacy(Privacy::new(self.config.encrypts), PROTOCOL, &name)?;
             let mut channel = Channel::new(stream, &self.poller, (Owner::Link, self.next_number))?;
             channel.send(&challenge.as_bytes().to_vec());
             io::Result::Ok(Unproven { channel, challenge })
@@ -237,7 +258,12 @@ impl<'a> Links<'a> {
             && let Some(Err(error)) =
                 self.children.get_mut(&child).map(|link| link.serve(|message| node.ascend(message)))
         {
-            self.lose(child, &format!("its daemon has ended: {}", plain(&error)), node);
+            let what = if error.kind() == io::ErrorKind::InvalidData {
+                "its link cannot be trusted"
+            } else {
+                "its daemon has ended"
+            };
+            self.lose(child, &format!("{what}: {}", plain(&error)), node);
         }
         Ok(())
     }
@@ -250,6 +276,7 @@ impl<'a> Links<'a> {
             challenge.verify(&response, |_| Some(self.secret.clone())).ok_or(refused)?;
         let child = decode(claim).filter(|child| self.awaited.0.contains(child)).ok_or(refused)?;
         channel.send(&session.seal(&[]));
+        channel.encrypt(session.take_ciphers());
         Ok(Some(child))
     }
 
@@ -278,7 +305,10 @@ impl<'a> Links<'a> {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         let beat = (self.parent.is_some() || !self.children.is_empty()).then_some(self.next_heartbeat);
-        beat.into_iter().chain((!self.awaited.0.is_empty()).then_some(self.awaited.1)).min()
+        beat.into_iter()
+            .chain(self.retries.front().map(|retry| retry.0))
+            .chain((!self.awaited.0.is_empty()).then_some(self.awaited.1))
+            .min()
     }
 
     /// Sends pings, and gives up on those who have sent none. An error means that the parent is lost.
@@ -290,6 +320,12 @@ impl<'a> Links<'a> {
                 &format!("no daemon called back within {seconds} s (launch_start_timeout)"),
                 node,
             );
+        }
+        while let Some((_, bootstrap)) = self.retries.pop_front_if(|retry| retry.0 <= now) {
+            match agent::start(self.config, &bootstrap, &self.poller) {
+                Ok(agent) => self.agents.extend([agent]),
+                Err(error) => self.give_up(bootstrap.nodes[0].0, &plain(&error), node),
+            }
         }
         if now < self.next_heartbeat {
             return Ok(());
@@ -334,6 +370,7 @@ impl<'a> Links<'a> {
     /// Admits nobody more, and lets the children go. It ends the agents that have no daemon left to wait for.
     pub(super) fn close(&mut self) {
         self.closing = true;
+        self.retries.clear();
         self.awaited.0.clear();
         self.stop_listening();
         self.agents.retain(|&pid, agent| {

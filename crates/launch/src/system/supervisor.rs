@@ -1,7 +1,6 @@
 //! The event loop of one host, which feeds its [`Node`] and does what that asks.
 
 use std::io::{self, Read};
-use std::net::TcpStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,6 +8,7 @@ use tutti_os::secret::Secret;
 
 use super::calls::{CallContext, Calls};
 use super::channel::Channel;
+use super::handshake::Uplink;
 use super::head_driver::HeadDriver;
 use super::input::Input;
 use super::links::Links;
@@ -37,7 +37,7 @@ pub(crate) enum Above {
     /// The head, in this process.
     Head(Box<HeadDriver>),
     /// The node that started this one, whose number is given too.
-    Parent(TcpStream, u32),
+    Parent(Uplink, u32),
 }
 
 pub(crate) struct Supervisor<'a> {
@@ -81,7 +81,7 @@ impl<'a> Supervisor<'a> {
             Above::Head(mut head_driver) => {
                 (head_driver.attach(&poller).map(|()| Some(head_driver))?, None, 0)
             }
-            Above::Parent(stream, index) => (None, Some(stream), index),
+            Above::Parent(uplink, index) => (None, Some(uplink), index),
         };
         let mut it = Self {
             watchdog,

@@ -3,7 +3,7 @@
 //! Each has the size of the real thing, and all zeros is valid. An atomic holds only the number of loom's, which it gets
 //! at its first use. Plain bytes are known by their place in their file, since each rank maps them at its own address.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
@@ -102,6 +102,24 @@ pub fn note_heavy_fence() {
     EXECUTION.fences.iter().for_each(|word| _ = word.swap(0, Ordering::AcqRel));
 }
 
+loom::thread_local! {
+    /// Whether the thread has made a `SeqCst` write since its last `SeqCst` load.
+    static HAS_WRITTEN: Cell<bool> = Cell::new(false);
+}
+
+/// Loom takes `SeqCst` for `AcqRel` in all but fences. So a fence goes between such a write and the next such load.
+fn before_load(order: Ordering) {
+    if order == Ordering::SeqCst && HAS_WRITTEN.with(Cell::take) {
+        fence(order);
+    }
+}
+
+fn before_write(order: Ordering) {
+    if order == Ordering::SeqCst {
+        HAS_WRITTEN.with(|it| it.set(true));
+    }
+}
+
 macro_rules! atomic {
     ($name:ident, $integer:ty, $atomics:ident) => {
         /// The number of loom's atomic, from 1.
@@ -114,6 +132,36 @@ macro_rules! atomic {
                 let mut all = EXECUTION.$atomics.all.borrow_mut();
                 all.push(Box::new(value.into()));
                 Self((all.len() as $integer).into())
+            }
+
+            /// As loom's.
+            pub fn load(&self, order: Ordering) -> $integer {
+                before_load(order);
+                (**self).load(order)
+            }
+
+            /// As loom's.
+            pub fn swap(&self, value: $integer, order: Ordering) -> $integer {
+                before_write(order);
+                (**self).swap(value, order)
+            }
+
+            /// As loom's.
+            pub fn fetch_add(&self, value: $integer, order: Ordering) -> $integer {
+                before_write(order);
+                (**self).fetch_add(value, order)
+            }
+
+            /// As loom's.
+            pub fn compare_exchange(
+                &self,
+                expected: $integer,
+                new: $integer,
+                success: Ordering,
+                failure: Ordering,
+            ) -> Result<$integer, $integer> {
+                before_write(success);
+                (**self).compare_exchange(expected, new, success, failure)
             }
         }
 

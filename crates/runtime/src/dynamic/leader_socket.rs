@@ -1,4 +1,4 @@
-//! A stream socket between the leaders of two groups. Each message is sealed.
+//! A stream socket between the leaders of two groups. Each message is sealed or encrypted.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,6 +11,7 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 use tutti_codec::FRAME_LIMIT;
 use tutti_engine::{Class, Engine, Error, LeaderLink, Result};
 use tutti_os::auth::{SEAL_BYTES, Session};
+use tutti_os::noise::{Ciphers, encrypted_len};
 use tutti_os::sync::lock;
 
 use super::on_helper_thread;
@@ -49,22 +50,43 @@ pub(super) fn transfer(
     }
 }
 
+/// What keeps others from changing the messages.
+enum Protection {
+    Sealed(Session),
+    Encrypted(Ciphers),
+}
+
 struct Stream {
     socket: Arc<OwnedFd>,
-    session: Mutex<Session>,
+    protection: Mutex<Protection>,
+}
+
+fn foreign() -> io::Error {
+    io::Error::other("it sent what no process of Tutti's would")
 }
 
 impl Stream {
+    /// Sends `ours`, and receives a message of `len` bytes.
+    fn swap_known(&self, ours: &[u8], len: usize) -> io::Result<Vec<u8>> {
+        let swap = |ours: Vec<u8>, len| {
+            let mut theirs = vec![0; len];
+            transfer(&self.socket, &ours, &mut theirs, None).map(|()| theirs)
+        };
+        match &mut *lock(&self.protection) {
+            Protection::Sealed(session) => {
+                let theirs = swap(session.seal(ours), len + SEAL_BYTES)?;
+                session.open(&theirs).map(Vec::from).map_err(|_| foreign())
+            }
+            Protection::Encrypted(Ciphers { encryptor, decryptor }) => {
+                decryptor.decrypt(&swap(encryptor.encrypt(ours), encrypted_len(len))?)
+            }
+        }
+    }
+
     fn swap(&self, ours: &[u8]) -> io::Result<Vec<u8>> {
-        let foreign = || io::Error::other("it sent what no process of Tutti's would");
-        let mut session = lock(&self.session);
-        let mut len = [0; 8];
-        transfer(&self.socket, &(ours.len() as u64).to_le_bytes(), &mut len, None)?;
-        let len = usize::try_from(u64::from_le_bytes(len)).ok().filter(|&len| len <= FRAME_LIMIT);
-        let len = len.ok_or_else(foreign)?;
-        let mut theirs = vec![0; len + SEAL_BYTES];
-        transfer(&self.socket, &session.seal(ours), &mut theirs, None)?;
-        session.open(&theirs).map(Vec::from).map_err(|_| foreign())
+        let len = self.swap_known(&(ours.len() as u64).to_le_bytes(), size_of::<u64>())?;
+        let len = len.try_into().ok().and_then(|len| usize::try_from(u64::from_le_bytes(len)).ok());
+        self.swap_known(ours, len.filter(|&len| len <= FRAME_LIMIT).ok_or_else(foreign)?)
     }
 }
 
@@ -77,8 +99,9 @@ pub(super) struct LeaderSocket {
 }
 
 impl LeaderSocket {
-    pub fn new(engine: &Arc<Engine>, socket: Arc<OwnedFd>, session: Session, class: Class) -> Self {
-        let stream = Arc::new(Stream { socket, session: Mutex::new(session) });
+    pub fn new(engine: &Arc<Engine>, socket: Arc<OwnedFd>, mut session: Session, class: Class) -> Self {
+        let protection = session.take_ciphers().map_or(Protection::Sealed(session), Protection::Encrypted);
+        let stream = Arc::new(Stream { socket, protection: Mutex::new(protection) });
         Self { engine: Arc::clone(engine), stream, class }
     }
 

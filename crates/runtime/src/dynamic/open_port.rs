@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown, SocketFlags, accept_with, recv, shutdown};
 use tutti_engine::{Engine, Signal};
-use tutti_os::auth::{self, Challenge, Protocol, SEAL_BYTES, Session};
+use tutti_os::auth::{self, Challenge, Privacy, Protocol, SEAL_BYTES, Session};
 use tutti_os::descriptors::{self, Shortage};
 use tutti_os::reactor::Reactor;
 use tutti_transport::tcp::ConnectionManager;
@@ -34,6 +34,11 @@ const PROTOCOL: Protocol = b"tutti-p2";
 const MOST_UNPROVEN: usize = 256;
 /// How long an address has to answer, and a caller to take up its turn.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Whether this process's ports and calls are encrypted.
+pub(super) fn privacy(engine: &Engine) -> Privacy {
+    Privacy::new(engine.registry().get(&tutti_params::ENCRYPT))
+}
 
 /// A caller that has proved the secret.
 pub(super) struct Caller {
@@ -80,8 +85,13 @@ impl OpenPort {
         for listener in &open_port.listeners {
             rustix::io::ioctl_fionbio(listener, true)?;
             let (name, queue) = (open_port.name.clone(), Arc::clone(&open_port.queue));
-            let mut acceptor =
-                Acceptor { name, queue, unproven: VecDeque::new(), shortage: Shortage::default() };
+            let mut acceptor = Acceptor {
+                name,
+                queue,
+                unproven: VecDeque::new(),
+                shortage: Shortage::default(),
+                privacy: privacy(engine),
+            };
             reactor
                 .watch(Arc::clone(listener), move |reactor, listener| acceptor.answer(reactor, listener))?;
         }
@@ -104,6 +114,7 @@ struct Acceptor {
     /// The callers that are still in the handshake, oldest first, each known by a token that its handler holds.
     unproven: VecDeque<Weak<Arc<OwnedFd>>>,
     shortage: Shortage,
+    privacy: Privacy,
 }
 
 impl Acceptor {
@@ -131,13 +142,13 @@ impl Acceptor {
 
     fn greet(&mut self, reactor: &Reactor, listener: &OwnedFd) -> io::Result<()> {
         let socket = Arc::new(descriptors::open_lasting(|| accept_with(listener, SocketFlags::CLOEXEC))?);
-        let challenge = Challenge::new(PROTOCOL, &self.name.id())?;
+        let challenge = Challenge::with_privacy(self.privacy, PROTOCOL, &self.name.id())?;
         transfer(&socket, challenge.as_bytes(), &mut [], Some(Instant::now()))?;
         let token = Arc::new(Arc::clone(&socket));
         self.unproven.push_back(Arc::downgrade(&token));
 
         let (secret, queue) = (self.name.secret.clone(), Arc::clone(&self.queue));
-        let (mut call, mut heard) = ([0; auth::response_len(0)], 0);
+        let (mut call, mut heard) = (vec![0; auth::response_len(0) + self.privacy.added_bytes()], 0);
         reactor.watch(socket, move |_, socket| {
             match recv(socket, &mut call[heard..], RecvFlags::DONTWAIT) {
                 Ok((len @ 1.., _)) => heard += len,
@@ -157,20 +168,20 @@ impl Acceptor {
 }
 
 /// Gives the challenge, if it is the port `name` that has answered.
-fn read_challenge(socket: OwnedFd, name: &PortName) -> io::Result<(OwnedFd, Challenge)> {
+fn read_challenge(socket: OwnedFd, name: &PortName, privacy: Privacy) -> io::Result<(OwnedFd, Challenge)> {
     let mut challenge = [0; auth::challenge_len(16)];
     transfer(&socket, &[], &mut challenge, Some(Instant::now() + HANDSHAKE_TIMEOUT))?;
-    Ok((socket, Challenge::parse(&challenge, PROTOCOL, &name.id())?))
+    Ok((socket, Challenge::parse_with_privacy(privacy, &challenge, PROTOCOL, &name.id())?))
 }
 
-fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Challenge)> {
+fn reach(name: &PortName, privacy: Privacy, deadline: Option<Instant>) -> io::Result<(OwnedFd, Challenge)> {
     if name.place == *PLACE {
         let socket = UnixStream::connect_addr(&name.local_address()?);
         let explain = |error: io::Error| match error.kind() {
             io::ErrorKind::ConnectionRefused => io::Error::other("it is not open"),
             _ => error,
         };
-        return read_challenge(socket.map_err(explain)?.into(), name);
+        return read_challenge(socket.map_err(explain)?.into(), name, privacy);
     }
     let mut reasons = Vec::new();
     for address in ConnectionManager::likeliest_first(name.addresses.clone()) {
@@ -179,7 +190,7 @@ fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Cha
         let socket =
             TcpStream::connect_timeout(&address, left.clamp(Duration::from_secs(1), HANDSHAKE_TIMEOUT));
         let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
-        match socket.and_then(|socket| read_challenge(socket.into(), name)) {
+        match socket.and_then(|socket| read_challenge(socket.into(), name, privacy)) {
             Ok(reached) => return Ok(reached),
             Err(cause) => reasons.push(format!("{address}: {cause}")),
         }
@@ -191,8 +202,13 @@ fn reach(name: &PortName, deadline: Option<Instant>) -> io::Result<(OwnedFd, Cha
 }
 
 /// Calls on the port `name`, and blocks until its owner accepts. Gives the caller's end.
-pub(super) fn call(name: &PortName, deadline: Option<Instant>) -> io::Result<(Arc<OwnedFd>, Session)> {
-    let ((socket, challenge), mut reply) = (reach(name, deadline)?, [0; SEAL_BYTES]);
+pub(super) fn call(
+    name: &PortName,
+    privacy: Privacy,
+    deadline: Option<Instant>,
+) -> io::Result<(Arc<OwnedFd>, Session)> {
+    let ((socket, challenge), mut reply) =
+        (reach(name, privacy, deadline)?, vec![0; SEAL_BYTES + privacy.added_bytes()]);
     let (response, mut session) = challenge.respond(&[], &name.secret)?;
     transfer(&socket, &response, &mut reply, deadline).map_err(|cause| match cause.kind() {
         io::ErrorKind::TimedOut => io::Error::other(

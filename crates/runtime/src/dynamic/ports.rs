@@ -62,8 +62,9 @@ impl Instance {
     }
 
     pub(super) fn make_call(&self, name: PortName, limit: Option<Duration>) -> Result<LeaderSocket> {
-        let (engine, deadline) = (self.engine(), deadline(limit));
-        let answer = engine.block_on(on_helper_thread(engine, move || open_port::call(&name, deadline)))?;
+        let (engine, deadline, privacy) = (self.engine(), deadline(limit), open_port::privacy(self.engine()));
+        let answer =
+            engine.block_on(on_helper_thread(engine, move || open_port::call(&name, privacy, deadline)))?;
         let (socket, session) =
             answer.map_err(|cause| error!(Port, "cannot connect to the port: {cause}"))?;
         Ok(LeaderSocket::new(engine, socket, session, Class::Port))

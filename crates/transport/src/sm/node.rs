@@ -185,7 +185,18 @@ impl Node {
             first if first == me => self.node_memory()?.try_clone_to_owned()?,
             first => self.fetch_node_memory(first)?,
         };
-        let segment = NodeSegment::map(memory.into(), on_node.len(), shards)?;
+        self.attach_to(memory.into(), shards)
+    }
+
+    /// Attaches to the segment of the node's `first` rank with no handshake, whose thread loom would not know.
+    #[cfg(loom)]
+    pub fn attach_directly(&self, first: &Self) -> io::Result<()> {
+        self.attach_to(first.node_memory()?.try_clone_to_owned()?.into(), 1)
+    }
+
+    fn attach_to(&self, memory: SharedMemory, shards: usize) -> io::Result<()> {
+        let (on_node, me) = (self.directory.on_node(), self.directory.me());
+        let segment = NodeSegment::map(memory, on_node.len(), shards)?;
         segment.heads()[on_node.partition_point(|&peer| peer < me)].is_attached.store(1, Ordering::SeqCst);
         self.node_segment.get_or_init(|| Arc::new(segment));
         Ok(())

@@ -68,7 +68,7 @@ impl ConnectionManager {
     }
 
     fn greet(self: &Arc<Self>, socket: Arc<TcpStream>) -> io::Result<()> {
-        let challenge = Challenge::new(PROTOCOL, &self.identity().to_bytes())?;
+        let challenge = Challenge::with_privacy(self.privacy, PROTOCOL, &self.identity().to_bytes())?;
         self.tuning.apply(&socket);
         socket::say(&socket, challenge.as_bytes())?;
         let (manager, mut call) = (Arc::clone(self), Vec::new());
@@ -83,7 +83,7 @@ impl ConnectionManager {
     }
 
     fn hear(&self, socket: &Arc<TcpStream>, challenge: &Challenge, message: &mut Vec<u8>) -> ControlFlow<()> {
-        if let Ok(false) = socket::hear(socket, message, RESPONSE) {
+        if let Ok(false) = socket::hear(socket, message, RESPONSE + self.privacy.added_bytes()) {
             return Continue(());
         }
         let lines = &mut *lock(&self.lines);
@@ -97,7 +97,7 @@ impl ConnectionManager {
             let is_crossed = lines.dials.get(&line).is_some_and(Dial::has_called) && self.identity() < caller;
             let accepted = !is_crossed && !lines.links.contains_key(&line);
             if socket::say(socket, &session.seal(&[accepted.into()])).is_ok() && accepted {
-                self.link(lines, line, &host, socket);
+                self.link(lines, line, &host, socket, session);
             }
         }
         Break(())

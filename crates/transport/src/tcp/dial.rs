@@ -166,7 +166,8 @@ impl ConnectionManager {
         match self.converse(line, &mut dial.attempts[at]) {
             Ok(true) => {
                 let host = dial.listing.host.clone();
-                self.link(lines, line, &host, socket);
+                let session = dial.attempts[at].call.take().expect("the call has been made");
+                self.link(lines, line, &host, socket, session);
             }
             Ok(false) => {
                 if dial.has_called() {
@@ -192,7 +193,7 @@ impl ConnectionManager {
         if !socket::hear(
             &attempt.socket,
             &mut attempt.heard,
-            if attempt.call.is_some() { REPLY } else { CHALLENGE },
+            if attempt.call.is_some() { REPLY + self.privacy.added_bytes() } else { CHALLENGE },
         )? {
             return Ok(false);
         }
@@ -204,8 +205,9 @@ impl ConnectionManager {
             };
         }
         let call = Call { caller: self.identity(), shard, host: self.listing.host.clone() };
-        let (response, session) = Challenge::parse(&heard, PROTOCOL, &listener.to_bytes())?
-            .respond(&call.encode(), &self.directory.secret(listener.job))?;
+        let (response, session) =
+            Challenge::parse_with_privacy(self.privacy, &heard, PROTOCOL, &listener.to_bytes())?
+                .respond(&call.encode(), &self.directory.secret(listener.job))?;
         attempt.call = Some(session);
         socket::say(&attempt.socket, &response).map(|()| false)
     }

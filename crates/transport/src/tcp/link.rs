@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
+use tutti_os::noise::Encryptor;
 use tutti_os::sync::lock;
 
+use super::encrypted::Writer;
 use super::mailbox::Mailbox;
 use super::socket::{self, range};
 use crate::framing::{FAREWELL, prefix};
@@ -46,9 +48,19 @@ struct Outbox {
     failure: Option<Errno>,
     /// When the kernel first and last had no memory for a write.
     shortage: Option<(Instant, Instant)>,
+    encrypted: Option<Box<Writer>>,
 }
 
 impl Outbox {
+    /// Whether the socket has been given all that was taken.
+    fn is_empty(&self) -> bool {
+        self.bytes.is_empty() && !self.has_unsent_records()
+    }
+
+    fn has_unsent_records(&self) -> bool {
+        self.encrypted.as_ref().is_some_and(|writer| writer.has_unsent())
+    }
+
     /// Notes that the kernel has no memory for a write, and gives how long that has lasted.
     #[cold]
     fn note_shortage(&mut self) -> Duration {
@@ -69,8 +81,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(peer: PeerId, name: String, socket: Arc<TcpStream>) -> Self {
-        Self { peer, name, socket, outbox: Mutex::default() }
+    pub fn new(peer: PeerId, name: String, socket: Arc<TcpStream>, encryptor: Option<Encryptor>) -> Self {
+        let encrypted = encryptor.map(|encryptor| Box::new(Writer::new(encryptor)));
+        Self { peer, name, socket, outbox: Mutex::new(Outbox { encrypted, ..Outbox::default() }) }
     }
 
     /// Takes a frame, or returns false if there is no room for all of it just now.
@@ -111,14 +124,24 @@ impl Link {
         let (first, all) = (gathered.len(), gathered.len() + more.size());
         let ranges =
             [range(gathered.as_ptr(), first), range(more.address().unwrap_or_default(), more.size())];
-        // SAFETY: the one is a slice, and the other a payload.
-        let written = match unsafe { socket::write(&self.socket, ranges) } {
+        let result = match &mut out.encrypted {
+            // SAFETY: the one is a slice, and the other a payload.
+            None => unsafe { socket::write(&self.socket, ranges) },
+            Some(writer) => {
+                // SAFETY: a payload's bytes are readable, and nothing changes them while it is sent.
+                let bytes = |start| unsafe { std::slice::from_raw_parts(start, more.size()) };
+                let more = more.address().filter(|_| more.size() > 0).map_or(&[][..], bytes);
+                writer.write(&self.socket, [gathered, more], &mut lock(&mailbox.records))
+            }
+        };
+        let written = match result {
             Ok(written) => written,
             Err(Errno::AGAIN | Errno::INTR) => 0,
             Err(Errno::NOBUFS | Errno::NOMEM) if out.note_shortage() < LONGEST_SHORTAGE => 0,
             // The reading side will come to the end of the stream, and judge.
             Err(error) => {
                 (out.closed, out.failure) = (true, Some(error));
+                out.encrypted.iter_mut().for_each(|writer| writer.discard());
                 let _ = self.socket.shutdown(std::net::Shutdown::Both);
                 all
             }
@@ -131,7 +154,8 @@ impl Link {
                 out.bytes = Vec::new();
             }
         }
-        self.set_blocked(mailbox, out, written < all);
+        let is_blocked = written < all || out.has_unsent_records();
+        self.set_blocked(mailbox, out, is_blocked);
         written.saturating_sub(first)
     }
 
@@ -148,9 +172,18 @@ impl Link {
     /// Writes what is gathered, unless the socket is known to be full and there is no news that it `has_room`.
     pub fn flush(&self, mailbox: &Mailbox, has_room: bool) {
         let out = &mut *lock(&self.outbox);
-        if out.bytes.is_empty() && has_room {
+        if out.is_empty() && has_room {
             self.set_blocked(mailbox, out, false);
-        } else if !out.bytes.is_empty() && (has_room || !out.blocked) {
+        } else if !out.is_empty() && (has_room || !out.blocked) {
+            self.write(mailbox, out, Payload::bytes(&[]));
+        }
+    }
+
+    /// Follows the last record with an empty one, by which the peer can tell that it has had them all.
+    pub fn confirm(&self, mailbox: &Mailbox) {
+        let out = &mut *lock(&self.outbox);
+        if let Some(writer) = out.encrypted.as_mut().filter(|writer| writer.is_unconfirmed && !out.blocked) {
+            writer.confirm();
             self.write(mailbox, out, Payload::bytes(&[]));
         }
     }
@@ -174,7 +207,7 @@ impl Link {
     pub fn is_flushed(&self) -> bool {
         let out = &*lock(&self.outbox);
         // A socket that is closed with input unread is reset, and forgets what it may have had to send again.
-        !out.closed && out.bytes.is_empty() && socket::unacknowledged(&self.socket) == 0
+        !out.closed && out.is_empty() && socket::unacknowledged(&self.socket) == 0
     }
 
     /// Drops what is waiting to go, and whatever is sent from now on.

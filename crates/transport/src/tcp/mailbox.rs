@@ -7,10 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::event::epoll;
+use tutti_os::auth::Privacy;
 use tutti_os::doorbell::Bell;
+use tutti_os::noise::Decryptor;
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 
+use super::encrypted;
 use super::link::Link;
 use crate::watcher::{Timer, Watcher};
 use crate::{Error, PeerId};
@@ -20,7 +23,7 @@ const LONGEST_HOLD: Duration = Duration::from_micros(100);
 
 /// What the I/O thread has to tell a shard.
 pub enum News {
-    Linked(Arc<Link>),
+    Linked(Arc<Link>, Option<Decryptor>),
     /// No connection could be made.
     Unreachable(PeerId, Error),
     /// The peer's host has stopped answering.
@@ -41,18 +44,21 @@ pub struct Mailbox {
     /// How many of them are watched for room.
     pub blocked: AtomicI32,
     pub watcher: Arc<Watcher>,
+    /// Room for encrypting.
+    pub records: Mutex<Box<[u8]>>,
     news: Mutex<Vec<News>>,
     held: Mutex<Held>,
     timer: Timer,
 }
 
 impl Mailbox {
-    pub fn new(bell: Bell, reactor: &Reactor) -> io::Result<Arc<Self>> {
+    pub fn new(bell: Bell, reactor: &Reactor, privacy: Privacy) -> io::Result<Arc<Self>> {
         let sockets = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         let mailbox = Arc::new(Self {
             watcher: Watcher::start(Arc::clone(&sockets), bell, reactor)?,
             sockets,
             blocked: AtomicI32::new(0),
+            records: Mutex::new(encrypted::room(privacy)),
             news: Mutex::default(),
             held: Mutex::default(),
             timer: Timer::new()?,

@@ -8,6 +8,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use tutti_os::auth::{Privacy, Session};
 use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
@@ -47,6 +48,7 @@ pub struct ConnectionManager {
     pub(super) interfaces: Vec<Interface>,
     pub(super) listing: Listing,
     pub(super) eager_limit: usize,
+    pub(super) privacy: Privacy,
     pub(super) timer: Timer,
     listeners: Mutex<Vec<TcpListener>>,
 }
@@ -110,6 +112,7 @@ impl ConnectionManager {
             interfaces,
             listing: Listing { host: host.into(), addresses },
             eager_limit: registry.get(&settings::EAGER_LIMIT),
+            privacy: Privacy::new(registry.get(&tutti_params::ENCRYPT)),
             timer: Timer::new().map_err(no_resources)?,
             listeners: Mutex::new(listeners),
         }))
@@ -144,8 +147,9 @@ impl ConnectionManager {
     /// Starts to answer callers, and gives the transport of each of `shards` shards. Call it once.
     pub fn serve(self: &Arc<Self>, shards: usize, bell: &Bell) -> Result<Vec<Tcp>> {
         let start = || {
-            let mailboxes: Vec<_> =
-                (0..shards).map(|_| Mailbox::new(bell.clone(), &self.reactor)).collect::<io::Result<_>>()?;
+            let mailboxes: Vec<_> = (0..shards)
+                .map(|_| Mailbox::new(bell.clone(), &self.reactor, self.privacy))
+                .collect::<io::Result<_>>()?;
             lock(&self.lines).mailboxes.clone_from(&mailboxes);
             let manager = Arc::clone(self);
             self.timer.watch(&self.reactor, move || manager.tick())?;
@@ -165,13 +169,21 @@ impl ConnectionManager {
     }
 
     /// Hands a proven connection to its shard.
-    pub(super) fn link(&self, lines: &mut Lines, line: Line, host: &str, socket: &Arc<TcpStream>) {
+    pub(super) fn link(
+        &self,
+        lines: &mut Lines,
+        line: Line,
+        host: &str,
+        socket: &Arc<TcpStream>,
+        mut session: Session,
+    ) {
         self.tuning.choose_congestion(socket);
         let name = format!("{} on {host}", self.directory.describe(line.0));
-        let link = Arc::new(Link::new(line.0, name, Arc::clone(socket)));
+        let (encryptor, decryptor) = session.take_ciphers().map(|it| (it.encryptor, it.decryptor)).unzip();
+        let link = Arc::new(Link::new(line.0, name, Arc::clone(socket), encryptor));
         lines.dials.remove(&line).inspect(|dial| dial.hang_up_except(Some(socket)));
         lines.links.insert(line, Arc::downgrade(&link));
-        lines.mailboxes[line.1].post(News::Linked(link));
+        lines.mailboxes[line.1].post(News::Linked(link, decryptor));
     }
 
     /// Forgets a connection that has ended, so that another can be made.
@@ -190,8 +202,11 @@ impl ConnectionManager {
             lines.last_inspection = Some(Instant::now());
             lines.dismiss_unproven(self.tuning.patience);
             for (&(peer, shard), link) in &lines.links {
-                if link.upgrade().is_some_and(|link| self.tuning.is_silent(&link.socket)) {
+                let Some(link) = link.upgrade() else { continue };
+                if self.tuning.is_silent(&link.socket) {
                     lines.mailboxes[shard].post(News::Silent(peer));
+                } else if self.privacy == Privacy::Encrypted {
+                    link.confirm(&lines.mailboxes[shard]);
                 }
             }
         }

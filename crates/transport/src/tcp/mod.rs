@@ -2,6 +2,7 @@
 
 mod answer;
 mod dial;
+mod encrypted;
 mod handshake;
 mod link;
 mod mailbox;
@@ -14,6 +15,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use encrypted::Ending;
 use link::{Link, Manner};
 use mailbox::{Mailbox, News};
 pub use manager::ConnectionManager;
@@ -21,6 +23,7 @@ pub use routes::addresses;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use socket::range;
+use tutti_os::noise::Decryptor;
 
 use crate::burst::Burst;
 use crate::framing::{self, Decoder};
@@ -64,6 +67,7 @@ enum Leave {
 struct Open {
     link: Arc<Link>,
     decoder: Decoder,
+    decryptor: Option<Decryptor>,
     /// Whether a frame that the peer needs has been sent since anything last came from it.
     is_unanswered: bool,
     leave: Leave,
@@ -79,6 +83,8 @@ pub struct Tcp {
     lines: Vec<Line>,
     open_lines: usize,
     inbox: Box<[u8]>,
+    /// Room for the records of an encrypted connection.
+    records: Box<[u8]>,
     /// The peer that was heard from last, and how many times in a row.
     hot: PeerId,
     streak: u32,
@@ -91,6 +97,7 @@ pub struct Tcp {
 impl Tcp {
     fn new(manager: Arc<ConnectionManager>, shard: usize, mailbox: Arc<Mailbox>) -> Self {
         Self {
+            records: encrypted::room(manager.privacy),
             manager,
             shard,
             mailbox,
@@ -116,10 +123,10 @@ impl Tcp {
     fn read_news(&mut self, sink: &mut dyn Sink) -> Result<()> {
         for news in self.mailbox.take_news() {
             match news {
-                News::Linked(link) if matches!(self.line(link.peer), Line::Closed) => {
+                News::Linked(link, _) if matches!(self.line(link.peer), Line::Closed) => {
                     link.close(&self.mailbox)
                 }
-                News::Linked(link) => {
+                News::Linked(link, decryptor) => {
                     let (peer, key) = (link.peer, EventData::new_u64(link.peer.0.into()));
                     epoll::add(&self.mailbox.sockets, &link.socket, key, EventFlags::IN).map_err(
                         |error| Error(format!("cannot watch the connection to {}: {error}", link.name)),
@@ -127,6 +134,7 @@ impl Tcp {
                     let open = Open {
                         link,
                         decoder: Decoder::default(),
+                        decryptor,
                         is_unanswered: false,
                         leave: if self.is_leaving { Leave::Due } else { Leave::Staying },
                         burst: Burst::default(),
@@ -185,6 +193,9 @@ impl Tcp {
     fn receive(&mut self, peer: PeerId, sink: &mut dyn Sink) -> Result<bool> {
         for reads in 0..READS {
             let Some(Line::Open(open)) = self.lines.get_mut(peer.index()) else { return Ok(false) };
+            if open.decryptor.is_some() {
+                return self.receive_encrypted(peer, sink);
+            }
             let part = open.decoder.open;
             let destination = part.and_then(|part| Some(range(sink.destination(peer, &part)?, part.rest())));
             let ranges = match (destination, part) {
@@ -198,16 +209,7 @@ impl Tcp {
             let len = match unsafe { socket::read(&open.link.socket, ranges) } {
                 Ok(len @ 1..) => len,
                 Err(Errno::AGAIN | Errno::INTR) => return Ok(reads > 0),
-                ended => {
-                    let why = match open.link.failure().or(ended.err()) {
-                        None => "it ended without finalizing MPI".into(),
-                        Some(Errno::CONNRESET | Errno::PIPE) => {
-                            "it was reset, by a firewall or by that host".into()
-                        }
-                        Some(error) => error.to_string(),
-                    };
-                    return self.close(peer, &why, sink).map(|()| true);
-                }
+                ended => return self.reach_end(peer, Ending::Closed(ended.err()), sink),
             };
             open.is_unanswered = false;
             let written_in_place = destination.map_or(0, |destination| len.min(destination.iov_len));
@@ -216,23 +218,74 @@ impl Tcp {
                 open.decoder.advance(written_in_place);
             }
             if open.decoder.feed(&self.inbox[..len - written_in_place], peer, sink).is_err() {
-                open.decoder.has_left = false;
-                return self.close(peer, "it sent a malformed frame", sink).map(|()| true);
+                return self.reach_end(peer, Ending::Malformed, sink);
             }
-            if open.decoder.has_left {
-                // The peer waits for the acknowledgement before it exits.
-                let _ = rustix::net::sockopt::set_tcp_quickack(&open.link.socket, true);
-            }
-            self.streak = if std::mem::replace(&mut self.hot, peer) == peer {
-                self.streak.saturating_add(1)
-            } else {
-                0
-            };
+            self.note_arrival(peer);
             if len < ranges[0].iov_len + ranges[1].iov_len {
                 break;
             }
         }
         Ok(true)
+    }
+
+    /// As [`Tcp::receive`], on an encrypted connection.
+    #[inline(never)]
+    fn receive_encrypted(&mut self, peer: PeerId, sink: &mut dyn Sink) -> Result<bool> {
+        for reads in 0..READS {
+            let Line::Open(open) = &mut self.lines[peer.index()] else { break };
+            let Open { link, decoder, decryptor: Some(decryptor), .. } = &mut **open else { break };
+            match encrypted::read(
+                (&link.socket, peer),
+                (decryptor, decoder),
+                [&mut self.records, &mut self.inbox],
+                sink,
+            ) {
+                Ok(None) => return Ok(reads > 0),
+                Ok(Some(arrival)) => {
+                    open.is_unanswered &= !arrival.has_data;
+                    self.note_arrival(peer);
+                    if !arrival.is_full {
+                        break;
+                    }
+                }
+                Err(ending) => return self.reach_end(peer, ending, sink),
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn note_arrival(&mut self, peer: PeerId) {
+        if let Line::Open(open) = &self.lines[peer.index()]
+            && open.decoder.has_left
+        {
+            // The peer waits for the acknowledgement before it exits.
+            let _ = rustix::net::sockopt::set_tcp_quickack(&open.link.socket, true);
+        }
+        self.streak =
+            if std::mem::replace(&mut self.hot, peer) == peer { self.streak.saturating_add(1) } else { 0 };
+    }
+
+    /// Ends a connection that can be read no further.
+    #[cold]
+    fn reach_end(&mut self, peer: PeerId, ending: Ending, sink: &mut dyn Sink) -> Result<bool> {
+        let Line::Open(open) = &mut self.lines[peer.index()] else { return Ok(true) };
+        let why = match ending {
+            Ending::Closed(error) => match open.link.failure().or(error) {
+                None => "it ended without finalizing MPI".into(),
+                Some(Errno::CONNRESET | Errno::PIPE) => "it was reset, by a firewall or by that host".into(),
+                Some(error) => error.to_string(),
+            },
+            Ending::Malformed => {
+                open.decoder.has_left = false;
+                "it sent a malformed frame".into()
+            }
+            // It is no loss that survivors could outlive. The connection stays open, so that the peer does not blame this rank.
+            Ending::Tampered(error) => {
+                return Err(Error(format!("cannot trust the connection to {}: {error}", open.link.name)));
+            }
+        };
+        self.close(peer, &why, sink).map(|()| true)
     }
 
     /// Asks the kernel which sockets are ready, and serves those.

@@ -1,5 +1,6 @@
 //! `cargo xtask conformance`: other people's test suites, run on Tutti.
 
+mod aarch64;
 mod case;
 mod debian_source;
 mod fabrics;
@@ -45,13 +46,14 @@ const SUITES: &[Suite] = &[
     faults::SUITE,
     packages::SUITE,
     verbs::SUITE,
+    aarch64::SUITE,
 ];
 
 pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
 Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, mbi, programs. Tutti's own long suites
-are soak, random, gpu, faults, packages and verbs. All of them by default.
+are soak, random, gpu, faults, packages, verbs and aarch64. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release
 --tree DIR       test this installed tree, and build nothing
@@ -146,6 +148,8 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(!plan.is_empty(), "none of those suites runs on that ABI");
     let tree = match &options.tree {
         Some(tree) => tree.clone(),
+        // That suite builds a tree of its own.
+        None if plan.iter().all(|(suite, _)| suite.name == aarch64::SUITE.name) => Tree::for_profile("quick"),
         None => {
             let mut build = Build::new(options.profile.as_deref().unwrap_or("quick"));
             plan.iter().for_each(|&(_, abi)| build.choose_abi(abi));

@@ -113,7 +113,7 @@ fn portable_packages(context: &Context, folder: &Path) -> Result<&'static str> {
     let dist = Run::new(env::current_exe()?).args(["dist", "--profile", profile(context), "--out"]);
     dist.arg(folder).limit(BUILD_LIMIT).output()?;
     python_environment(folder)?;
-    std::os::unix::fs::symlink(glibc::sysroot()?, folder.join("sysroot"))?;
+    std::os::unix::fs::symlink(glibc::sysroot(crate::arch::Arch::HOST)?, folder.join("sysroot"))?;
     Ok(concat!(
         "environment/bin/pip install --no-index ./*-manylinux_2_28_*.whl\n",
         in_environment!(),

@@ -34,7 +34,7 @@ fn fetch() -> Result<PathBuf> {
     Ok(crate::packages::unpack(&packages)?.parent().context("usr has a parent")?.into())
 }
 
-fn quoted(path: &Path) -> String {
+pub(super) fn quoted(path: &Path) -> String {
     format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 

@@ -24,8 +24,7 @@ pub fn pack(packing: &Packing) -> Result<PathBuf> {
         symlink(format!("../../../lib/{NAME}/share/man/man1/{name}.1"), pages.join(public + ".1"))?;
     }
 
-    let architecture = Run::new("dpkg").arg("--print-architecture").output()?;
-    let (architecture, glibc) = (architecture.trim(), glibc::needed(packing.tree)?);
+    let (architecture, glibc) = (packing.arch()?.debian_name(), glibc::needed(packing.tree)?);
     let control = format!(
         "Package: {NAME}
 Version: {VERSION}

@@ -1,21 +1,23 @@
 //! Building for an older C library than this machine's, and checking the result.
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tutti_workbench::{Abi, Run, Tree, cache};
 
+use crate::arch::Arch;
+
 /// The minor version of the oldest glibc that Tutti supports, RHEL 8's.
 pub const OLDEST: u32 = 28;
 
 /// Fetches that glibc, and returns its root.
-pub fn sysroot() -> Result<PathBuf> {
-    let package = format!("sysroot_linux-{}=2.{OLDEST}", if ARCH == "x86_64" { "64" } else { ARCH });
-    let environment = cache::conda_environment(&format!("glibc-2.{OLDEST}"), &[&package, "libgcc"]);
+pub fn sysroot(arch: Arch) -> Result<PathBuf> {
+    let package = format!("sysroot_linux-{}=2.{OLDEST}", arch.name().trim_start_matches("x86_"));
+    let environment =
+        cache::conda_environment(&format!("glibc-2.{OLDEST}-{}", arch.name()), &[&package, "libgcc"]);
     Ok(environment
         .context("--native builds without the older glibc")?
-        .join(format!("{ARCH}-conda-linux-gnu/sysroot")))
+        .join(format!("{}-conda-linux-gnu/sysroot", arch.name())))
 }
 
 fn binaries(tree: &Tree) -> impl Iterator<Item = PathBuf> {
@@ -36,8 +38,11 @@ pub fn needed(tree: &Tree) -> Result<u32> {
         .context("the binaries name no version of glibc")
 }
 
-/// Has the old loader itself resolve every symbol of every binary.
-pub fn check_loading(tree: &Tree, sysroot: &Path) -> Result<()> {
+/// Has the old loader itself resolve every symbol of every binary, if it can run here.
+pub fn check_loading(tree: &Tree, sysroot: &Path, arch: Arch) -> Result<()> {
+    if arch != Arch::HOST {
+        return Ok(());
+    }
     let libraries = sysroot.join("lib64");
     // conda's libgcc_s is built for the old glibc too.
     let path = std::env::join_paths([libraries.clone(), sysroot.join("../../lib")])?;

@@ -5,7 +5,6 @@ pub mod glibc;
 mod unlink;
 mod wheel;
 
-use std::env::consts::ARCH;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use lexopt::prelude::*;
 use tutti_workbench::{Run, Tree, target_folder};
 
+use crate::arch::Arch;
 use crate::install::{Build, install};
 use crate::{Task, VERSION, empty_folder};
 
@@ -20,6 +20,7 @@ pub const TASK: Task = Task {
     name: "dist",
     help: "[wheel] [tarball] [deb] [sdist] [OPTION]...
 Builds Tutti for glibc 2.28 and later, packs it, and prints the files' paths. By default, all but the sdist.
+--arch aarch64  build for that processor, with a cross compiler
 --out DIR       where to put them; target/dist by default
 --native        link against this machine's glibc, and fetch no older one from conda-forge
 --profile NAME  release by default
@@ -48,6 +49,10 @@ struct Packing<'a> {
 }
 
 impl Packing<'_> {
+    fn arch(&self) -> Result<Arch> {
+        Arch::of(&self.tree.bin("tutti"))
+    }
+
     /// Copies the tree to `path` in the stage.
     fn stage_tree(&self, path: &str) -> Result<PathBuf> {
         let copy = self.stage.join(path);
@@ -72,6 +77,7 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
                 kinds.push(*known.with_context(|| format!("there is no package {kind:?}; see --help"))?);
             }
             Long("out") => out = std::path::absolute(arguments.value()?)?,
+            Long("arch") => build.arch = arguments.value()?.parse()?,
             Long("native") => native = true,
             Long("profile") => build.profile = arguments.value()?.string()?,
             Long("tree") => tree = Some(Tree::at(std::path::absolute(arguments.value()?)?)),
@@ -85,14 +91,14 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
 
     let fresh = Tree::at(target_folder().join("tree/dist"));
     if tree.is_none() && kinds.iter().any(is_binary) {
-        build.sysroot = if native { None } else { Some(glibc::sysroot()?) };
+        build.sysroot = if native { None } else { Some(glibc::sysroot(build.arch)?) };
         // Nothing of an earlier version may be packed.
         empty_folder(fresh.root())?;
         install(&build, fresh.root())?;
         if let Some(sysroot) = &build.sysroot {
             let needed = glibc::needed(&fresh)?;
             ensure!(needed <= glibc::OLDEST, "the binaries need glibc 2.{needed}");
-            glibc::check_loading(&fresh, sysroot)?;
+            glibc::check_loading(&fresh, sysroot, build.arch)?;
         }
     }
 
@@ -109,7 +115,7 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
 fn tarball(packing: &Packing) -> Result<PathBuf> {
     let folder = format!("{NAME}-{VERSION}");
     packing.stage_tree(&folder)?;
-    let file = packing.out.join(format!("{folder}-linux-{ARCH}.tar.gz"));
+    let file = packing.out.join(format!("{folder}-linux-{}.tar.gz", packing.arch()?.name()));
     let tar = Run::new("tar").words("--owner=0 --group=0 --sort=name -czf").arg(&file).arg(folder);
     tar.current_dir(packing.stage).limit(PACK_LIMIT).output()?;
     Ok(file)

@@ -9,9 +9,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::files_below;
+use crate::arch::Arch;
 use crate::install::forwarding_library;
 
 pub fn replace_links(root: &Path) -> Result<()> {
+    let arch = Arch::of(&root.join("bin/tutti"))?;
     for link in files_below(root)?.into_iter().filter(|file| file.is_symlink()) {
         let (target, real) = (fs::read_link(&link)?, link.canonicalize()?);
         fs::remove_file(&link)?;
@@ -23,7 +25,7 @@ pub fn replace_links(root: &Path) -> Result<()> {
             // The linker does not look through an empty library, and does read a script.
             fs::write(&link, format!("INPUT({})\n", target.display()))?;
         } else {
-            forwarding_library(&link, None, &target)?;
+            forwarding_library(arch, &link, None, &target)?;
         }
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! The Python packages. The wheel puts the whole tree at the root of the environment.
 
-use std::env::consts::ARCH;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -27,7 +26,7 @@ pub fn pack(packing: &Packing) -> Result<PathBuf> {
 
     let is_portable = glibc::needed(packing.tree)? <= glibc::OLDEST;
     let platform = if is_portable { format!("manylinux_2_{}", glibc::OLDEST) } else { "linux".into() };
-    let tag = format!("py3-none-{platform}_{ARCH}");
+    let tag = format!("py3-none-{platform}_{}", packing.arch()?.name());
     let folder = packing.stage.join(&information);
     fs::create_dir(&folder)?;
     fs::write(folder.join("METADATA"), metadata())?;

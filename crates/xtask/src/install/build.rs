@@ -1,16 +1,19 @@
 //! What to build, and the Cargo runs that build it.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use tutti_layout::Abi;
 use tutti_workbench::target_folder;
 
+use crate::arch::Arch;
 use crate::cargo::{cargo, show};
 
 /// A Cargo profile and a choice of ABIs.
 pub struct Build {
     pub profile: String,
+    pub arch: Arch,
     /// Whether to build every crate's tests in the same run. Built apart, they would give the dependencies other
     /// features, and everything would be compiled twice.
     pub with_tests: bool,
@@ -22,7 +25,13 @@ pub struct Build {
 impl Build {
     /// All ABIs, until one is chosen.
     pub fn new(profile: &str) -> Build {
-        Build { profile: profile.into(), with_tests: false, sysroot: None, chosen: Vec::new() }
+        Build {
+            profile: profile.into(),
+            arch: Arch::HOST,
+            with_tests: false,
+            sysroot: None,
+            chosen: Vec::new(),
+        }
     }
 
     pub fn choose_abi(&mut self, abi: Abi) {
@@ -37,33 +46,52 @@ impl Build {
 
     /// Cargo's folder. Builds with different flags in one folder would replace each other.
     fn folder(&self) -> PathBuf {
-        if self.sysroot.is_some() { target_folder().join("portable") } else { target_folder() }
+        let folder = if self.arch == Arch::HOST { target_folder() } else { target_folder().join("cross") };
+        if self.sysroot.is_some() { folder.join("portable") } else { folder }
+    }
+
+    /// Where Cargo puts what it builds in `folder`, by profile.
+    fn output(&self, folder: PathBuf) -> PathBuf {
+        self.arch.cross_target().map_or(folder.clone(), |target| folder.join(target))
+    }
+
+    /// `cargo SUBCOMMAND` for this build's profile, processor and C library.
+    pub fn cargo(&self, subcommand: &str) -> Result<Command> {
+        let (mut command, mut flags) = (cargo(subcommand), Vec::new());
+        command.args(["--profile", &self.profile]).env("CARGO_TARGET_DIR", self.folder());
+        if let Some(sysroot) = &self.sysroot {
+            let root = sysroot.display();
+            // A cross compiler looks in its own C library's folder before the sysroot. This machine's libgcc_s needs a
+            // newer glibc than the other system's own will.
+            let all = [
+                format!("--sysroot={root}"),
+                format!("-B{root}/usr/lib64"),
+                format!("-L{root}/usr/lib64"),
+                "-Wl,--allow-shlib-undefined".into(),
+            ];
+            flags.extend(all.map(|flag| format!("-Clink-arg={flag}")));
+        }
+        self.arch.configure(&mut command, flags).map(|()| command)
     }
 
     /// Where Cargo has put `file`.
     pub fn artifact(&self, file: &str) -> PathBuf {
-        self.folder().join(if self.profile == "dev" { "debug" } else { &self.profile }).join(file)
+        self.output(self.folder())
+            .join(if self.profile == "dev" { "debug" } else { &self.profile })
+            .join(file)
     }
 
     /// Where Cargo has put the loader module.
     pub fn redirect_module(&self) -> PathBuf {
-        target_folder().join("redirect/release/libtutti_mpi_redirect.so")
+        self.output(self.redirect_folder()).join("release/libtutti_mpi_redirect.so")
+    }
+
+    fn redirect_folder(&self) -> PathBuf {
+        target_folder().join(if self.arch == Arch::HOST { "redirect" } else { "cross/redirect" })
     }
 
     pub(super) fn compile(&self) -> Result<()> {
-        let mut build = cargo("build");
-        build.args(["--profile", &self.profile]);
-        if let Some(sysroot) = &self.sysroot {
-            let root = sysroot.display();
-            // This machine's libgcc_s needs a newer glibc than the other system's own will.
-            let flags = [
-                format!("--sysroot={root}"),
-                format!("-B{root}/usr/lib64"),
-                "-Wl,--allow-shlib-undefined".into(),
-            ];
-            let flags = flags.map(|flag| format!("-Clink-arg={flag}")).join("\x1f");
-            build.env("CARGO_ENCODED_RUSTFLAGS", flags).env("CARGO_TARGET_DIR", self.folder());
-        }
+        let mut build = self.cargo("build")?;
         if self.with_tests {
             build.args(["--workspace", "--exclude=xtask", "--lib", "--bins", "--tests"]);
         } else {
@@ -77,9 +105,8 @@ impl Build {
         // Where it is preloaded, `initfirst` lets it restore the environment before any other constructor runs.
         let mut module = cargo("rustc");
         module.args(["--quiet", "--release", "--package=tutti-mpi-redirect", "--crate-type=cdylib"]);
-        module
-            .env("CARGO_TARGET_DIR", target_folder().join("redirect"))
-            .env("CARGO_PROFILE_RELEASE_PANIC", "abort");
+        self.arch.configure(&mut module, Vec::new())?;
+        module.env("CARGO_TARGET_DIR", self.redirect_folder()).env("CARGO_PROFILE_RELEASE_PANIC", "abort");
         show(module.args(["--", "-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs,-z,initfirst"]))
     }
 }

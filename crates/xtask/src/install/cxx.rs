@@ -20,7 +20,7 @@ const FLAGS: &str = "-std=c++11 -O2 -fPIC -shared -Wl,-z,nodelete,--enable-new-d
 pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
     let table = Table::read(repository())?;
     let compiler = std::env::var("TUTTI_CXX").ok().filter(|name| !name.is_empty());
-    let compiler = find_program(compiler.as_deref().unwrap_or("c++"));
+    let compiler = find_program(&compiler.unwrap_or_else(|| build.arch.compiler("c++")));
     if compiler.is_none() {
         eprintln!(
             "There is no C++ compiler, so the library of the MPI:: bindings is installed only as its source."

@@ -15,7 +15,7 @@ const SOURCE: &str = "mpi_modules.f90";
 pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
     let table = Table::read(repository())?;
     let compiler = std::env::var("TUTTI_FC").ok().filter(|name| !name.is_empty());
-    let compiler = find_program(compiler.as_deref().unwrap_or("gfortran"));
+    let compiler = find_program(&compiler.unwrap_or_else(|| build.arch.compiler("gfortran")));
     if compiler.is_none() {
         eprintln!("There is no gfortran, so the modules mpi and mpi_f08 are installed only as their source.");
     }

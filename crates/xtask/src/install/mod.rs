@@ -36,8 +36,8 @@ const PARTS: &[fn(&Build, &Prefix) -> Result<()>] = &[
 
 pub const TASK: Task = Task {
     name: "install",
-    help: "--prefix DIR [--profile dev|quick|release] [--abi NAME]...
-Builds Tutti and installs it. The defaults are the release profile and all three ABIs.",
+    help: "--prefix DIR [--profile dev|quick|release] [--abi NAME]... [--arch aarch64]
+Builds Tutti and installs it. The defaults are the release profile, all three ABIs and this machine's processor.",
     run,
 };
 
@@ -48,6 +48,7 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
         match argument {
             Long("prefix") => prefix = Some(PathBuf::from(arguments.value()?)),
             Long("profile") => build.profile = arguments.value()?.string()?,
+            Long("arch") => build.arch = arguments.value()?.parse()?,
             Long("abi") => build.choose_abi(arguments.value()?.parse()?),
             _ => return Err(argument.unexpected().into()),
         }

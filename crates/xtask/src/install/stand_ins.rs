@@ -8,13 +8,14 @@ use tutti_layout::{UP_TO_LIBRARIES, stand_in};
 use tutti_workbench::{Run, target_folder};
 
 use super::{Build, Prefix};
+use crate::arch::Arch;
 
 pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
     let built = target_folder().join("stand-in.so");
     for abi in build.abis() {
         for name in abi.replaced_names() {
             let target = format!("{UP_TO_LIBRARIES}{}", abi.library_for(name.as_bytes()));
-            forwarding_library(&built, Some(name), Path::new(&target))?;
+            forwarding_library(build.arch, &built, Some(name), Path::new(&target))?;
             prefix.copy(stand_in(abi, name).to_string(), &built)?;
         }
     }
@@ -22,9 +23,10 @@ pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
 }
 
 /// Makes an empty library at `path` that needs `target`, a path from its own folder.
-pub fn forwarding_library(path: &Path, soname: Option<&str>, target: &Path) -> Result<()> {
+pub fn forwarding_library(arch: Arch, path: &Path, soname: Option<&str>, target: &Path) -> Result<()> {
     let empty_library = |file: &Path, soname: Option<&str>| {
-        let linker = Run::new("cc").words("-shared -nostdlib -s -Wl,-z,noseparate-code,-z,noexecstack");
+        let linker =
+            Run::new(arch.compiler("cc")).words("-shared -nostdlib -s -Wl,-z,noseparate-code,-z,noexecstack");
         linker
             .args(soname.map(|name| format!("-Wl,-soname,{name}")))
             .words("-xc /dev/null -xnone -o")

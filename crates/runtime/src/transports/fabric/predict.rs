@@ -21,15 +21,15 @@ pub struct Foreseen {
 }
 
 /// The libraries that this host would try, in order, to reach another. It would use the last, if that has a provider.
-pub fn predict_fabric(registry: &Arc<Registry>, chosen: &Selection) -> Vec<Foreseen> {
+pub fn predict_fabric(registry: &Arc<Registry>, chosen: &Selection) -> Result<Vec<Foreseen>> {
     let mut tried = Vec::new();
-    for Candidate { network, is_required, .. } in candidates(registry, chosen) {
+    for Candidate { network, is_required, .. } in candidates(registry, chosen)? {
         tried.push(Foreseen { network, is_required, provider: probe(network, registry, is_required) });
         if matches!(tried.last(), Some(Foreseen { provider: Ok(Some(_)), .. })) {
             break;
         }
     }
-    tried
+    Ok(tried)
 }
 
 fn probe(network: &'static Network, registry: &Arc<Registry>, is_required: bool) -> Outcome {
