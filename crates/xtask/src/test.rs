@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use tutti_workbench::{Abi, Tree, repository, target_folder};
 
+use crate::arch::Arch;
 use crate::cargo::{cargo, show};
 use crate::install::{Build, install_for_tests};
 use crate::{Task, packages, refuse_arguments};
@@ -16,8 +17,8 @@ pub const TASK: Task = Task {
     name: "test",
     help: "
 Installs the Debian packages in .ci/packages.txt, builds Tutti, and runs the unit tests, the job tests, the loom
-models, a quick part of the outside suites, and some job tests again on the release build. It names what this machine
-cannot run; when CI=true, that fails.",
+models, a quick part of the outside suites, and some job tests again on the release build. Then it builds for AArch64.
+It names what this machine cannot run; when CI=true, that fails.",
     run,
 };
 
@@ -63,6 +64,7 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
         run_stage(name, &mut || show(&mut command));
     }
     run_stage("release build", &mut || test_release(&skips));
+    run_stage("build for AArch64", &mut build_for_arm);
     print!("\n{summary}{}", distinct_lines(&skips)?);
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
@@ -105,6 +107,17 @@ fn test_release(skips: &Path) -> Result<()> {
     jobs.args(["--workspace", "--exclude=xtask", "--test=jobs", "--"]).args(RELEASE_TESTS.split_whitespace());
     jobs.env("TUTTI_TEST_TREE", tree.root()).env("TUTTI_TEST_SKIPS", skips);
     show(jobs.env("TUTTI_TEST_ABI", Abi::Mpich.name()))
+}
+
+/// `cargo xtask conformance aarch64` runs the result.
+fn build_for_arm() -> Result<()> {
+    let mut build = Build::new("dev");
+    build.arch = Arch::Aarch64;
+    if tutti_workbench::find_program(&build.arch.compiler("cc")).is_none() {
+        return tutti_workbench::report_skip("aarch64", "there is no cross compiler");
+    }
+    build.choose_abi(Abi::Mpich);
+    build.compile()
 }
 
 fn distinct_lines(file: &Path) -> Result<String> {

@@ -90,7 +90,7 @@ impl Build {
         target_folder().join(if self.arch == Arch::HOST { "redirect" } else { "cross/redirect" })
     }
 
-    pub(super) fn compile(&self) -> Result<()> {
+    pub fn compile(&self) -> Result<()> {
         let mut build = self.cargo("build")?;
         if self.with_tests {
             build.args(["--workspace", "--exclude=xtask", "--lib", "--bins", "--tests"]);
