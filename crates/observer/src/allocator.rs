@@ -15,6 +15,7 @@ use tutti_os::stack::Image;
 
 use crate::record;
 
+/// The smallest page. Larger ones are multiples of it.
 const PAGE: usize = 4096;
 /// The two words before a chunk's memory: the size of the previous chunk if that is free, and its own with flags.
 const HEADER: usize = 16;

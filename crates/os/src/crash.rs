@@ -95,7 +95,29 @@ fn registers(context: &libc::ucontext_t) -> (usize, usize, Option<bool>) {
         (register(libc::REG_RIP), register(libc::REG_RSP), is_write)
     }
     #[cfg(target_arch = "aarch64")]
-    (context.uc_mcontext.pc as usize, context.uc_mcontext.sp as usize, None)
+    {
+        const DATA_ABORT: u64 = 0x24;
+        let machine = &context.uc_mcontext;
+        let syndrome = syndrome(machine).filter(|syndrome| syndrome >> 26 & 0x3f == DATA_ABORT);
+        (machine.pc as usize, machine.sp as usize, syndrome.map(|syndrome| syndrome & 1 << 6 != 0))
+    }
+}
+
+/// The exception syndrome register. The context ends with records that each start with a kind and a length.
+#[cfg(target_arch = "aarch64")]
+fn syndrome(machine: &libc::mcontext_t) -> Option<u64> {
+    const ESR_MAGIC: u32 = 0x4553_5201;
+    type Records = [u64; 512];
+    // SAFETY: the structure's last field, which `libc` hides, is `Records`, and lies in the signal's frame.
+    let mut records = unsafe { &(*std::ptr::from_ref(machine).add(1).cast::<Records>().sub(1))[..] };
+    loop {
+        let head = *records.first()?;
+        match (head as u32, (head >> 32) as usize / size_of::<u64>()) {
+            (_, 0) => return None,
+            (ESR_MAGIC, _) => return records.get(1).copied(),
+            (_, words) => records = records.get(words..)?,
+        }
+    }
 }
 
 fn capture(crash: &mut Crash, signal: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {

@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 /// Below this `memcpy` is a vector loop itself, and no other way is worth starting.
 pub const SHORTEST_SPECIAL: usize = 1024;
 /// Above this `memcpy` stops filling the cache, as it should.
+#[cfg(target_arch = "x86_64")]
 const VECTOR_RANGE: std::ops::RangeInclusive<usize> = SHORTEST_SPECIAL..=1 << 20;
 
 /// Copies `len` bytes, with no call if they are at most 32.

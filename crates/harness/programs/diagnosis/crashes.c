@@ -38,9 +38,9 @@ int main(int argc, char **argv) {
     CASE(fatal) MPI_Send(NULL, 0, MPI_INT, 9, 0, MPI_COMM_WORLD);
     CASE(own_handler) if (!sigsetjmp(recovery, 1)) store(NULL);
     CASE(inside) {
-        char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mprotect(pages + 4096, 4096, PROT_NONE);
-        MPI_Send(pages + 4090, 64, MPI_CHAR, rank, 0, MPI_COMM_WORLD);
+        char *pages = mmap(NULL, 2 * getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages + getpagesize(), getpagesize(), PROT_NONE);
+        MPI_Send(pages + getpagesize() - 6, 64, MPI_CHAR, rank, 0, MPI_COMM_WORLD);
     }
     int during = has_handler();
     MPI_Finalize();

@@ -135,9 +135,9 @@ int main(int argc, char **argv) {
         if (rank == 1) MPI_Send(ints, 1, MPI_CHAR, 0, 0, WORLD);
     }
     CASE(short_mapping) {
-        char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mprotect(pages + 4096, 4096, PROT_NONE);
-        if (rank == 0) MPI_Send(pages + 4090, 64, MPI_CHAR, 1, 0, WORLD);
+        char *pages = mmap(NULL, 2 * getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages + getpagesize(), getpagesize(), PROT_NONE);
+        if (rank == 0) MPI_Send(pages + getpagesize() - 6, 64, MPI_CHAR, 1, 0, WORLD);
         if (rank == 1) MPI_Recv(ints, 64, MPI_CHAR, 0, 0, WORLD, IGNORE);
     }
     CASE(funneled) pthread_create(&thread, NULL, barrier, NULL), pthread_join(thread, NULL);

@@ -30,8 +30,8 @@ int main(int argc, char **argv) {
     for (char i = 0; i < 4; i++) {
         transfer(data, i);
         if (!strcmp(argv[1], "remapped")) {
-            if (i == 0) munmap(data + LEN - 4096, 4096), map(data);
-            if (i == 1) madvise(data + 8192, 4096, MADV_DONTNEED);
+            if (i == 0) munmap(data + LEN - getpagesize(), getpagesize()), map(data);
+            if (i == 1) madvise(data + 2 * getpagesize(), getpagesize(), MADV_DONTNEED);
             if (i == 2) map(data);
         } else if (!strcmp(argv[1], "forked") && rank < 2) {
             pid_t child = fork();

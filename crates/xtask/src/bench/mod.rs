@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: Tutti beside the other MPIs, run in turn.
 
+mod encryption;
 mod fabrics;
 mod gpu;
 mod imb;
@@ -33,8 +34,8 @@ pub const TASK: Task = Task {
     name: "bench",
     help: "[SUITE]... [OPTION]...
 Measures Tutti and its peers, and prints Markdown, which it also leaves in target/bench. The suites are wide, shm, rma,
-shmem, crowded, threads, tcp, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap, memory,
-flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, gpu, and sweep and imb, which also leave plots.
+shmem, crowded, threads, tcp, encryption, ofi-tcp, ofi-rxm, ofi-shm, ucx, fabric, launch, instructions, rust, floor, overlap,
+memory, flat, file, applications and diagnosis. Others run only if named: cold, untuned, solvers, gpu, and sweep and imb, which also leave plots.
 `cargo xtask bench model` times collectives on modelled clusters, and has its own options: see `bench model help`.
 --case CASE     only this case (repeatable): latency:8, or latency for all of its sizes. A suite that is named
                 also takes new sizes, such as latency:777, and ranges, such as fresh:1024..65536.
@@ -189,6 +190,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Gpu) {
         gpu::driver()?;
     }
+    if plan.iter().any(|(suite, _)| suite.measure == Measure::Encrypted) {
+        encryption::build()?;
+    }
     if plan.iter().any(|(suite, _)| suite.measure == Measure::Imb) {
         Peer::Intel.prefix()?;
     }
@@ -244,6 +248,9 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
         }
         columns.extend(stored.into_iter().flatten());
         let (mut table, path) = (table::render(suite, &cases, &columns), format!("bench/{}.md", suite.name));
+        if suite.measure == Measure::Encrypted {
+            table = encryption::render(suite, &cases, &columns[0]);
+        }
         if suite.measure == Measure::Gpu {
             table += &gpu::compare(suite, &cases, &columns[0])?;
         }

@@ -11,7 +11,7 @@ use tutti_workbench::{Abi, Peer, Run, Tree, repository, target_folder};
 
 use super::placement::HandOff;
 use super::suites::{Measure, Ranks, Setting, Suite};
-use super::{fabrics, gpu, imb, solvers, wide};
+use super::{encryption, fabrics, gpu, imb, solvers, wide};
 use crate::applications::{HPCC, LAMMPS};
 use crate::cargo::{cargo, show};
 use crate::empty_folder;
@@ -26,6 +26,17 @@ fn last_change(path: &Path) -> Result<SystemTime> {
     let own = path.metadata()?.modified()?;
     let mut entries = fs::read_dir(path).into_iter().flatten();
     entries.try_fold(own, |last, entry| Ok(last.max(last_change(&entry?.path())?)))
+}
+
+/// Runs a program that takes the cases as arguments, and prints each with its figure.
+pub fn printed_figures(mpirun: Run, program: &Path, cases: &[String]) -> Result<BTreeMap<String, f64>> {
+    let printed = mpirun.arg(program).args(cases).output()?;
+    let figure = |case: &String| {
+        let figure =
+            printed.lines().find_map(|line| line.strip_prefix(case)?.strip_prefix(' ')?.parse().ok());
+        Ok((case.clone(), figure.with_context(|| format!("{} has no case {case}", program.display()))?))
+    };
+    cases.iter().map(figure).collect()
 }
 
 /// An MPI to measure.
@@ -178,14 +189,11 @@ impl Stack<'_> {
                 let mpirun = self.mpirun(suite.setting, ranks)?.envs(hand_off.map(HandOff::variable));
                 let mpirun =
                     if suite.measure == Measure::Gpu { gpu::driver()?.apply(mpirun) } else { mpirun };
-                let printed = mpirun.arg(program).args(cases).output()?;
-                each_case(&|case| {
-                    let figure = |line: &str| line.strip_prefix(case)?.strip_prefix(' ')?.parse().ok();
-                    printed
-                        .lines()
-                        .find_map(figure)
-                        .with_context(|| format!("{} has no case {case}", suite.program))
-                })
+                printed_figures(mpirun, &program, cases)
+            }
+            Measure::Encrypted => {
+                let mpirun = || Ok(self.mpirun(suite.setting, ranks)?.envs(hand_off.map(HandOff::variable)));
+                encryption::measure(mpirun, &program, cases)
             }
             Measure::Elapsed => each_case(&|case| {
                 let ranks = case.strip_prefix("ranks:").and_then(|count| count.parse().ok());

@@ -52,6 +52,8 @@ pub enum Measure {
     Solver,
     /// As `Printed`, with a GPU driver.
     Gpu,
+    /// As `Printed`, with encryption and without.
+    Encrypted,
     /// `IMB-MPI1` prints it.
     Imb,
     /// The program lists its cases and prints their figures. Each case names its own setting.
@@ -200,6 +202,22 @@ pub const SUITES: &[Suite] = &[
         title: "2 bound ranks over TCP on loopback, µs",
         cases: &["latency:8", "latency:65536", "latency:4194304", "stream:8", "allreduce:1048576"],
         setting: Setting::Tcp,
+        ..SHM
+    },
+    Suite {
+        name: "encryption",
+        title: "2 bound ranks over TCP on loopback with --encrypt, µs",
+        cases: &[
+            "latency:8",
+            "latency:1024",
+            "latency:65536",
+            "latency:4194304",
+            "stream:8",
+            "stream:1048576",
+        ],
+        setting: Setting::Tcp,
+        measure: Measure::Encrypted,
+        peers: &[],
         ..SHM
     },
     fabrics::OFI_TCP,

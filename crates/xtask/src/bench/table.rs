@@ -96,7 +96,7 @@ pub fn capped_geometric_mean(ratios: impl ExactSizeIterator<Item = f64>) -> f64 
     (ratios.map(|ratio| ratio.min(RATIO_CAP).ln()).sum::<f64>() / count).exp()
 }
 
-fn three_digits(figure: f64) -> String {
+pub fn three_digits(figure: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|&&bound| figure < bound).count();
     format!("{figure:.decimals$}")
 }

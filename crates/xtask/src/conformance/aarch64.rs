@@ -21,15 +21,15 @@ pub const SUITE: Suite =
     Suite { name: "aarch64", abis: &[Abi::Mpich], usual_abis: &[Abi::Mpich], fetch, cases };
 
 /// The topics of the job tests that need no cluster, no peer and no download.
-const TOPICS: &str =
-    "abi collectives crashes cxx deadlocks dynamic errors files fork fortran objects p2p shmem windows";
+const TOPICS: &str = "abi check collectives crashes cxx deadlocks dynamic errors failures files fork fortran launch objects p2p \
+                      profile progress ps shmem swapping windows";
 /// The crates whose code differs on AArch64.
 const CRATES: [&str; 4] = ["datatype", "os", "redirect", "transport"];
 
 const ON_HOST: &str =
     "bc bison flex make gcc-aarch64-linux-gnu g++-aarch64-linux-gnu gfortran-aarch64-linux-gnu";
 const IN_GUEST: &str = "bash coreutils dash diffutils findutils grep hostname iproute2 libc-bin mawk mount perl procps sed \
-                        util-linux g++ gfortran libc6-dev netpipe-mpich2 netpipe-openmpi";
+                        util-linux g++ gfortran libc6-dev libmpich-dev libopenmpi-dev netpipe-mpich2 netpipe-openmpi";
 
 /// The vendors' binaries must get Tutti's library, and then pass their own check at each of 28 lengths.
 const NETPIPE: &str = r#"for program in NPopenmpi NPmpich2; do

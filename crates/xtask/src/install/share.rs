@@ -1,14 +1,28 @@
 //! `share`: man pages, completions, valgrind's suppressions, the licences and the environment module.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use tutti_layout::{LAUNCHERS, VALGRIND_SUPPRESSIONS, WRAPPERS};
-use tutti_workbench::{Tree, repository};
+use tutti_layout::{Abi, LAUNCHERS, VALGRIND_SUPPRESSIONS, WRAPPERS};
+use tutti_workbench::{Run, repository};
 
 use super::{Build, Prefix};
 use crate::VERSION;
+use crate::arch::Arch;
 
-pub fn install(_: &Build, prefix: &Prefix) -> Result<()> {
-    let ask = |question| Tree::at(prefix.root()).run("tutti").words(question).output();
+/// A `tutti` that runs on this machine, to print the pages and the completions.
+fn native_program(build: &Build) -> Result<PathBuf> {
+    if build.arch == Arch::HOST {
+        return Ok(build.artifact("tutti"));
+    }
+    let mut native = Build::new("dev");
+    native.choose_abi(Abi::Mpich);
+    native.compile().map(|()| native.artifact("tutti"))
+}
+
+pub fn install(build: &Build, prefix: &Prefix) -> Result<()> {
+    let tutti = native_program(build)?;
+    let ask = |question| Run::new(&tutti).words(question).output();
     let wrappers: Vec<_> = WRAPPERS.iter().map(|wrapper| wrapper.0).collect();
     // Each is looked up by the name of the program, so the other names refer to the first.
     for (question, names) in
