@@ -199,9 +199,19 @@ mod tests {
         }
     }
 
+    /// What the kernel says. AArch64 has it only from Linux 6.10.
+    fn has_write_protection() -> bool {
+        let mut answer = [API.1, 0, 0];
+        // SAFETY: the request reads and writes three words.
+        let ask = |descriptor: OwnedFd| unsafe {
+            libc::ioctl(descriptor.as_raw_fd(), API.0 as _, answer.as_mut_ptr())
+        };
+        open(USER_MODE_ONLY).map(ask) == Some(0) && answer[1] & 1 != 0
+    }
+
     #[test]
     fn every_way_to_lose_pages_is_noticed() {
-        let Some(monitor) = MemoryMonitor::get() else { return assert!(!has_userfaultfd(true)) };
+        let Some(monitor) = MemoryMonitor::get() else { return assert!(!has_write_protection()) };
         assert_eq!(after(monitor, |_| {}), [true, true]);
         // SAFETY: each changes only the first half of the mapping, which nothing uses afterwards.
         let changes: [unsafe fn(*mut libc::c_void); 4] = unsafe {

@@ -73,15 +73,16 @@ mod tests {
     fn nothing_outlasts_the_call_and_the_users_values_win() {
         // Other tests read the environment, so it is changed only in a child.
         let observe = || {
+            // SAFETY: the child has one thread.
+            unsafe { libc::setenv(c"UCX_USERS".as_ptr(), c"own".as_ptr(), 1) };
             let (before, mut overlay) = (vars_os().collect::<Vec<_>>(), Overlay::default());
             overlay.suggest("UCX_SUGGESTED", "1");
-            overlay.suggest("CARGO_PKG_NAME", "other");
+            overlay.suggest("UCX_USERS", "other");
             overlay.hide("PATH");
-            let seen =
-                overlay.during(|| ["UCX_SUGGESTED", "CARGO_PKG_NAME", "PATH"].map(|name| var(name).ok()));
+            let seen = overlay.during(|| ["UCX_SUGGESTED", "UCX_USERS", "PATH"].map(|name| var(name).ok()));
             // SAFETY: the child has one thread.
             overlay.during(|| unsafe { libc::setenv(c"UCX_SET".as_ptr(), c"1".as_ptr(), 1) });
-            let expected = [Some("1".into()), Some(env!("CARGO_PKG_NAME").into()), None];
+            let expected = [Some("1".into()), Some("own".into()), None];
             vec![(seen == expected).into(), vars_os().eq(before).into()]
         };
         assert_eq!(crate::probe::in_child(Duration::from_secs(60), "the test", observe).unwrap(), [1, 1]);

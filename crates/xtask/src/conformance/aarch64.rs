@@ -32,7 +32,8 @@ const IN_GUEST: &str = "bash coreutils dash diffutils findutils grep hostname ip
                         util-linux g++ gfortran libc6-dev libmpich-dev libopenmpi-dev netpipe-mpich2 netpipe-openmpi";
 
 /// The vendors' binaries must get Tutti's library, and then pass their own check at each of 28 lengths.
-const NETPIPE: &str = r#"for program in NPopenmpi NPmpich2; do
+const NETPIPE: &str = r#"PATH=$TUTTI_TEST_TREE/bin:$PATH
+for program in NPopenmpi NPmpich2; do
     tutti exec ldd /usr/bin/$program | grep libmpi | grep -F "$TUTTI_TEST_TREE" || exit
     timeout 600 mpirun -n 2 $program -i -u 65536 -n 10 >log 2>&1
     [ "$(grep -c 'Integrity check passed' log)" = 28 ] || { cat log; exit 1; }
@@ -128,8 +129,7 @@ fn cases(context: &Context, root: &Path) -> Result<Vec<Case>> {
     fs::create_dir_all(work_folder())?;
     let prelude = format!(
         "[ \"$(getconf PAGESIZE) $(uname -m)\" = '65536 aarch64' ] || exit
-export TUTTI_TEST_TREE={} TUTTI_TEST_SLOWDOWN=10 CARGO_TARGET_DIR=/tmp/target
-PATH=$TUTTI_TEST_TREE/bin:$PATH",
+export TUTTI_TEST_TREE={} TUTTI_TEST_SLOWDOWN=10 CARGO_TARGET_DIR=/tmp/target",
         quoted(tree.root())
     );
     let case = |(name, commands): (String, String)| {
