@@ -79,7 +79,14 @@ pub fn receiving(
         Some(error) if error.class() != Class::Truncate => call.fail(error),
         error => call.succeed(outcome.status, error.is_some()),
     };
-    watch((name, Form::Blocking), before, || Ok(work()), after)?.into_result()
+    watch(
+        (name, Form::Blocking),
+        before,
+        #[inline(always)]
+        || Ok(work()),
+        after,
+    )?
+    .into_result()
 }
 
 /// [`watch`] for a call that makes a request.

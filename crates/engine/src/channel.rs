@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use tutti_os::lock::BiasedLock;
 use tutti_transport::Urgency;
 
-use crate::shard::{Message, Receive, Shard};
+use crate::shard::{Caller, Message, Receive, Shard};
 use crate::{Buf, Context, Engine, Envelope, Error, Group, Outcome, Pending, Phase, Rank, RequestId, Result};
 use crate::{Runner, Scratch, Status, Tag, error};
 
@@ -303,22 +303,31 @@ impl Channel {
 
     #[inline(never)]
     fn recv_in_full(&self, buf: &Buf, source: Rank, tag: Tag) -> Outcome {
-        self.finish(self.post(buf, source, tag, self.engine.policy.has_own_core(self.engine.is_threaded())))
+        self.finish(self.post(buf, source, tag, self.engine.waiting_caller()))
     }
 
     /// `MPI_Irecv`.
     #[inline(always)]
     pub fn irecv(&self, buf: &Buf, source: Rank, tag: Tag) -> Result<RequestId> {
-        self.post(buf, source, tag, false)
+        self.post(buf, source, tag, Caller::Passing)
     }
 
     #[inline(always)]
-    fn post(&self, buf: &Buf, source: Rank, tag: Tag, will_wait: bool) -> Result<RequestId> {
+    fn post(&self, buf: &Buf, source: Rank, tag: Tag, caller: Caller) -> Result<RequestId> {
         let pattern = self.pattern(source, tag)?;
         let mut shard = self.shard.lock();
         let request = shard.state.requests.make(Phase::Active, self.label())?;
         match pattern {
-            Some(pattern) => shard.post(pattern, Receive { buf: buf.clone(), request }, will_wait),
+            Some(pattern) => {
+                let mut found = None;
+                if let Some(from) = self.peers.get(source) {
+                    shard.receive_inline(from, &pattern, buf, |status| found = Some(status));
+                }
+                match found {
+                    Some(status) => shard.state.requests.complete(request, status.into()),
+                    None => shard.post(pattern, Receive { buf: buf.clone(), request }, caller),
+                }
+            }
             None => {
                 let outcome = shard.state.faults.require_open(self.context).map(|()| Status::NULL);
                 shard.state.requests.complete(request, outcome.into());

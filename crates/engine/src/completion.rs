@@ -22,6 +22,12 @@ impl Engine {
     fn wait_in_full(&self, request: RequestId) -> Result<Completion> {
         let (shard, home) = (self.shard_of(request)?, request.shard()..request.shard() + 1);
         let collect = |shard: &mut Shard| shard.state.requests.collect(request).transpose();
+        if self.polled.any()
+            && self.spin_on_operation(request)
+            && let Some(completion) = collect(&mut shard.lock())
+        {
+            return completion;
+        }
         let is_message =
             |shard: &mut Shard| shard.state.requests.find(request).ok().map(|it| it.is_message());
         if shard.if_owner(is_message) == Some(true)

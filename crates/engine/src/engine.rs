@@ -10,7 +10,7 @@ use tutti_params::Registry;
 use tutti_transport::{Directory, PeerId};
 
 use crate::request::stale;
-use crate::shard::Shard;
+use crate::shard::{Caller, Shard};
 use crate::task::Tasks;
 use crate::wait::WaitPolicy;
 use crate::{Endpoints, RequestId, Result, Runner};
@@ -182,12 +182,27 @@ impl Engine {
         self.progress_in(0..self.shards.len(), false)
     }
 
+    /// What a thread that waits is to a shard.
+    #[inline]
+    pub(crate) fn waiting_caller(&self) -> Caller {
+        if self.policy.has_own_core(self.is_threaded()) { Caller::Spinning } else { Caller::Yielding }
+    }
+
+    /// As [`Engine::progress`] in one shard, for a thread that has other work before it waits there.
+    pub(crate) fn progress_before_waiting(&self, shard: usize) {
+        let _polling = self.tasks.begin_polling();
+        self.progress_in(shard..shard + 1, true);
+    }
+
     /// A shard that another thread is in is left to that thread.
     #[inline]
     pub(crate) fn progress_in(&self, shards: std::ops::Range<usize>, waiting: bool) -> bool {
         let progress = |shard: &Arc<BiasedLock<Shard>>| {
             shard.try_lock().is_some_and(|mut shard| {
-                shard.with_waiter(waiting && self.policy.has_own_core(self.is_threaded()), Shard::progress)
+                shard.with_waiter(
+                    if waiting { self.waiting_caller() } else { Caller::Passing },
+                    Shard::progress,
+                )
             })
         };
         self.shards[shards].iter().fold(false, |any, shard| progress(shard) | any)

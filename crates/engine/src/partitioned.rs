@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crate::request::PartPhase;
-use crate::shard::Receive;
+use crate::shard::{Caller, Receive};
 use crate::{Buf, Channel, Comm, Engine, Mode, Phase, Rank, RequestId, Result, Runner, Signal};
 use crate::{Outcome, Status, Tag, error};
 
@@ -169,7 +169,7 @@ impl Partitions {
                     return Ok(false);
                 };
                 let part = shard.state.requests.make_part(request, index)?;
-                shard.post(pattern, Receive { buf: buf.clone(), request: part }, false);
+                shard.post(pattern, Receive { buf: buf.clone(), request: part }, Caller::Passing);
                 Ok(true)
             };
             match post() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::shard::{Message, Receive};
+use crate::shard::{Caller, Message, Receive};
 use crate::{
     Buf, Channel, Comm, Engine, Envelope, Job, Mode, Phase, Rank, RequestId, Result, Runner, Status, Tag,
     error,
@@ -79,7 +79,7 @@ impl Engine {
             Some(&Starter::Receive(Some(pattern), ref buf)) => {
                 let receive = Receive { buf: buf.clone(), request: id };
                 request.phase = Phase::Active;
-                shard.post(pattern, receive, false);
+                shard.post(pattern, receive, Caller::Passing);
             }
             Some(Starter::Send(None, ..)) => shard.state.requests.complete(id, Status::EMPTY.into()),
             Some(Starter::Receive(None, _)) => shard.state.requests.complete(id, Status::NULL.into()),

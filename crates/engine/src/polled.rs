@@ -111,6 +111,29 @@ impl Engine {
         self.visit_operations(false)
     }
 
+    /// Polls nothing but the operation of `request` for a moment, if it is the only one. Returns whether that ended it.
+    #[inline]
+    pub(crate) fn spin_on_operation(&self, request: RequestId) -> bool {
+        let Ok(mut list) = self.polled.list.try_lock() else { return false };
+        let [(only, job)] = &mut list.operations[..] else { return false };
+        for _ in 0..if *only == request { self.policy.direct_spins / 2 } else { 0 } {
+            match poll(job) {
+                Ok(result) => {
+                    list.operations.clear();
+                    list.in_flight = None;
+                    self.polled.any.store(false, Relaxed);
+                    self.tasks.note_polling();
+                    // Only this thread waits for the request.
+                    self.shards[request.shard()].lock().state.requests.complete(request, result.into());
+                    return true;
+                }
+                Err(Wish::Waker) => break,
+                Err(_) => std::hint::spin_loop(),
+            }
+        }
+        false
+    }
+
     /// Makes tasks of the operations, so that they need no more polling. Returns whether there were any.
     #[inline]
     pub(crate) fn stop_polling_operations(&self) -> bool {

@@ -12,7 +12,7 @@ use tutti_os::lock::BiasedLock;
 use tutti_params::Registry;
 
 use crate::long_waits::LONG_WAIT;
-use crate::shard::Shard;
+use crate::shard::{Caller, Shard};
 use crate::sim::RankThread;
 use crate::task::Polling;
 use crate::{Awaited, Engine, Envelope, settings};
@@ -394,7 +394,7 @@ impl Engine {
             }
             None
         };
-        self.running_tasks(|| shard.if_owner(|shard| shard.with_waiter(true, spin)))
+        self.running_tasks(|| shard.if_owner(|shard| shard.with_waiter(Caller::Spinning, spin)))
     }
 
     /// Makes progress until `is_ready`, which rings no bell, or until the thread would go to sleep.

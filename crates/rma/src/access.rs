@@ -41,10 +41,44 @@ impl Window {
     /// The peer and address of `target`, if it is `len` bytes in one piece that this rank may work on by itself.
     #[inline(always)]
     fn within_reach(&self, target: &Target, len: usize) -> Option<(&Peer, *mut u8)> {
-        let peer = self.peers.get(target.rank.index()).filter(|peer| peer.direct && self.may_access(peer))?;
-        let (first, size) = target.datatype.direct_span(target.count)?;
-        let offset = target.disp.checked_mul(peer.unit)?.checked_add(first)? as usize;
-        (size == len && offset <= peer.len.checked_sub(len)?).then(|| (peer, (peer.base + offset) as *mut u8))
+        let (first, _) = target.datatype.direct_span(target.count).filter(|&(_, size)| size == len)?;
+        self.bytes_within_reach(target.rank, target.disp, first, len)
+    }
+
+    /// The same for the `len` bytes that start `first` bytes after `disp`.
+    #[inline(always)]
+    fn bytes_within_reach(
+        &self,
+        rank: Rank,
+        disp: isize,
+        first: isize,
+        len: usize,
+    ) -> Option<(&Peer, *mut u8)> {
+        let peer = self.peers.get(rank.index()).filter(|peer| peer.direct && self.may_access(peer))?;
+        let offset = disp.checked_mul(peer.unit)?.checked_add(first)? as usize;
+        (offset <= peer.len.checked_sub(len)?).then(|| (peer, (peer.base + offset) as *mut u8))
+    }
+
+    /// Puts `origin` into as many bytes at `disp`, if that is a plain copy.
+    #[inline(always)]
+    pub fn put_at_once(&self, origin: &Buf, rank: Rank, disp: isize) -> Option<()> {
+        let (from, (_, to)) = (origin.address()?, self.bytes_within_reach(rank, disp, 0, origin.size())?);
+        self.note_work();
+        // SAFETY: both have that many bytes.
+        unsafe { copy(from, to, origin.size()) };
+        Some(())
+    }
+
+    /// Likewise for a get.
+    #[inline(always)]
+    pub fn get_at_once(&self, origin: &Buf, rank: Rank, disp: isize) -> Option<()> {
+        let (to, (_, from)) = (origin.address()?, self.bytes_within_reach(rank, disp, 0, origin.size())?);
+        if origin.size() > LONGEST_POLLED {
+            self.note_work();
+        }
+        // SAFETY: both have that many bytes.
+        unsafe { copy(from, to, origin.size()) };
+        Some(())
     }
 
     /// The same for one aligned `T` that this rank may update with CPU atomics.

@@ -101,6 +101,11 @@ impl Copier {
         Self::new(false)
     }
 
+    /// Whether it uses the instruction.
+    pub fn writes_whole_lines(self) -> bool {
+        cfg!(target_arch = "x86_64") && self.shortest != usize::MAX
+    }
+
     /// Copies `len` bytes if that is quick. Returns whether it did.
     ///
     /// # Safety

@@ -149,6 +149,11 @@ pub trait RemoteMemory {
         &[]
     }
 
+    /// Whether a thread of `peer` is known to be waiting in MPI.
+    fn is_waiting(&mut self, _peer: PeerId) -> bool {
+        false
+    }
+
     /// Whether it can do every [`Atomic`] on aligned words of `width` bytes, at any peer and at this rank itself.
     /// They are atomic among themselves, but not against a processor's own.
     fn has_atomics(&mut self, _width: usize) -> bool {

@@ -138,10 +138,13 @@ impl<'env, F: Form, At> Start<'_, 'env, F, At> {
             // SAFETY: the form keeps the items for as long as the operation needs them.
             let buf = unsafe { region.buf::<B::Item>() }?;
             match F::OBSERVED {
-                observe::Form::Blocking => {
-                    observe::blocking(names[0], describe, || comm.inner.send(&buf, dest, tag, mode))
-                        .map(|()| Begun::Over(Status::EMPTY))
-                }
+                observe::Form::Blocking => observe::blocking(
+                    names[0],
+                    describe,
+                    #[inline(always)]
+                    || comm.inner.send(&buf, dest, tag, mode),
+                )
+                .map(|()| Begun::Over(Status::EMPTY)),
                 observe::Form::Nonblocking => {
                     request::<F>(names, describe, || comm.inner.isend(&buf, dest, tag, mode))
                 }
@@ -187,10 +190,13 @@ impl<'env, F: Form, At> Start<'_, 'env, F, At> {
             // SAFETY: the form keeps the items for as long as the operation needs them.
             let buf = unsafe { region.buf::<B::Item>() }?;
             match F::OBSERVED {
-                observe::Form::Blocking => {
-                    observe::receiving(names[0], describe, || comm.inner.recv(&buf, source, tag))
-                        .map(Begun::Over)
-                }
+                observe::Form::Blocking => observe::receiving(
+                    names[0],
+                    describe,
+                    #[inline(always)]
+                    || comm.inner.recv(&buf, source, tag),
+                )
+                .map(Begun::Over),
                 observe::Form::Nonblocking => {
                     request::<F>(names, describe, || comm.inner.irecv(&buf, source, tag))
                 }

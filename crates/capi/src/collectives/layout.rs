@@ -49,13 +49,22 @@ impl Listing {
 
     /// The first `count` blocks.
     pub(crate) fn blocks(&self, count: usize) -> Result<Blocks> {
-        (0..count).map(|index| self.block(index)).collect::<Result<_>>().map(Blocks::Listed)
+        let (mut blocks, mut common) = (Vec::with_capacity(count), None);
+        for index in 0..count {
+            blocks.push(self.block(index, &mut common)?);
+        }
+        Ok(Blocks::Listed(blocks))
     }
 
-    fn block(&self, index: usize) -> Result<Buf> {
+    /// `common` keeps the type of the `v` forms, once it has been decoded.
+    #[inline(always)]
+    fn block(&self, index: usize, common: &mut Option<Committed>) -> Result<Buf> {
         let count = self.counts.get_at(index)?;
         let (datatype, unit) = match &self.types {
-            Types::Common(datatype) => datatype.get().map(|datatype| (datatype, datatype.extent()))?,
+            Types::Common(datatype) => {
+                let datatype = *common.insert(common.map_or_else(|| datatype.get(), Ok)?);
+                (datatype, datatype.extent())
+            }
             // Programs give `MPI_DATATYPE_NULL` for ranks that they send nothing to.
             Types::Each(_) if count == 0 => return Ok(Buf::EMPTY),
             Types::Each(datatypes) => (datatypes.get_at(index)?, 1),

@@ -51,8 +51,12 @@ pub struct Data {
 
 impl Data {
     /// Validates a buffer whose parts were decoded separately. `name` is the buffer's, for messages.
+    #[inline]
     pub fn new(address: Address, count: usize, datatype: Committed, name: &str) -> Result<Self> {
-        validate(address, count, &datatype, name)?;
+        // Null is 0 and `MPI_IN_PLACE` is 1 or -1.
+        if matches!(address.0, -1..=1) || datatype.direct_span(count).is_none() {
+            validate(address, count, &datatype, name)?;
+        }
         Ok(Self { address: address.pointer(), count, datatype })
     }
 
@@ -137,6 +141,14 @@ impl LazyData {
         }
         // SAFETY: as in `Data::buf`.
         Some(unsafe { Buf::bytes(self.address().pointer(), size * self.count.word() as usize) })
+    }
+
+    /// As [`usual`](Self::usual), if it has just this `count` and `datatype`.
+    #[inline(always)]
+    pub fn usual_like(self, count: Arg, datatype: Arg) -> Option<Buf> {
+        let handle = |arg: Arg| Kind::Datatype.normalise(arg.word(), arg.abi());
+        (self.count.word() == count.word() && handle(self.datatype) == handle(datatype))
+            .then(|| self.usual())?
     }
 
     /// Validates all three.

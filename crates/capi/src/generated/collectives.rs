@@ -393,16 +393,17 @@ pub unsafe extern "C-unwind" fn MPI_Iallgatherv_c(sendbuf: Word, sendcount: Word
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::iallgatherv)
 }
 
+#[inline(always)]
 fn iallreduce(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::collectives::reductions::allreduce(Form::Nonblocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3).get()?, args.get::<kinds::Op, _>(4)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::collectives::reductions::allreduce(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iallreduce(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iallreduce<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iallreduce", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Uniform, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iallreduce)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iallreduce, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iallreduce))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iallreduce_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
@@ -890,7 +891,7 @@ macro_rules! export_collectives {
         $crate::export!(MPI_Iallgather_c PMPI_Iallgather_c = collectives::MPI_Iallgather_c);
         $crate::export!(MPI_Iallgatherv PMPI_Iallgatherv = collectives::MPI_Iallgatherv);
         $crate::export!(MPI_Iallgatherv_c PMPI_Iallgatherv_c = collectives::MPI_Iallgatherv_c);
-        $crate::export!(MPI_Iallreduce PMPI_Iallreduce = collectives::MPI_Iallreduce);
+        $crate::export!(MPI_Iallreduce PMPI_Iallreduce = collectives::MPI_Iallreduce::<{ $abi as usize }>);
         $crate::export!(MPI_Iallreduce_c PMPI_Iallreduce_c = collectives::MPI_Iallreduce_c);
         $crate::export!(MPI_Ialltoall PMPI_Ialltoall = collectives::MPI_Ialltoall);
         $crate::export!(MPI_Ialltoall_c PMPI_Ialltoall_c = collectives::MPI_Ialltoall_c);

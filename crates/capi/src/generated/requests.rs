@@ -130,14 +130,15 @@ pub unsafe extern "C-unwind" fn MPI_Request_get_status_some(incount: c_int, arra
     CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::request_get_status_some)
 }
 
+#[inline(always)]
 fn start(args: &Args) -> Result<()> {
-    let () = crate::requests::start(args.get::<kinds::Pointer<kinds::Request>, _>(0)?)?;
+    let () = crate::requests::start(args.get_inline::<kinds::Pointer<kinds::Request>, _>(0)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Start(request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Start<const ABI: usize>(request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Start", large: false, blame: Blame::Nobody, params: &[Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::InOut)], role: Role::Start, ..Call::PLAIN };
-    CALL.run(&[request], self::start)
+    CALL.run_inline(Abi::ALL[ABI], &[request], self::start, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::start))
 }
 
 fn startall(args: &Args) -> Result<()> {
@@ -362,7 +363,7 @@ macro_rules! export_requests {
         $crate::export!(MPI_Request_get_status_all PMPI_Request_get_status_all = requests::MPI_Request_get_status_all);
         $crate::export!(MPI_Request_get_status_any PMPI_Request_get_status_any = requests::MPI_Request_get_status_any);
         $crate::export!(MPI_Request_get_status_some PMPI_Request_get_status_some = requests::MPI_Request_get_status_some);
-        $crate::export!(MPI_Start PMPI_Start = requests::MPI_Start);
+        $crate::export!(MPI_Start PMPI_Start = requests::MPI_Start::<{ $abi as usize }>);
         $crate::export!(MPI_Startall PMPI_Startall = requests::MPI_Startall);
         $crate::export!(MPI_Status_get_error PMPI_Status_get_error = requests::MPI_Status_get_error);
         $crate::export!(MPI_Status_get_source PMPI_Status_get_source = requests::MPI_Status_get_source);

@@ -46,9 +46,14 @@ fn get(args: &Args) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn get_at_once(args: &Args) -> Option<()> {
+    crate::windows::access::get_at_once(args.data(0, 1, 2), args.raw(3), args.raw(4), args.raw(5), args.raw(6), args.raw(7))
+}
+
 pub unsafe extern "C-unwind" fn MPI_Get<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Get", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Get), ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::get, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get))
+    CALL.run_at_once(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::get_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::get, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::get)))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
@@ -78,9 +83,14 @@ fn put(args: &Args) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn put_at_once(args: &Args) -> Option<()> {
+    crate::windows::access::put_at_once(args.data(0, 1, 2), args.raw(3), args.raw(4), args.raw(5), args.raw(6), args.raw(7))
+}
+
 pub unsafe extern "C-unwind" fn MPI_Put<const ABI: usize>(origin_addr: Word, origin_count: c_int, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: c_int, target_datatype: Word, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Put", large: false, blame: Blame::Argument(7), params: &[Param::new("origin_addr", Class::Buffer, Shape::Wide, Passing::Value), Param::new("origin_count", Class::Count, Shape::Int, Passing::Value), Param::new("origin_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("target_rank", Class::Rank, Shape::Int, Passing::Value), Param::new("target_disp", Class::Disp, Shape::Wide, Passing::Value), Param::new("target_count", Class::Count, Shape::Int, Passing::Value), Param::new("target_datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Access(Access::Put), ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::put, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::put))
+    CALL.run_at_once(Abi::ALL[ABI], &[origin_addr, origin_count as Word, origin_datatype, target_rank as Word, target_disp, target_count as Word, target_datatype, win], self::put_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::put, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::put)))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Put_c(origin_addr: Word, origin_count: Word, origin_datatype: Word, target_rank: c_int, target_disp: Word, target_count: Word, target_datatype: Word, win: Word) -> c_int {
@@ -271,9 +281,14 @@ fn win_flush(args: &Args) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn win_flush_at_once(args: &Args) -> Option<()> {
+    crate::windows::epochs::win_flush_at_once(args.raw(0), args.raw(1))
+}
+
 pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_flush", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Flush), ..Call::PLAIN };
-    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush))
+    CALL.run_at_once(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush)))
 }
 
 fn win_flush_all(args: &Args) -> Result<()> {

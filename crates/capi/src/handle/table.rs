@@ -197,7 +197,9 @@ impl<T: Object> Table<T> {
     /// Makes an id name nothing. Gives the table's hold on its object.
     pub(super) fn remove(&self, id: u32) -> Option<Hold> {
         let mut ids = lock(&self.ids);
-        let entry = NonNull::new(self.slots().get(id as usize)?.swap(ptr::null_mut(), Acquire))?;
+        let slot = self.slots().get(id as usize)?;
+        let entry = NonNull::new(slot.load(Acquire))?;
+        slot.store(ptr::null_mut(), Relaxed);
         if id >= FIRST_DYNAMIC {
             ids.freed.push_back(id);
         } else {

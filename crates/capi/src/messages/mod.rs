@@ -50,8 +50,17 @@ pub fn bsend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()>
 pub fn recv_at_once(buf: LazyData, source: Arg, tag: Arg, comm: Arg, status: Arg) -> Option<()> {
     let (buf, comm) = (buf.usual()?, Handle::<Communicator>::usual(comm)?);
     let place = StatusPtr::usual(status)?;
-    let report = |found| _ = place.inspect(|place| place.write(found));
-    comm.recv_at_once(&buf, Rank(source.word() as u32), Tag(tag.word() as u32), report)
+    comm.recv_at_once(
+        &buf,
+        Rank(source.word() as u32),
+        Tag(tag.word() as u32),
+        #[inline(always)]
+        |found| {
+            if let Some(place) = place {
+                place.write(found);
+            }
+        },
+    )
 }
 
 /// `MPI_Recv`.

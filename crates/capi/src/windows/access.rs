@@ -5,8 +5,9 @@ use tutti_engine::{Buf, Rank, RequestId, Result, error};
 use tutti_rma::Target;
 
 use super::Window;
-use crate::arguments::Address;
+use crate::arguments::{Address, Arg};
 use crate::datatypes::{Committed, Data, LazyData};
+use crate::handle::Handle;
 use crate::operations::Op;
 
 #[inline(always)]
@@ -57,6 +58,24 @@ impl Window {
     }
 }
 
+/// The fast path of `MPI_Put`. A negative rank is beyond every valid one.
+#[inline(always)]
+pub fn put_at_once(
+    origin_addr: LazyData,
+    target_rank: Arg,
+    target_disp: Arg,
+    target_count: Arg,
+    target_datatype: Arg,
+    win: Arg,
+) -> Option<()> {
+    let origin = origin_addr.usual_like(target_count, target_datatype)?;
+    Handle::<Window>::usual(win)?.put_at_once(
+        &origin,
+        Rank(target_rank.word() as u32),
+        target_disp.word() as isize,
+    )
+}
+
 /// `MPI_Put`.
 #[inline(always)]
 pub fn put(
@@ -86,6 +105,24 @@ pub fn rput(
         &target(target_rank, target_disp, target_count, target_datatype),
         true,
     )?)
+}
+
+/// The fast path of `MPI_Get`.
+#[inline(always)]
+pub fn get_at_once(
+    origin_addr: LazyData,
+    target_rank: Arg,
+    target_disp: Arg,
+    target_count: Arg,
+    target_datatype: Arg,
+    win: Arg,
+) -> Option<()> {
+    let origin = origin_addr.usual_like(target_count, target_datatype)?;
+    Handle::<Window>::usual(win)?.get_at_once(
+        &origin,
+        Rank(target_rank.word() as u32),
+        target_disp.word() as isize,
+    )
 }
 
 /// `MPI_Get`.

@@ -5,8 +5,9 @@ use tutti_rma::Lock;
 
 use super::Window;
 use crate::abi::constants::{Assertion, LockType};
-use crate::arguments::Flags;
+use crate::arguments::{Arg, Flags};
 use crate::groups::Group;
+use crate::handle::Handle;
 
 /// `MPI_Win_fence`.
 pub fn win_fence(assert: Flags<Assertion>, win: &Window) -> Result<()> {
@@ -62,6 +63,12 @@ pub fn win_unlock_all(win: &Window) -> Result<()> {
 #[inline(never)]
 fn flush(win: &Window, target: Option<Rank>, locally: bool) -> Result<()> {
     win.flush(target, locally)
+}
+
+/// The fast path of `MPI_Win_flush`. A negative rank is beyond every valid one.
+#[inline(always)]
+pub fn win_flush_at_once(rank: Arg, win: Arg) -> Option<()> {
+    Handle::<Window>::usual(win)?.flush_at_once(Rank(rank.word() as u32)).then_some(())
 }
 
 /// `MPI_Win_flush`.

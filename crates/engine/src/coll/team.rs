@@ -147,7 +147,7 @@ impl<'a> Team<'a> {
         #[inline(never)]
         fn in_pieces(team: &Team<'_>, from: &Buf, to: &Buf) {
             for start in (0..from.size()).step_by(STEP) {
-                team.channel.engine().progress();
+                team.channel.engine().progress_before_waiting(team.channel.shard_number);
                 piece(to, start, STEP).copy_from(&piece(from, start, STEP));
             }
         }

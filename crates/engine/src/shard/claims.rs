@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 use tutti_transport::PeerId;
 use tutti_transport::remote::{CLAIMS, Claims, End, RemoteMemory};
 
+use super::frames::Control;
 use super::transfer::Direction;
 
-/// How long a waiting receiver gives the sender to claim a message, before it starts to copy for itself.
-const HEAD_START: Duration = Duration::from_micros(4);
+/// How long a rank that could copy a message leaves it to the other, in case frames can carry it: at least the first
+/// time, and at most the second. Between them it is a nanosecond for so many bytes, a fraction of the kernel's copy.
+const HEAD_START: (Duration, Duration, usize) = (Duration::from_micros(8), Duration::from_micros(40), 32);
 
 /// One rank's view of a message whose pieces are claimed.
 #[derive(Clone, Copy)]
@@ -21,14 +23,34 @@ pub struct Claim {
     pub slot: u32,
     pub serial: u32,
     len: usize,
-    /// Until then it is left to the sender.
+    /// Until then it is left to the other rank.
     not_before: Option<Instant>,
+    /// Whether the receiver has asked for frames.
+    pub wants_frames: bool,
 }
 
 impl Claim {
     /// The sender's view of what `receiver` has opened.
     pub fn invited(receiver: PeerId, slot: u32, serial: u32, len: usize) -> Self {
-        Self { receiver: Some(receiver), slot, serial, len, not_before: None }
+        Self { receiver: Some(receiver), slot, serial, len, not_before: None, wants_frames: false }
+    }
+
+    /// Invites the sender to write pieces to `address`, or if that is 0, to send the rest in frames.
+    pub fn invitation(&mut self, send: u32, receive: u32, address: u64) -> Control {
+        self.wants_frames = address == 0;
+        Control::ShareCopy { send, receive, slot: self.slot, serial: self.serial, address, len: self.len }
+    }
+
+    /// Leaves the message to the other rank for a moment.
+    pub fn give_head_start(&mut self) {
+        let (least, most, bytes) = HEAD_START;
+        self.not_before =
+            Some(crate::sim::now() + most.min(least + Duration::from_nanos((self.len / bytes) as u64)));
+    }
+
+    /// Cuts that short.
+    pub fn end_head_start(&mut self) {
+        self.not_before = None;
     }
 
     /// The length of a piece: half the message, until pieces are so long that a system call's cost vanishes.
@@ -50,9 +72,11 @@ impl Claim {
         self.word(memory).is_some_and(|word| word.is_open(self.serial))
     }
 
-    /// Whether the sender still has its head start.
-    pub fn is_left_to_peer(&mut self, memory: &mut dyn RemoteMemory) -> bool {
-        self.not_before = self.not_before.filter(|&time| self.is_open(memory) && crate::sim::now() < time);
+    /// Whether the other rank still has its head start. That lasts for as long as it `is_about_to_answer`.
+    pub fn is_left_to_peer(&mut self, memory: &mut dyn RemoteMemory, is_about_to_answer: bool) -> bool {
+        let lasts =
+            |&time: &Instant| self.is_open(memory) && (is_about_to_answer || crate::sim::now() < time);
+        self.not_before = self.not_before.filter(lasts);
         self.not_before.is_some()
     }
 
@@ -78,12 +102,11 @@ impl Default for Slots {
 }
 
 impl Slots {
-    /// Opens `len` bytes to claims, if the transport has a word free. A receiver that `will_wait` lets the sender go first.
-    pub fn open(&mut self, memory: &mut dyn RemoteMemory, len: usize, will_wait: bool) -> Option<Claim> {
+    /// Opens `len` bytes to claims, if the transport has a word free.
+    pub fn open(&mut self, memory: &mut dyn RemoteMemory, len: usize) -> Option<Claim> {
         let words = memory.claims(None);
         let slot = self.0.pop_if(|slot| (*slot as usize) < words.len())?;
-        let not_before = will_wait.then(|| crate::sim::now() + HEAD_START);
-        let claim = Claim { receiver: None, slot, serial: 0, len, not_before };
+        let claim = Claim { receiver: None, slot, serial: 0, len, not_before: None, wants_frames: false };
         Some(Claim { serial: words[slot as usize].open(len.div_ceil(claim.piece_len()) as u16), ..claim })
     }
 

@@ -12,7 +12,7 @@ use tutti_transport::{Limits, PeerId};
 use super::endpoints::Route;
 use super::frames::Control;
 use super::outbound::Message;
-use super::{Receive, Shard, State};
+use super::{Caller, Receive, Shard, State};
 use crate::request::Activity;
 use crate::{Class, Context, Envelope, Error, Group, Rank, Result, error};
 
@@ -254,12 +254,12 @@ impl Shard {
     /// [`Shard::post`], once there has been a fault. What a peer sent before it failed can still be received.
     #[cold]
     #[inline(never)]
-    pub(super) fn post_checked(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
+    pub(super) fn post_checked(&mut self, pattern: Envelope, receive: Receive, caller: Caller) {
         let request = receive.request;
         if let Err(error) = self.state.faults.require_open(pattern.context) {
             return self.state.requests.complete(request, Err(error).into());
         }
-        self.post_unchecked(pattern, receive, will_wait);
+        self.post_unchecked(pattern, receive, caller);
         if let Activity::Posted(id) = self.state.requests.at(request).activity {
             self.state.review_receive(id, &pattern, request);
         }

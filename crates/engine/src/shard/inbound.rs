@@ -10,7 +10,7 @@ use super::frames::{CONTROL_LEN, Control, DATA, MESSAGE, MORE, SYNCHRONOUS};
 use super::one_sided::{ATOMIC_TOKEN, COMMANDS, REFUSED};
 use super::peer::Incoming;
 use super::rendezvous::{Event, Source};
-use super::{Shard, State};
+use super::{Caller, Shard, State};
 use crate::matching::Unexpected;
 use crate::request::Activity;
 use crate::slab::NONE;
@@ -251,7 +251,9 @@ impl State {
                 self.stream(from, send, receive, offset..offset + len)
             }
             Control::ShareCopy { send, receive, slot, serial, address, len } => {
-                let (claim, local) = (Claim::invited(from, slot, serial, len), self.sends[send].buf.span());
+                // A second invitation may cross the end of the send. Its claim is closed then.
+                let local = self.sends.get(send).and_then(|send| send.buf.span());
+                let claim = Claim::invited(from, slot, serial, len);
                 self.rendezvous.push(Event::Invited { peer: from, send, receive, claim, address, local });
             }
             Control::SenderFin { receive, bytes } => self.account_received(receive, bytes),
@@ -393,20 +395,20 @@ impl State {
 }
 
 impl Shard {
-    /// Starts a receive, for which the caller will wait at once if it is `will_wait`.
+    /// Starts a receive, for a `caller` that may wait for it at once.
     #[inline(always)]
-    pub fn post(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
+    pub fn post(&mut self, pattern: Envelope, receive: Receive, caller: Caller) {
         if self.state.unexpected.may_hold(pattern.context) && self.state.faults.any {
-            return self.post_checked(pattern, receive, will_wait);
+            return self.post_checked(pattern, receive, caller);
         }
-        self.post_unchecked(pattern, receive, will_wait);
+        self.post_unchecked(pattern, receive, caller);
     }
 
     #[inline(always)]
-    pub(super) fn post_unchecked(&mut self, pattern: Envelope, receive: Receive, will_wait: bool) {
+    pub(super) fn post_unchecked(&mut self, pattern: Envelope, receive: Receive, caller: Caller) {
         if let Some(id) = self.state.unexpected.find(&pattern) {
             self.state.unexpected.reserve(id);
-            return self.with_waiter(will_wait, |shard| shard.accept(id, receive));
+            return self.with_waiter(caller, |shard| shard.accept(id, receive));
         }
         let request = receive.request;
         self.state.rendezvous.expect(&receive.buf, 1);

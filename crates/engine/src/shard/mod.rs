@@ -23,6 +23,7 @@ pub use endpoints::Endpoints;
 pub(crate) use inbound::Receive;
 pub(crate) use outbound::Message;
 pub use queues::{Link, Operation, Queued};
+pub(crate) use rendezvous::Caller;
 pub use route_info::RouteInfo;
 use tutti_params::Registry;
 use tutti_transport::{Directory, PeerId};
@@ -107,19 +108,19 @@ impl Shard {
         self.state.transfers.has_copies()
     }
 
-    /// Runs `work` for a thread that will then wait, with a core of its own, until its receives are complete.
+    /// Runs `work` for such a `caller`.
     #[inline(always)]
-    pub fn with_waiter<R>(&mut self, will_wait: bool, work: impl FnOnce(&mut Self) -> R) -> R {
-        self.state.rendezvous.will_wait = will_wait;
+    pub fn with_waiter<R>(&mut self, caller: Caller, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.state.rendezvous.caller = caller;
         let result = work(self);
-        self.state.rendezvous.will_wait = false;
+        self.state.rendezvous.caller = Caller::Passing;
         result
     }
 
     /// As [`Shard::progress`], but leaves to peers the copying that they have been invited to.
     #[inline]
     pub fn exchange(&mut self) -> bool {
-        let is_spinning = self.state.rendezvous.will_wait;
+        let is_spinning = self.state.rendezvous.caller == Caller::Spinning;
         let polled = self.endpoints.poll(&mut self.state, is_spinning);
         self.or_fatal(polled) | self.settle()
     }
@@ -155,6 +156,7 @@ impl Shard {
 
     /// Sees to it that the doorbell rings when there is work. One more call to `progress` must follow.
     pub fn prepare_to_sleep(&mut self) {
+        self.state.transfers.end_head_starts();
         self.endpoints.all().for_each(|(_, transport)| transport.prepare_to_sleep());
     }
 

@@ -4,7 +4,8 @@
 //!
 //! Where a get is the processor's work, the message is moved by whichever rank has the time. If both are waiting, frames
 //! are quickest, since the two copies overlap. If one is computing, the other copies from buffer to buffer. Neither can
-//! know the other's state, so they [claim](super::claims) the pieces.
+//! know the other's state, so they [claim](super::claims) the pieces. A receiver that begins to wait after the match
+//! invites the sender a second time, now to send frames.
 
 use tutti_params::verbose;
 use tutti_transport::PeerId;
@@ -13,7 +14,7 @@ use tutti_transport::remote::{Registration, Span, Usage};
 use super::Shard;
 use super::claims::{Claim, Slots};
 use super::endpoints::Route;
-use super::frames::{CONTROL_LEN, Control};
+use super::frames::CONTROL_LEN;
 use super::transfer::{Direction, Owner, Remaining, Transfer};
 use crate::Buf;
 
@@ -40,6 +41,17 @@ pub enum Event {
 // SAFETY: a span is only used once a claim has shown that its send is still under way, whichever thread does that.
 unsafe impl Send for Event {}
 
+/// What the thread that is in a shard does next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// It may go back to the program before its receives are complete.
+    Passing,
+    /// It waits for them, and shares its core.
+    Yielding,
+    /// It waits for them, with a core of its own.
+    Spinning,
+}
+
 /// A shard's side of the protocol.
 pub struct Rendezvous {
     events: Vec<Event>,
@@ -47,8 +59,7 @@ pub struct Rendezvous {
     /// How many receives with room for a long message are posted.
     expecting: u32,
     has_news: bool,
-    /// Whether the thread that is in the shard will stay until its receives are complete, with a core of its own.
-    pub will_wait: bool,
+    pub caller: Caller,
     /// Valgrind can follow only the copies that its own process makes into its own memory.
     may_put: bool,
 }
@@ -60,7 +71,7 @@ impl Rendezvous {
             slots: Slots::default(),
             expecting: 0,
             has_news: false,
-            will_wait: false,
+            caller: Caller::Passing,
             may_put: !tutti_os::cross::under_valgrind(),
         }
     }
@@ -174,19 +185,18 @@ impl Shard {
             memory.release(key);
             return None;
         };
-        let Rendezvous { slots, will_wait, may_put, .. } = &mut self.state.rendezvous;
+        let Rendezvous { slots, caller, may_put, .. } = &mut self.state.rendezvous;
+        let will_wait = *caller != Caller::Passing;
         // A sender can help only where memory is reached without a key.
-        let may_share = limits.uses_processor && source.key.is_empty() && (*will_wait || *may_put);
-        let claim = may_share.then(|| slots.open(memory, len, *will_wait)).flatten();
-        if let Some(Claim { slot, serial, .. }) = claim {
-            let address = if *will_wait || self.state.receives[receive].buf.address().is_none() {
-                0
-            } else {
-                local.start as u64
-            };
-            self.state
-                .peers
-                .queue_control(peer, Control::ShareCopy { send, receive, slot, serial, address, len });
+        let may_share = limits.uses_processor && source.key.is_empty() && (will_wait || *may_put);
+        let mut claim = may_share.then(|| slots.open(memory, len)).flatten();
+        if let Some(claim) = &mut claim {
+            if will_wait {
+                claim.give_head_start();
+            }
+            let is_writable = !will_wait && self.state.receives[receive].buf.address().is_some();
+            let address = if is_writable { local.start as u64 } else { 0 };
+            self.state.peers.queue_control(peer, claim.invitation(send, receive, address));
         }
         Some(Transfer {
             owner: Owner::Receiver { send, receive },
@@ -207,7 +217,7 @@ impl Shard {
         &mut self,
         peer: PeerId,
         owner: Owner,
-        claim: Claim,
+        mut claim: Claim,
         address: u64,
         local: Option<Span>,
     ) -> Option<()> {
@@ -218,6 +228,8 @@ impl Shard {
         }
         let local = local.filter(|_| self.state.rendezvous.may_put)?;
         let (limits, key) = (memory.limits(peer)?, memory.import(peer, &[])?);
+        // The receiver may be just about to wait.
+        claim.give_head_start();
         self.state.transfers.start(Transfer {
             owner,
             direction: Direction::Put,

@@ -12,7 +12,7 @@ use tutti_transport::remote::{Access, Registration, RemoteKey, RemoteLimits, Spa
 use super::claims::Claim;
 use super::endpoints::Route;
 use super::frames::Control;
-use super::{Shard, State};
+use super::{Caller, Shard, State};
 use crate::slab::Slab;
 
 /// Which way the bytes go.
@@ -78,6 +78,8 @@ pub struct Transfers {
     ready: VecDeque<u32>,
     /// Those that this rank's threads copy, gets first. Copying takes long, so it is done a piece at a time.
     copies: VecDeque<u32>,
+    /// Whether a sender may have been invited to copy, and not yet to send frames.
+    may_want_frames: bool,
 }
 
 impl Transfers {
@@ -100,6 +102,8 @@ impl Transfers {
 
     /// Takes on a transfer, which begins in the next [`Shard::settle`] or [`Shard::copy_piece`].
     pub fn start(&mut self, transfer: Transfer) {
+        self.may_want_frames |=
+            matches!(transfer.remaining, Remaining::Shared(Claim { wants_frames: false, .. }));
         let running = Running { transfer, in_flight: 0, moved: 0, is_queued: false, is_abandoned: false };
         let id = self.running.insert(running);
         self.queue(id);
@@ -117,6 +121,15 @@ impl Transfers {
                 self.copies.insert(self.copies.iter().rposition(is_get).map_or(0, |last| last + 1), id);
             }
             _ => self.copies.push_back(id),
+        }
+    }
+
+    /// Leaves no copy to a peer any longer, since no bell rings when a head start ends.
+    pub fn end_head_starts(&mut self) {
+        for &id in &self.copies {
+            if let Remaining::Shared(claim) = &mut self.running[id].transfer.remaining {
+                claim.end_head_start();
+            }
         }
     }
 
@@ -159,6 +172,23 @@ impl State {
         }
     }
 
+    /// Asks for the rest of each message in frames, now that this rank waits.
+    fn ask_for_frames(&mut self) {
+        for &id in &self.transfers.copies {
+            if let Transfer {
+                owner: Owner::Receiver { send, receive },
+                peer,
+                remaining: Remaining::Shared(claim),
+                ..
+            } = &mut self.transfers.running[id].transfer
+                && !claim.wants_frames
+            {
+                claim.give_head_start();
+                self.peers.queue_control(*peer, claim.invitation(*send, *receive, 0));
+            }
+        }
+    }
+
     /// Tells an owner, and its peer, that `bytes` have moved.
     fn report(&mut self, peer: PeerId, owner: Owner, bytes: usize) {
         match owner {
@@ -180,6 +210,7 @@ impl State {
 enum Attempt {
     Started,
     NoRoom,
+    LeftToPeer,
     NothingLeft,
 }
 
@@ -207,12 +238,21 @@ impl Shard {
     /// there was anything to do.
     #[inline(never)]
     pub fn copy_piece(&mut self, only_unshared: bool) -> bool {
+        if self.state.rendezvous.caller != Caller::Passing
+            && std::mem::take(&mut self.state.transfers.may_want_frames)
+        {
+            self.state.ask_for_frames();
+        }
         let Transfers { copies, running, .. } = &self.state.transfers;
         let suits =
             |&id: &u32| !only_unshared || matches!(running[id].transfer.remaining, Remaining::Range(_));
         let Some(place) = copies.iter().position(suits) else { return false };
         let id = copies[place];
-        let is_over = self.start_piece(id) == Attempt::NothingLeft || !self.has_remaining(id);
+        let attempt = self.start_piece(id);
+        if attempt == Attempt::LeftToPeer {
+            return self.settle();
+        }
+        let is_over = attempt == Attempt::NothingLeft || !self.has_remaining(id);
         if is_over {
             self.state.transfers.copies.remove(place);
             self.state.transfers.running[id].is_queued = false;
@@ -242,10 +282,15 @@ impl Shard {
             Remaining::Range(range) => {
                 range.start..range.end.min(range.start.saturating_add(transfer.limits.piece))
             }
-            Remaining::Shared(claim) => match claim.is_left_to_peer(memory) {
-                true => return Attempt::NoRoom,
-                false => claim.take(memory, transfer.direction).unwrap_or_default(),
-            },
+            Remaining::Shared(claim) => {
+                // In a crowd, a sender that waits needs only its turn on a core.
+                let is_crowded = claim.wants_frames && self.state.rendezvous.caller == Caller::Yielding;
+                let is_about_to_answer = is_crowded && memory.is_waiting(transfer.peer);
+                if claim.is_left_to_peer(memory, is_about_to_answer) {
+                    return Attempt::LeftToPeer;
+                }
+                claim.take(memory, transfer.direction).unwrap_or_default()
+            }
         };
         if range.is_empty() {
             return Attempt::NothingLeft;

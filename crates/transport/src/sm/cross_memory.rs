@@ -96,6 +96,10 @@ impl RemoteMemory for Sm {
         outcome(process.map(|process| unsafe { process.write(address, local.start, local.len) }))
     }
 
+    fn is_waiting(&mut self, peer: PeerId) -> bool {
+        self.pair(peer).is_some_and(|pair| pair.is_peer_waiting())
+    }
+
     fn claims(&mut self, receiver: Option<PeerId>) -> &[Claims] {
         match receiver {
             None => &self.head().claims,

@@ -129,6 +129,10 @@ impl Node {
         if single_copy {
             cross::allow_peers();
         }
+        let copier = match registry.get(&STRING_COPY) {
+            "auto" => Copier::for_this_processor(),
+            choice => Copier::new(choice == "always"),
+        };
         let make = || -> io::Result<Self> {
             let memory = SharedMemory::new(MEMORY_LABEL, layout.slot_offset(0))?;
             Ok(Self {
@@ -140,13 +144,12 @@ impl Node {
                 node_segment: OnceLock::new(),
                 node_memory: OnceLock::new(),
                 store_options: StoreOptions {
-                    copier: match registry.get(&STRING_COPY) {
-                        "auto" => Copier::for_this_processor(),
-                        choice => Copier::new(choice == "always"),
-                    },
+                    copier,
                     streaming: match registry.get(&STREAMING) {
                         "always" => Streaming::Always,
                         "never" => Streaming::Never,
+                        // Whole lines reach even a far core as soon as streaming gets them there.
+                        _ if copier.writes_whole_lines() => Streaming::Never,
                         _ => Streaming::IfQuicker,
                     },
                 },

@@ -281,6 +281,10 @@ impl Pair {
         }
     }
 
+    pub(super) fn is_peer_waiting(&self) -> bool {
+        self.link.bell.is_waiting()
+    }
+
     #[inline(never)]
     fn wake(&self) {
         // A blocked writer pays for a heavy fence before it sleeps, which spares each frame a full one here.

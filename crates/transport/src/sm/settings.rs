@@ -76,5 +76,5 @@ pub static STREAMING: Setting<&str> = Setting::choice(
     "auto",
     &["auto", "always", "never"],
     "Whether long payloads are written past the caches, which pays between cores that share none. \
-     `auto` times both ways now and then.",
+     `auto` times both ways now and then, unless `rep movsb` is in use.",
 );

@@ -147,7 +147,11 @@ impl Stack<'_> {
             Stack::Peer(Peer::Intel) => {
                 let fabric = match setting {
                     Setting::Bound | Setting::Crowded => vec![("I_MPI_FABRICS", "shm")],
-                    _ => vec![("I_MPI_FABRICS", "ofi"), ("FI_PROVIDER", "tcp")],
+                    _ => vec![
+                        ("I_MPI_FABRICS", "ofi"),
+                        ("FI_PROVIDER", "tcp"),
+                        ("I_MPI_COLL_INTRANODE", "pt2pt"),
+                    ],
                 };
                 let yielding = [("I_MPI_THREAD_YIELD", "2"), ("I_MPI_SPIN_COUNT", "1")];
                 Peer::Intel.run("mpiexec")?.envs(fabric).envs(yielding.into_iter().filter(|_| crowded))

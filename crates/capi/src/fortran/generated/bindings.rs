@@ -640,6 +640,7 @@ pub unsafe extern "C-unwind" fn serve(selector: Selector, frame: Frame) -> i64 {
         56 => quickly::<56>(selector, frame), // MPI_Alltoall
         68 => quickly::<68>(selector, frame), // MPI_Barrier
         70 => quickly::<70>(selector, frame), // MPI_Bcast
+        90 => quickly::<90>(selector, frame), // MPI_Iallreduce
         151 => quickly::<151>(selector, frame), // MPI_Comm_rank
         155 => quickly::<155>(selector, frame), // MPI_Comm_size
         217 => quickly::<217>(selector, frame), // MPI_Type_size
@@ -648,6 +649,7 @@ pub unsafe extern "C-unwind" fn serve(selector: Selector, frame: Frame) -> i64 {
         435 => quickly::<435>(selector, frame), // MPI_Recv
         443 => quickly::<443>(selector, frame), // MPI_Send
         447 => quickly::<447>(selector, frame), // MPI_Sendrecv
+        493 => quickly::<493>(selector, frame), // MPI_Start
         505 => quickly::<505>(selector, frame), // MPI_Test
         510 => quickly::<510>(selector, frame), // MPI_Wait
         511 => quickly::<511>(selector, frame), // MPI_Waitall

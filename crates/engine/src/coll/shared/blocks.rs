@@ -33,40 +33,43 @@ fn start(end: usize, len: usize) -> usize {
 
 /// Posts piece `number` of `count` blocks. Returns whether any has more.
 #[inline(always)]
-async fn post(
+fn post(
     rounds: &mut Rounds<'_>,
     batch: &mut Batch<'_>,
     number: usize,
     count: usize,
     block: &impl Fn(usize) -> (usize, Buf),
-) -> Result<bool> {
-    let listed = count.min(MOST_ENTRIES);
-    let is_pair = rounds.team.size == 2 && !rounds.is_crowded() && rounds.pattern() == Pattern::OneWay;
-    let room = if is_pair { LONGEST_ONE_WAY + 2 * LINE } else { rounds.capacity() };
-    let step = (room as u32 / listed.max(1) as u32).saturating_sub((LINE + ENTRY) as u32) as usize;
-    let (longest, done) = (if rounds.is_crowded() { MOST_ROUNDS * step } else { step }, number * step);
-    let (mut end, mut has_more) = (listed * ENTRY, false);
-    for len in (0..listed).map(|index| block(index).1.size()).filter(|&len| len <= longest) {
-        let here = len.saturating_sub(done).min(step);
-        (end, has_more) = (start(end, here) + here, has_more || len > done + step);
-    }
-    let room = rounds.reserve(end).await?;
-    end = listed * ENTRY;
-    for index in 0..count {
-        let ((reader, data), mut len) = (block(index), AS_MESSAGE);
-        if index < listed && data.size() <= longest {
-            len = data.size().saturating_sub(done).min(step);
-            end = start(end, len) + len;
-            rounds.write(&piece(&data, done, len), &room.part(end - len, len));
-        } else if reader != NOBODY && number == 0 {
-            batch.send(&data, reader);
+) -> impl Future<Output = Result<bool>> {
+    #[inline(always)]
+    async move {
+        let listed = count.min(MOST_ENTRIES);
+        let is_pair = rounds.team.size == 2 && !rounds.is_crowded() && rounds.pattern() == Pattern::OneWay;
+        let room = if is_pair { LONGEST_ONE_WAY + 2 * LINE } else { rounds.capacity() };
+        let step = (room as u32 / listed.max(1) as u32).saturating_sub((LINE + ENTRY) as u32) as usize;
+        let (longest, done) = (if rounds.is_crowded() { MOST_ROUNDS * step } else { step }, number * step);
+        let (mut end, mut has_more) = (listed * ENTRY, false);
+        for len in (0..listed).map(|index| block(index).1.size()).filter(|&len| len <= longest) {
+            let here = len.saturating_sub(done).min(step);
+            (end, has_more) = (start(end, here) + here, has_more || len > done + step);
         }
-        if index < listed {
-            room.write(index * ENTRY, &((reader << LENGTH_BITS | len) as u32).to_ne_bytes());
+        let room = rounds.reserve(end).await?;
+        end = listed * ENTRY;
+        for index in 0..count {
+            let ((reader, data), mut len) = (block(index), AS_MESSAGE);
+            if index < listed && data.size() <= longest {
+                len = data.size().saturating_sub(done).min(step);
+                end = start(end, len) + len;
+                rounds.write(&piece(&data, done, len), &room.part(end - len, len));
+            } else if reader != NOBODY && number == 0 {
+                batch.send(&data, reader);
+            }
+            if index < listed {
+                room.write(index * ENTRY, &((reader << LENGTH_BITS | len) as u32).to_ne_bytes());
+            }
         }
+        rounds.post(step << STEP_SHIFT | if has_more { HAS_MORE } else { 0 } | listed);
+        Ok(has_more)
     }
-    rounds.post(step << STEP_SHIFT | if has_more { HAS_MORE } else { 0 } | listed);
-    Ok(has_more)
 }
 
 /// A block that a member has for this rank, after `skipped` others, and the room for it.
@@ -111,32 +114,35 @@ fn take(rounds: &Rounds<'_>, batch: &mut Batch<'_>, number: usize, arrival: Arri
 /// Posts as many blocks as `count` says, if any, each of which `block` gives with its reader. Takes those that
 /// `arrivals` lists from some of `writers`. Messages are left in `batch`.
 #[inline(always)]
-pub async fn exchange<I: Iterator<Item = Arrival>>(
+pub fn exchange<I: Iterator<Item = Arrival>>(
     rounds: &mut Rounds<'_>,
     batch: &mut Batch<'_>,
     (mut count, block): (Option<usize>, impl Fn(usize) -> (usize, Buf)),
     (mut writers, arrivals): (Members, impl Fn(Members) -> I),
-) -> Result<()> {
-    let mut number = 0;
-    loop {
-        if let Some(blocks) = count
-            && !post(rounds, batch, number, blocks, &block).await?
-        {
-            count = None;
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let mut number = 0;
+        loop {
+            if let Some(blocks) = count
+                && !post(rounds, batch, number, blocks, &block).await?
+            {
+                count = None;
+            }
+            if count.is_none() {
+                rounds.stop_posting();
+            }
+            rounds.await_posts(writers).await?;
+            writers = arrivals(writers).try_fold(0, |more, arrival| {
+                let writer = arrival.writer;
+                take(rounds, batch, number, arrival).map(|has_more| more | Members::from(has_more) << writer)
+            })?;
+            if count.is_none() && writers == 0 {
+                return Ok(());
+            }
+            rounds.next_one_way().await;
+            number += 1;
         }
-        if count.is_none() {
-            rounds.stop_posting();
-        }
-        rounds.await_posts(writers).await?;
-        writers = arrivals(writers).try_fold(0, |more, arrival| {
-            let writer = arrival.writer;
-            take(rounds, batch, number, arrival).map(|has_more| more | Members::from(has_more) << writer)
-        })?;
-        if count.is_none() && writers == 0 {
-            return Ok(());
-        }
-        rounds.next_one_way().await;
-        number += 1;
     }
 }
 

@@ -65,39 +65,42 @@ fn combine_in_place(
 
 /// Each rank that `posts` does so with its whole operand, and combines those of the first `count` members.
 #[inline(always)]
-pub async fn flat(
+pub fn flat(
     rounds: &mut Rounds<'_>,
     [input, output]: [&Buf; 2],
     operator: &Operator,
     posts: bool,
     count: usize,
-) -> Result<()> {
-    let (len, writers, mut done) = (input.size(), rounds.others_below(count), 0);
-    let step = match rounds.pattern() {
-        _ if len <= PIECE / 8 => len,
-        Pattern::AllToAll => rounds.capacity() / operator.unit() * operator.unit(),
-        Pattern::OneWay => (multicast::step(rounds, len) / operator.unit()).max(1) * operator.unit(),
-    };
-    loop {
-        let own = piece(input, done, step);
-        if posts {
-            let room = rounds.reserve(own.size()).await?;
-            rounds.write(&own, &room);
-            rounds.post(len);
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (len, writers, mut done) = (input.size(), rounds.others_below(count), 0);
+        let step = match rounds.pattern() {
+            _ if len <= PIECE / 8 => len,
+            Pattern::AllToAll => rounds.capacity() / operator.unit() * operator.unit(),
+            Pattern::OneWay => (multicast::step(rounds, len) / operator.unit()).max(1) * operator.unit(),
+        };
+        loop {
+            let own = piece(input, done, step);
+            if posts {
+                let room = rounds.reserve(own.size()).await?;
+                rounds.write(&own, &room);
+                rounds.post(len);
+            }
+            if !posts || done + step >= len {
+                rounds.stop_posting();
+            }
+            if count > 0 {
+                rounds.await_posts(writers).await?;
+                rounds.require_length(writers, len)?;
+                combine(rounds, operator, count, 0, &own, &piece(output, done, step))?;
+            }
+            done += step;
+            if done >= len {
+                return Ok(());
+            }
+            rounds.next().await;
         }
-        if !posts || done + step >= len {
-            rounds.stop_posting();
-        }
-        if count > 0 {
-            rounds.await_posts(writers).await?;
-            rounds.require_length(writers, len)?;
-            combine(rounds, operator, count, 0, &own, &piece(output, done, step))?;
-        }
-        done += step;
-        if done >= len {
-            return Ok(());
-        }
-        rounds.next().await;
     }
 }
 

@@ -4,6 +4,8 @@
 //! Each team of a node has its own buffers for each [`Stream`] of operations. `setup` takes them, `round` is the
 //! protocol on them, and the other files are the three things that algorithms do with it.
 
+#![allow(clippy::manual_async_fn, reason = "`inline` on an `async fn` does not reach its body")]
+
 pub mod blocks;
 pub mod fold;
 pub mod multicast;

@@ -79,39 +79,43 @@ pub struct Rounds<'a> {
 impl<'a> Team<'a> {
     /// Begins an operation on the team's buffers, if it has any. All members must ask at the same operations.
     #[inline(always)]
-    pub async fn rounds(&'a self, kind: Kind, pattern: Pattern) -> Option<Rounds<'a>> {
-        let (stream, seat) = self.seat()?;
-        let buffers = match stream.buffers(seat) {
-            Some(buffers) => buffers,
-            None => {
-                stream.try_to_set_up(self, seat)?.await.ok()?;
-                stream.buffers(seat)?
+    pub fn rounds(&'a self, kind: Kind, pattern: Pattern) -> impl Future<Output = Option<Rounds<'a>>> {
+        #[inline(always)]
+        async move {
+            let (stream, seat) = self.seat()?;
+            let buffers = match stream.buffers(seat) {
+                Some(buffers) => buffers,
+                None => {
+                    stream.try_to_set_up(self, seat)?.await.ok()?;
+                    stream.buffers(seat)?
+                }
+            };
+            // Messages report a revocation or a failure.
+            if buffers.abandoned.load(Relaxed) || !self.is_whole() {
+                return None;
             }
-        };
-        // Messages report a revocation or a failure.
-        if buffers.abandoned.load(Relaxed) || !self.is_whole() {
-            return None;
+            let round = buffers.last_round.load(Relaxed).wrapping_add(1);
+            buffers.last_round.store(round | LAST_OF_OPERATION, Relaxed);
+            let own = &buffers.members[self.me].flags;
+            if buffers.crowded {
+                own.set_cpu(tutti_os::cpus::current());
+            }
+            // A region is free once it has been read, which an operation that overlaps the next may not have done.
+            let uses_swap_regions =
+                buffers.swaps && pattern == Pattern::AllToAll && self.call.ticket.is_none();
+            let slot = (round >> ROUND_BITS) as usize;
+            Some(Rounds {
+                team: self,
+                buffers,
+                own,
+                round,
+                slot,
+                line: IN_SLOT,
+                kind,
+                pattern,
+                uses_swap_regions,
+            })
         }
-        let round = buffers.last_round.load(Relaxed).wrapping_add(1);
-        buffers.last_round.store(round | LAST_OF_OPERATION, Relaxed);
-        let own = &buffers.members[self.me].flags;
-        if buffers.crowded {
-            own.set_cpu(tutti_os::cpus::current());
-        }
-        // A region is free once it has been read, which an operation that overlaps the next may not have done.
-        let uses_swap_regions = buffers.swaps && pattern == Pattern::AllToAll && self.call.ticket.is_none();
-        let slot = (round >> ROUND_BITS) as usize;
-        Some(Rounds {
-            team: self,
-            buffers,
-            own,
-            round,
-            slot,
-            line: IN_SLOT,
-            kind,
-            pattern,
-            uses_swap_regions,
-        })
     }
 }
 
@@ -153,29 +157,32 @@ impl Rounds<'_> {
 
     /// Room for `len` bytes of this round's post, once every member is done with what was there.
     #[inline(always)]
-    pub async fn reserve(&mut self, len: usize) -> Result<Buf> {
-        let (buffers, last_in_slot) = (self.buffers, &self.buffers.last_in_slot[self.slot % SLOTS]);
-        let mut last_use = last_in_slot.load(Relaxed);
-        last_in_slot.store(self.round, Relaxed);
-        self.line = IN_SLOT;
-        // SAFETY: the room lies in a buffer of the team, and is given out only in the state in which this rank writes.
-        let room = unsafe {
-            Buf::bytes(
-                if len <= INLINE { self.own.inline(self.slot) } else { self.place(len, &mut last_use) },
-                len,
-            )
-        };
-        if self.age(last_use) < self.age(buffers.finished_by_all.load(Relaxed)) {
-            self.until(self.others(), Goal::Finish(last_use)).await?;
-            // An earlier operation of this rank's may still have to read its own post.
-            if let Some(ticket) =
-                self.team.call.ticket.filter(|_| !self.has_met(self.own, Goal::Finish(last_use)))
-            {
-                ticket.become_oldest().await;
+    pub fn reserve(&mut self, len: usize) -> impl Future<Output = Result<Buf>> {
+        #[inline(always)]
+        async move {
+            let (buffers, last_in_slot) = (self.buffers, &self.buffers.last_in_slot[self.slot % SLOTS]);
+            let mut last_use = last_in_slot.load(Relaxed);
+            last_in_slot.store(self.round, Relaxed);
+            self.line = IN_SLOT;
+            // SAFETY: the room lies in a buffer of the team, and is given out only in the state in which this rank writes.
+            let room = unsafe {
+                Buf::bytes(
+                    if len <= INLINE { self.own.inline(self.slot) } else { self.place(len, &mut last_use) },
+                    len,
+                )
+            };
+            if self.age(last_use) < self.age(buffers.finished_by_all.load(Relaxed)) {
+                self.until(self.others(), Goal::Finish(last_use)).await?;
+                // An earlier operation of this rank's may still have to read its own post.
+                if let Some(ticket) =
+                    self.team.call.ticket.filter(|_| !self.has_met(self.own, Goal::Finish(last_use)))
+                {
+                    ticket.become_oldest().await;
+                }
+                self.note_slowest();
             }
-            self.note_slowest();
+            Ok(room)
         }
-        Ok(room)
     }
 
     /// Finds a place for data that does not fit a slot, and raises `last_use` to the round that may still be there.
@@ -349,15 +356,18 @@ impl Rounds<'_> {
 
     /// Ends the operation. An error in its `result` is kept for the end of the call, whose other levels go on.
     #[inline(always)]
-    pub async fn finish(&self, result: Result<()>) -> Result<()> {
-        result.unwrap_or_else(|error| self.team.call.fail(error));
-        self.stop_posting();
-        self.become_oldest().await;
-        self.leave(self.round | LAST_OF_OPERATION);
-        if self.pattern == Pattern::AllToAll {
-            self.own.prepare_to_post((self.round >> ROUND_BITS) as usize + 1);
+    pub fn finish(&self, result: Result<()>) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            result.unwrap_or_else(|error| self.team.call.fail(error));
+            self.stop_posting();
+            self.become_oldest().await;
+            self.leave(self.round | LAST_OF_OPERATION);
+            if self.pattern == Pattern::AllToAll {
+                self.own.prepare_to_post((self.round >> ROUND_BITS) as usize + 1);
+            }
+            Ok(())
         }
-        Ok(())
     }
 
     #[inline(always)]
@@ -405,23 +415,26 @@ impl Rounds<'_> {
 
     /// Waits until `members` have met `goal`.
     #[inline(always)]
-    async fn until(&self, mut members: Members, goal: Goal) -> Result<()> {
-        crate::sim::if_modelled!(model => {
-            let has_met = |member: usize| self.has_met(&self.buffers.members[member].flags, goal);
-            model.await_changes(members, &|member| (self.team.peer(member), self.change(member, goal)), &has_met);
-        });
-        let mut is_new = true;
-        std::future::poll_fn(|context| {
-            members = self.missing(members, goal);
-            if members != 0 && self.team.blocking {
-                members = self.spin(members, goal);
-            }
-            let polls =
-                members != 0 && !self.team.blocking && poll_again(context, std::mem::take(&mut is_new));
-            if polls { Poll::Pending } else { Poll::Ready(()) }
-        })
-        .await;
-        if members == 0 { Ok(()) } else { self.await_notices(members, goal).await }
+    fn until(&self, mut members: Members, goal: Goal) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            crate::sim::if_modelled!(model => {
+                let has_met = |member: usize| self.has_met(&self.buffers.members[member].flags, goal);
+                model.await_changes(members, &|member| (self.team.peer(member), self.change(member, goal)), &has_met);
+            });
+            let mut is_new = true;
+            std::future::poll_fn(|context| {
+                members = self.missing(members, goal);
+                if members != 0 && self.team.blocking {
+                    members = self.spin(members, goal);
+                }
+                let polls =
+                    members != 0 && !self.team.blocking && poll_again(context, std::mem::take(&mut is_new));
+                if polls { Poll::Pending } else { Poll::Ready(()) }
+            })
+            .await;
+            if members == 0 { Ok(()) } else { self.await_notices(members, goal).await }
+        }
     }
 
     /// Waits for as long as a thread stays awake, and gives the members that are still missing.

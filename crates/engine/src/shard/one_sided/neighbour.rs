@@ -16,8 +16,8 @@ use tutti_transport::{Header, Urgency};
 use super::wire::{HEAD, LONGEST_COPIED_GET};
 use super::{OneSided, Window};
 use crate::one_sided::{Place, apply};
-use crate::shard::Shard;
 use crate::shard::transfer::Direction;
+use crate::shard::{Caller, Shard};
 use crate::{Buf, Rank};
 
 /// Among a window's shared words, after those of its lock: in how many fences its rank has heard from all.
@@ -124,8 +124,8 @@ impl Shard {
         }
         if !is_short {
             let doorbell = neighbour.words.doorbell();
-            // With both ranks at it, the two copies of frames overlap.
-            if !window.is_crowded && doorbell.is_waiting() && !doorbell.is_asleep() {
+            // Two copies of frames take less than the kernel's one, and may overlap.
+            if doorbell.is_waiting() && !doorbell.is_asleep() {
                 return false;
             }
             let is_started = self.start_copy(id, (RemoteKey::default(), address), direction, buf);
@@ -171,7 +171,7 @@ impl Shard {
                 self.run_copies();
                 if !is_crowded {
                     // The target may be making an offer to this rank.
-                    self.with_waiter(true, Self::exchange);
+                    self.with_waiter(Caller::Spinning, Self::exchange);
                 }
             }
         }
@@ -210,7 +210,7 @@ impl Shard {
         let mut since = None;
         loop {
             for _ in 0..POLLS {
-                if self.with_waiter(true, Self::exchange)
+                if self.with_waiter(Caller::Spinning, Self::exchange)
                     && !self.state.one_sided.links[id].origin.awaits_replies()
                 {
                     return true;

@@ -45,6 +45,13 @@ impl<'a> Case<'a> {
         self.family == "threads"
     }
 
+    /// Open MPI 5 maps a window that it allocates into the node's other ranks, whatever the settings.
+    fn bypasses_tcp(&self, stack: &Stack) -> bool {
+        let allocates =
+            ["rma/allocate-", "threads/shared-put"].iter().any(|name| self.argument.starts_with(name));
+        self.place == "tcp" && allocates && matches!(stack, Stack::Peer(Peer::OpenMpi5))
+    }
+
     /// Cases with the same key share a job.
     fn job(&self, cold: Cold) -> (&'a str, bool, &'a str) {
         let apart = match cold {
@@ -119,7 +126,7 @@ pub fn measure(
     let mut jobs = BTreeMap::<_, Vec<_>>::new();
     for name in cases {
         let case = Case::parse(name);
-        if !(spins && (case.place == "crowd" || case.has_threads())) {
+        if !(spins && (case.place == "crowd" || case.has_threads())) && !case.bypasses_tcp(stack) {
             jobs.entry(case.job(cold)).or_default().push(name.as_str());
         }
     }
