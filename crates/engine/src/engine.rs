@@ -194,17 +194,23 @@ impl Engine {
         self.progress_in(shard..shard + 1, true);
     }
 
-    /// A shard that another thread is in is left to that thread.
+    /// As [`Engine::progress`], for a call that polls.
+    pub(crate) fn progress_for_poll(&self) -> bool {
+        let _polling = self.tasks.begin_polling();
+        self.progress_by(0..self.shards.len(), |shard| shard.poll(self.waiting_caller()))
+    }
+
     #[inline]
     pub(crate) fn progress_in(&self, shards: std::ops::Range<usize>, waiting: bool) -> bool {
-        let progress = |shard: &Arc<BiasedLock<Shard>>| {
-            shard.try_lock().is_some_and(|mut shard| {
-                shard.with_waiter(
-                    if waiting { self.waiting_caller() } else { Caller::Passing },
-                    Shard::progress,
-                )
-            })
-        };
+        let caller = if waiting { self.waiting_caller() } else { Caller::Passing };
+        self.progress_by(shards, |shard| shard.with_waiter(caller, Shard::progress))
+    }
+
+    /// A shard that another thread is in is left to that thread.
+    #[inline(always)]
+    fn progress_by(&self, shards: std::ops::Range<usize>, work: impl Fn(&mut Shard) -> bool) -> bool {
+        let progress =
+            |shard: &Arc<BiasedLock<Shard>>| shard.try_lock().is_some_and(|mut shard| work(&mut shard));
         self.shards[shards].iter().fold(false, |any, shard| progress(shard) | any)
             | self.tasks.run(self, Runner::Caller)
     }

@@ -461,7 +461,7 @@ impl Engine {
         /// A yield costs as much as this many polls, and the program may be working between them.
         const CROWDED_TURN: u32 = 32;
         let policy = &self.policy;
-        if self.progress() {
+        if self.progress_for_poll() {
             let polls = policy.busy_polls.load(Relaxed).wrapping_add(1);
             policy.busy_polls.store(polls, Relaxed);
             if polls.is_multiple_of(BUSY_TURNS) {
@@ -487,7 +487,7 @@ impl Engine {
         }
         if polls.is_multiple_of(CROWDED_TURN) || (policy.crowded && policy.polls_in_a_loop()) {
             std::thread::yield_now();
-            self.progress();
+            self.progress_for_poll();
         }
         if policy.crowded {
             policy.last_poll.store(policy.epoch.elapsed().as_nanos() as u64, Relaxed);

@@ -34,7 +34,7 @@ pub struct Table<T> {
     /// Outgrown arrays are never freed, as a reader may still be in one. Together they are smaller than the last.
     slots: AtomicPtr<AtomicPtr<Entry<T>>>,
     len: AtomicUsize,
-    /// The predefined objects that were used last, by a hash of their handles, which are not numbered in order.
+    /// By a hash of their handles: the predefined objects that were used last, and others that found their place empty.
     recent: [AtomicPtr<Entry<T>>; 256],
     ids: Mutex<Ids>,
     /// The entries that have no users.
@@ -140,11 +140,23 @@ impl<T: Object> Table<T> {
         &self.recent[usize::from(hash as u8)]
     }
 
+    fn recent_of(&self, id: u32) -> &AtomicPtr<Entry<T>> {
+        let abi = Abi::current();
+        self.recent(T::KIND.word(id, abi), abi)
+    }
+
+    fn forget_recent(&self, id: u32, entry: NonNull<Entry<T>>) {
+        let recent = self.recent_of(id);
+        if recent.load(Relaxed) == entry.as_ptr() {
+            recent.store(ptr::null_mut(), Release);
+        }
+    }
+
     /// The object with this handle, if a few instructions find it.
     #[inline(always)]
     pub(super) fn get_quickly(&self, word: Word, abi: Abi) -> Option<&'static Entry<T>> {
         let normal = T::KIND.normalise(word, abi);
-        // SAFETY: as in `get`, since `remove` clears this copy of the pointer too.
+        // SAFETY: as in `get`, since `remove` and `replace` clear this copy of the pointer too.
         match unsafe { self.recent(normal, abi).load(Acquire).as_ref() } {
             Some(entry) if entry.word == normal => Some(entry),
             _ => {
@@ -182,6 +194,10 @@ impl<T: Object> Table<T> {
         }
         let entry = self.entry(id, object);
         self.slots()[id as usize].store(entry, Release);
+        let recent = self.recent_of(id);
+        if id >= FIRST_DYNAMIC && recent.load(Relaxed).is_null() {
+            recent.store(entry, Release);
+        }
         // SAFETY: the entry was filled just now, and the slot is its user.
         unsafe { &*entry }
     }
@@ -190,6 +206,7 @@ impl<T: Object> Table<T> {
     pub(super) fn replace(&self, id: u32, object: T) -> Option<Hold> {
         let _ids = lock(&self.ids);
         let old = NonNull::new(self.slots()[id as usize].swap(self.entry(id, object), AcqRel))?;
+        self.forget_recent(id, old);
         // SAFETY: the slot was a user of the entry, and no longer is.
         Some(unsafe { Self::user(old) })
     }
@@ -202,10 +219,8 @@ impl<T: Object> Table<T> {
         slot.store(ptr::null_mut(), Relaxed);
         if id >= FIRST_DYNAMIC {
             ids.freed.push_back(id);
-        } else {
-            let abi = Abi::current();
-            self.recent(T::KIND.word(id, abi), abi).store(ptr::null_mut(), Release);
         }
+        self.forget_recent(id, entry);
         // SAFETY: the slot was a user of the entry, and no longer is.
         Some(unsafe { Self::user(entry) })
     }

@@ -102,6 +102,18 @@ impl Shard {
         self.exchange() | (self.has_copies() && self.copy_piece(false))
     }
 
+    /// As [`Shard::progress`], for a call that polls. A program that does nothing else between polls counts as `waiting`.
+    #[inline]
+    pub fn poll(&mut self, waiting: Caller) -> bool {
+        if !self.state.rendezvous.is_expecting() && !self.has_copies() {
+            return self.progress();
+        }
+        let is_in_loop = self.state.rendezvous.next_poll_in_loop.is_some_and(|time| crate::sim::now() < time);
+        let moved = self.with_waiter(if is_in_loop { waiting } else { Caller::Polling }, Self::progress);
+        self.state.rendezvous.next_poll_in_loop = Some(crate::sim::now() + rendezvous::POLLING_LOOP);
+        moved
+    }
+
     /// Whether a long message waits to be copied.
     #[inline]
     pub fn has_copies(&self) -> bool {

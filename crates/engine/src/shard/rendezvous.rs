@@ -7,6 +7,8 @@
 //! know the other's state, so they [claim](super::claims) the pieces. A receiver that begins to wait after the match
 //! invites the sender a second time, now to send frames.
 
+use std::time::{Duration, Instant};
+
 use tutti_params::verbose;
 use tutti_transport::PeerId;
 use tutti_transport::remote::{Registration, Span, Usage};
@@ -20,6 +22,9 @@ use crate::Buf;
 
 /// Receives with more room than this are told to peers, who may then interrupt this rank with an RTS.
 pub const LONG: usize = 16 << 10;
+
+/// A program whose polls are no further apart than this does nothing else.
+pub const POLLING_LOOP: Duration = Duration::from_micros(2);
 
 /// Where an RTS says that its message is. The address is 0 if it can only be sent in frames.
 #[derive(Default)]
@@ -46,10 +51,18 @@ unsafe impl Send for Event {}
 pub enum Caller {
     /// It may go back to the program before its receives are complete.
     Passing,
+    /// Likewise, and it is in a call that polls.
+    Polling,
     /// It waits for them, and shares its core.
     Yielding,
     /// It waits for them, with a core of its own.
     Spinning,
+}
+
+impl Caller {
+    pub fn will_wait(self) -> bool {
+        matches!(self, Self::Yielding | Self::Spinning)
+    }
 }
 
 /// A shard's side of the protocol.
@@ -60,6 +73,8 @@ pub struct Rendezvous {
     expecting: u32,
     has_news: bool,
     pub caller: Caller,
+    /// A poll before then is part of a loop.
+    pub next_poll_in_loop: Option<Instant>,
     /// Valgrind can follow only the copies that its own process makes into its own memory.
     may_put: bool,
 }
@@ -72,6 +87,7 @@ impl Rendezvous {
             expecting: 0,
             has_news: false,
             caller: Caller::Passing,
+            next_poll_in_loop: None,
             may_put: !tutti_os::cross::under_valgrind(),
         }
     }
@@ -80,6 +96,12 @@ impl Rendezvous {
     #[inline(always)]
     pub fn has_news(&self) -> bool {
         self.has_news
+    }
+
+    /// Whether a receive with room for a long message is posted.
+    #[inline(always)]
+    pub fn is_expecting(&self) -> bool {
+        self.expecting > 0
     }
 
     /// Counts a receive into `buf` as posted, or with a `change` of -1, as no longer posted.
@@ -186,12 +208,13 @@ impl Shard {
             return None;
         };
         let Rendezvous { slots, caller, may_put, .. } = &mut self.state.rendezvous;
-        let will_wait = *caller != Caller::Passing;
+        let (will_wait, is_polled) = (caller.will_wait(), *caller == Caller::Polling);
         // A sender can help only where memory is reached without a key.
         let may_share = limits.uses_processor && source.key.is_empty() && (will_wait || *may_put);
         let mut claim = may_share.then(|| slots.open(memory, len)).flatten();
         if let Some(claim) = &mut claim {
-            if will_wait {
+            // A program that polls may turn out to do so in a loop.
+            if will_wait || is_polled {
                 claim.give_head_start();
             }
             let is_writable = !will_wait && self.state.receives[receive].buf.address().is_some();

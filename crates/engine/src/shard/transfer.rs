@@ -238,7 +238,7 @@ impl Shard {
     /// there was anything to do.
     #[inline(never)]
     pub fn copy_piece(&mut self, only_unshared: bool) -> bool {
-        if self.state.rendezvous.caller != Caller::Passing
+        if self.state.rendezvous.caller.will_wait()
             && std::mem::take(&mut self.state.transfers.may_want_frames)
         {
             self.state.ask_for_frames();
