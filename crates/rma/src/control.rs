@@ -85,7 +85,7 @@ impl AccumulateLock {
     #[inline(never)]
     pub fn exclusive(&self) -> Guard<'_> {
         let (exclusive, mut backoff) = (&*self.control(self.target).exclusive, Backoff::new(false));
-        while exclusive.load(Relaxed) != 0 || exclusive.swap(1, SeqCst) != 0 {
+        while exclusive.load(Relaxed) != 0 || exclusive.compare_exchange(0, 1, SeqCst, Relaxed).is_err() {
             backoff.pause();
         }
         for slot in 0..self.ranks {

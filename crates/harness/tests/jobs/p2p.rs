@@ -31,11 +31,16 @@ fn messages_move_while_a_rank_is_outside_mpi() {
 }
 
 #[test]
+fn long_messages_arrive_whenever_their_ranks_begin_to_wait() {
+    passes("p2p/late_waits.c", &[2, 5]);
+}
+
+#[test]
 fn replies_arrive_whole_however_their_buffers_are_written() {
     let program = compile("p2p/replies.c", any_abi());
-    for streaming in ["auto", "always"] {
+    for (streaming, strings) in [("auto", "never"), ("auto", "always"), ("always", "auto")] {
         for (ranks, pool) in [(2, "0"), (2, "256k"), (5, "512k")] {
-            let job = mpirun().ranks(ranks).args(["--mca", "btl_sm_streaming", streaming]);
+            let job = mpirun().ranks(ranks).args(["--mca", "btl_sm_streaming", streaming, "--mca", "btl_sm_string_copy", strings]);
             job.args(["--mca", "btl_sm_pool_size", pool]).arg(&program).run().success().stdout_has(PASSED);
         }
     }
