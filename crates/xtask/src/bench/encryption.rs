@@ -14,13 +14,13 @@ use crate::cargo::{cargo, show};
 /// What follows a case's name in the names of its other two figures.
 const LIMITS: [&str; 2] = [" plain", " cipher"];
 
-/// Builds the program that times the cipher. That is in assembly, so the profile does not matter.
+/// Builds the program that times the cipher.
 pub fn build() -> Result<()> {
-    show(cargo("build").args(["--quiet", "--package=tutti-mpi-os", "--example=cipher"]))
+    show(cargo("build").args(["--quiet", "--release", "--package=tutti-mpi-os", "--example=cipher"]))
 }
 
 fn cipher() -> PathBuf {
-    target_folder().join("debug/examples/cipher")
+    target_folder().join("release/examples/cipher")
 }
 
 /// One round of all three.
