@@ -40,7 +40,8 @@ fn replies_arrive_whole_however_their_buffers_are_written() {
     let program = compile("p2p/replies.c", any_abi());
     for (streaming, strings) in [("auto", "never"), ("auto", "always"), ("always", "auto")] {
         for (ranks, pool) in [(2, "0"), (2, "256k"), (5, "512k")] {
-            let job = mpirun().ranks(ranks).args(["--mca", "btl_sm_streaming", streaming, "--mca", "btl_sm_string_copy", strings]);
+            let job = mpirun().ranks(ranks).args(["--mca", "btl_sm_streaming", streaming]);
+            let job = job.args(["--mca", "btl_sm_string_copy", strings]);
             job.args(["--mca", "btl_sm_pool_size", pool]).arg(&program).run().success().stdout_has(PASSED);
         }
     }
