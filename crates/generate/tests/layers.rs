@@ -6,8 +6,19 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{TokenStream, TokenTree};
 
-/// What `lib.rs` exports again, and from where.
-const REEXPORTS: [(&str, &str); 4] = [("Abi", "abi"), ("Kind", "abi"), ("PerAbi", "abi"), ("load", "export")];
+/// What the crate's root has of its modules, and the module that each belongs to.
+const REEXPORTS: [(&str, &str); 10] = [
+    ("Abi", "abi"),
+    ("Kind", "abi"),
+    ("PerAbi", "abi"),
+    ("callbacks", "attributes"),
+    ("Allocator", "export"),
+    ("interface", "export"),
+    ("load", "export"),
+    ("report_panics", "export"),
+    ("size_of_open_mpi_object", "export"),
+    ("with_open_mpi_objects", "export"),
+];
 
 /// The modules in the second column of the README's table of layers, in order.
 fn layers(readme: &str) -> Vec<&str> {

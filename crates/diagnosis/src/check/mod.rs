@@ -87,8 +87,8 @@ impl FindingSink<'_> {
 
 /// Whether two runs of data cannot be the two ends of one message.
 fn differ(one: &Data, other: &Data) -> bool {
-    let hashes = [one.signature.zip(other.signature), one.format.zip(other.format)];
-    one.bytes != other.bytes || hashes.into_iter().flatten().any(|(one, other)| one != other)
+    let hashes = one.signature.zip(other.signature).or(one.format.zip(other.format));
+    one.bytes != other.bytes || hashes.is_some_and(|(one, other)| one != other)
 }
 
 /// Gives an event's sites and texts their common numbers.

@@ -202,6 +202,7 @@ impl Buf {
     /// Copies the stream of `source`, or as much as fits, into this buffer, with which it must not overlap.
     #[inline]
     pub fn copy_from(&self, source: &Self) {
+        crate::sim::if_modelled!(model => return model.copy_between(source, self));
         match source.address().zip(self.address()) {
             // SAFETY: both streams are in one piece, and hold the shorter one's length.
             Some((from, to)) if from != to => unsafe { self.write_raw(0, from, self.len.min(source.len)) },
@@ -213,7 +214,6 @@ impl Buf {
     #[inline(never)]
     fn copy_scattered(&self, source: &Self) {
         const STEP: usize = 8 << 10;
-        crate::sim::if_modelled!(model => return model.copy_between(source, self));
         let len = self.len.min(source.len);
         // SAFETY: every range is within `len`, which both streams hold, and `staging` holds each step.
         unsafe {
