@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use crate::task::NO_WAKER;
 use crate::{Buf, Channel, Engine, Mode, Rank, Result, Runner, Scratch, Signal, Status, Tag, error};
 
 #[derive(Default)]
@@ -93,7 +94,7 @@ impl SendBuffer {
                     return Poll::Ready(Ok(Status::EMPTY));
                 }
                 // A blocking flush polls again and again, and a task only when it is woken.
-                if !context.waker().will_wake(Waker::noop()) {
+                if !context.waker().will_wake(&NO_WAKER) {
                     ledger.flushes.entry(last).or_default().push(context.waker().clone());
                 }
                 Poll::Pending

@@ -10,6 +10,7 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use tutti_os::sync::lock;
 
+use crate::task::WAKES_NOTHING;
 use crate::{Engine, InFlight, Job, RequestId, Result, Runner, Status};
 
 /// Later operations become tasks at once, so that a turn of progress stays short.
@@ -26,7 +27,7 @@ enum Wish {
 
 /// The waker of a poll from here points to that poll's [`Wish`]. It wakes nothing, and its clones point to nothing.
 static POLLING: RawWakerVTable =
-    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), Waker::noop().vtable()), drop, drop, drop);
+    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), &WAKES_NOTHING), drop, drop, drop);
 
 /// Asks for the future that has this `context` to be polled again without being woken. Returns false if its owner does
 /// not do that. `is_new` says that it did not wait for the same thing in the last poll.

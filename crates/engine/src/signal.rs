@@ -8,6 +8,7 @@ use tutti_os::doorbell::Bell;
 use tutti_os::sync::lock;
 
 use crate::Engine;
+use crate::task::NO_WAKER;
 
 /// A value under a mutex, whose changes wake the tasks and threads that wait for them.
 pub struct Signal<T> {
@@ -42,7 +43,7 @@ impl<T> Signal<T> {
             let (value, wakers) = &mut *lock(&self.inner);
             let found = ready(value);
             let is_known = |waker: &Waker| waker.will_wake(context.waker());
-            if found.is_none() && !is_known(Waker::noop()) && !wakers.iter().any(is_known) {
+            if found.is_none() && !is_known(&NO_WAKER) && !wakers.iter().any(is_known) {
                 wakers.push(context.waker().clone());
             }
             found.map_or(Poll::Pending, Poll::Ready)

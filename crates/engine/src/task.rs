@@ -10,7 +10,7 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
 
 use tutti_os::doorbell::Bell;
 use tutti_os::sync::lock;
@@ -85,6 +85,13 @@ impl Ready {
         !self.queues[Runner::Anyone as usize].is_empty()
     }
 }
+
+/// The waker of a caller that polls again by itself. Unlike `Waker::noop`, whose table each crate copies, it is always
+/// recognised, and so never piles up in a list of wakers.
+// SAFETY: none of the table's functions uses the pointer.
+pub(crate) static NO_WAKER: Waker = unsafe { Waker::new(std::ptr::null(), &WAKES_NOTHING) };
+pub(crate) static WAKES_NOTHING: RawWakerVTable =
+    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), &WAKES_NOTHING), drop, drop, drop);
 
 /// What one [`Polling`] adds to [`Tasks::counts`].
 const POLLER: u64 = 1 << 32;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::pin::pin;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use tutti_os::doorbell::Ticket;
@@ -14,7 +14,7 @@ use tutti_params::Registry;
 use crate::long_waits::LONG_WAIT;
 use crate::shard::{Caller, Shard};
 use crate::sim::RankThread;
-use crate::task::Polling;
+use crate::task::{NO_WAKER, Polling};
 use crate::{Awaited, Engine, Envelope, settings};
 
 /// How many polls a spinning thread makes between looks at the clock.
@@ -441,7 +441,7 @@ impl Engine {
     /// Makes progress until `future` is done.
     #[inline]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
+        let (mut future, mut context) = (pin!(future), Context::from_waker(&NO_WAKER));
         self.wait_until(|| match future.as_mut().poll(&mut context) {
             Poll::Ready(value) => Some(value),
             Poll::Pending => None,

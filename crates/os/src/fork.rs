@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use std::sync::{Once, OnceLock};
 
 /// The `fcntl` commands for the signal that an open file sends under `O_ASYNC`.
@@ -15,8 +16,23 @@ const MARK: i32 = libc::SIGWINCH;
 static IN_CHILD: AtomicBool = AtomicBool::new(false);
 static HOOKS: [OnceLock<fn()>; 8] = [const { OnceLock::new() }; _];
 static HIGHEST_WITHHELD: AtomicI32 = AtomicI32::new(-1);
+/// How many threads are forking, and how many are [accepting](accept_withheld). Each waits for the other kind.
+static FORKING: AtomicU32 = AtomicU32::new(0);
+static ACCEPTING: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn begin_fork() {
+    FORKING.fetch_add(1, SeqCst);
+    while ACCEPTING.load(SeqCst) != 0 && !in_child() {
+        std::thread::yield_now();
+    }
+}
+
+extern "C" fn end_fork() {
+    FORKING.fetch_sub(1, SeqCst);
+}
 
 extern "C" fn mark_child() {
+    FORKING.store(0, Relaxed);
     if !IN_CHILD.swap(true, Relaxed) {
         let_go();
         HOOKS.iter().filter_map(OnceLock::get).for_each(|hook| hook());
@@ -44,8 +60,10 @@ pub fn guard(on_fork: fn()) {
     static INSTALL: Once = Once::new();
     let is_listed = HOOKS.iter().any(|hook| std::ptr::fn_addr_eq(*hook.get_or_init(|| on_fork), on_fork));
     assert!(is_listed, "there is room for every part of the library that has a hook");
-    // SAFETY: the handler is async-signal-safe, and glibc forgets it when this library is unloaded.
-    INSTALL.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(mark_child)) });
+    // SAFETY: the handlers are async-signal-safe, and glibc forgets them when this library is unloaded.
+    INSTALL.call_once(|| {
+        _ = unsafe { libc::pthread_atfork(Some(begin_fork), Some(end_fork), Some(mark_child)) }
+    });
 }
 
 /// Keeps a socket from the children that are forked after [`guard`]. A child that held it open would hide this
@@ -55,6 +73,20 @@ pub fn withhold(socket: impl AsFd) {
     HIGHEST_WITHHELD.fetch_max(descriptor, Relaxed);
     // SAFETY: the command touches no memory, and has no effect on a file without `O_ASYNC`.
     unsafe { libc::fcntl(descriptor, F_SETSIG, MARK) };
+}
+
+/// Withholds the connection that `accept` gives, with no fork in between. It must not block, and its thread must take no
+/// signals.
+pub fn accept_withheld<S: AsFd>(accept: impl FnOnce() -> std::io::Result<S>) -> std::io::Result<S> {
+    ACCEPTING.fetch_add(1, SeqCst);
+    while FORKING.load(SeqCst) != 0 {
+        ACCEPTING.fetch_sub(1, SeqCst);
+        std::thread::yield_now();
+        ACCEPTING.fetch_add(1, SeqCst);
+    }
+    let connection = accept().inspect(|connection| withhold(connection));
+    ACCEPTING.fetch_sub(1, SeqCst);
+    connection
 }
 
 fn descriptors() -> HashSet<RawFd> {
@@ -80,4 +112,37 @@ pub fn with_close_on_exec<T>(start: impl FnOnce() -> T) -> T {
 #[inline]
 pub fn in_child() -> bool {
     IN_CHILD.load(Relaxed)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::sync::mpsc::channel;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_fork_waits_until_a_new_connection_is_withheld() {
+        guard(|| {});
+        let (tell, told) = channel();
+        let acceptor = std::thread::spawn(move || {
+            accept_withheld(|| {
+                let (connection, _) = UnixStream::pair()?;
+                tell.send(connection.as_raw_fd()).unwrap();
+                std::thread::sleep(Duration::from_millis(50));
+                Ok(connection)
+            })
+        });
+        let (descriptor, mut status) = (told.recv().unwrap(), -1);
+        // SAFETY: the child makes only system calls, and the parent passes a local variable.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit((libc::shutdown(descriptor, libc::SHUT_RD) == 0).into()),
+                child => libc::waitpid(child, &mut status, 0),
+            };
+        }
+        assert_eq!(status, 0, "the child still has the socket");
+        acceptor.join().unwrap().unwrap();
+    }
 }

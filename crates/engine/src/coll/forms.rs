@@ -3,10 +3,11 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::shared::Stream;
 use super::{Call, Collective};
+use crate::task::NO_WAKER;
 use crate::{Comm, Job, Phase, RequestId, Result, Runner, Status, Tag};
 
 /// A persistent operation.
@@ -33,8 +34,7 @@ impl Comm {
     pub fn perform<C: Collective>(&self, operation: &C) -> Result<()> {
         let mut call = Call::new::<C>(self, &self.collectives, self.collectives.next_tag());
         (call.blocking, call.stream) = (true, Some(&self.collectives.blocking));
-        let Poll::Ready(result) = pin!(operation.run(&call)).poll(&mut Context::from_waker(Waker::noop()))
-        else {
+        let Poll::Ready(result) = pin!(operation.run(&call)).poll(&mut Context::from_waker(&NO_WAKER)) else {
             unreachable!("a blocking call does its waiting itself");
         };
         call.conclude(result)

@@ -2,13 +2,14 @@
 //!
 //! All messages of an operation have one tag, so two ranks must send and receive theirs in the same order.
 
-use std::task::{Poll, Waker};
+use std::task::Poll;
 
 use super::Call;
 use super::blocks::piece;
 use super::layout::Layout;
 use super::settings::Tuning;
 use super::shared::Stream;
+use crate::task::NO_WAKER;
 use crate::{Buf, Channel, Outcome, PeerId, Pending, Rank, error};
 
 /// Up to this length, receiving messages in turn costs less than posting a receive for each.
@@ -177,7 +178,7 @@ impl<'a> Team<'a> {
     #[inline]
     fn start_send(&self, buf: &Buf, to: usize) -> Option<Pending<'a>> {
         let mut send = self.send_async(buf, to);
-        match send.poll_outcome(Waker::noop()) {
+        match send.poll_outcome(&NO_WAKER) {
             Poll::Ready(outcome) => _ = self.note(outcome),
             Poll::Pending => return Some(send),
         }
@@ -196,7 +197,7 @@ impl<'a> Team<'a> {
             return std::future::poll_fn(|context| operation.poll_outcome(context.waker())).await;
         }
         let home = self.channel.shard_number..self.channel.shard_number + 1;
-        self.channel.engine().wait_in(home, || match operation.poll_outcome(Waker::noop()) {
+        self.channel.engine().wait_in(home, || match operation.poll_outcome(&NO_WAKER) {
             Poll::Ready(outcome) => Some(outcome),
             Poll::Pending => None,
         })

@@ -11,6 +11,7 @@ pub(crate) use parts::PartPhase;
 use crate::engine::Fatal;
 use crate::persistent::Starter;
 use crate::slab::NONE;
+use crate::task::NO_WAKER;
 use crate::{Class, Error, Rank, Result, Tag, error};
 
 /// How many bits of a request's or message's number name its shard.
@@ -187,7 +188,7 @@ impl Request {
     /// Leaves `waker` to be woken at completion. Gives the one that it replaces, to be dropped with no lock held.
     #[inline]
     pub fn set_waker(&mut self, waker: &Waker) -> Option<Waker> {
-        if waker.will_wake(self.waker.as_ref().unwrap_or(Waker::noop())) {
+        if waker.will_wake(self.waker.as_ref().unwrap_or(&NO_WAKER)) {
             return None;
         }
         self.make_special();

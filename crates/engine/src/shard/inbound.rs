@@ -14,6 +14,7 @@ use super::{Caller, Shard, State};
 use crate::matching::Unexpected;
 use crate::request::Activity;
 use crate::slab::NONE;
+use crate::task::NO_WAKER;
 use crate::{Buf, Envelope, Error, Outcome, RequestId, Status, error};
 
 /// The longest unexpected message that is kept without an allocation.
@@ -460,7 +461,7 @@ impl Shard {
 
     /// Leaves `waker` to be woken by the next unexpected message.
     pub fn wake_on_arrival(&mut self, waker: &Waker) {
-        if !self.state.probers.iter().chain([Waker::noop()]).any(|known| known.will_wake(waker)) {
+        if !self.state.probers.iter().chain([&NO_WAKER]).any(|known| known.will_wake(waker)) {
             self.state.probers.push(waker.clone());
         }
     }

@@ -10,7 +10,7 @@ mod threads;
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use job::Job;
 use schedule::Turn;
@@ -21,6 +21,7 @@ pub use tutti_transport::memory::{RemoteCounts, RemoteOptions};
 
 use crate::Comm;
 use crate::coll::{Costs, Location};
+use crate::task::NO_WAKER;
 
 /// Runs a statement if this thread has a cost model. Without the feature `model` it is nothing.
 macro_rules! if_modelled {
@@ -104,7 +105,7 @@ impl Simulation {
         let _closing = job.closing();
         let results = self.schedule(&job, |me| {
             let moved = job.engines[me].progress();
-            match ranks[me].borrow_mut().as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            match ranks[me].borrow_mut().as_mut().poll(&mut Context::from_waker(&NO_WAKER)) {
                 Poll::Ready(result) => Turn::Ended(result),
                 Poll::Pending if moved => Turn::Moved,
                 Poll::Pending => Turn::Idle,

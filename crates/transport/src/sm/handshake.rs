@@ -134,7 +134,7 @@ impl Node {
     fn accept(self: &Arc<Self>, reactor: &Reactor, listener: &Listener) -> io::Result<()> {
         use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
         let place = descriptors::reserve()?;
-        let connection = match listener.accept() {
+        let connection = match tutti_os::fork::accept_withheld(|| listener.accept()) {
             Err(error) if matches!(error.kind(), WouldBlock | Interrupted | ConnectionAborted) => {
                 return Ok(());
             }

@@ -50,7 +50,7 @@ impl ConnectionManager {
 
     /// Takes a caller off the listener's queue, or makes room to. It fails only for want of a descriptor.
     fn take_call(self: &Arc<Self>, listener: &TcpListener) -> io::Result<()> {
-        match tutti_os::tcp::accept(listener) {
+        match tutti_os::fork::accept_withheld(|| tutti_os::tcp::accept(listener)) {
             // A failure closes the connection, and the caller reports it.
             Ok(socket) => _ = self.greet(Arc::new(socket)),
             Err(error) if descriptors::is_exhaustion(&error) => {
