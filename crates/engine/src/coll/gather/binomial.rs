@@ -2,7 +2,7 @@
 
 use crate::coll::blocks::piece;
 use crate::coll::cost::Model;
-use crate::coll::team::Team;
+use crate::coll::team::{SHORT, Team};
 use crate::coll::tree::Tree;
 use crate::coll::{Blocks, Shares};
 use crate::{Buf, Result};
@@ -28,12 +28,14 @@ pub async fn run(
     let first = shares.start(tree.ranks().start);
     let blocks =
         |ranks: std::ops::Range<usize>| piece(&held, shares.start(ranks.start) - first, shares.len(ranks));
+    // A short block is copied before the receives, since those may wait.
+    let mut own = own.filter(|_| team.me == root || tree.ranks().len() > 1);
+    let copy = |own| team.copy_meanwhile(own, &blocks(team.me..team.me + 1));
+    own.take_if(|own| own.size() <= SHORT).into_iter().for_each(copy);
     for branch in tree.branches() {
         batch.receive(&blocks(branch.ranks), branch.child).await;
     }
-    if let Some(own) = own.filter(|_| team.me == root || tree.ranks().len() > 1) {
-        team.copy_meanwhile(own, &blocks(team.me..team.me + 1));
-    }
+    own.into_iter().for_each(copy);
     batch.finish().await;
     if let Some(parent) = tree.parent() {
         team.send(&held, parent).await;
