@@ -109,7 +109,7 @@ fn syndrome(machine: &libc::mcontext_t) -> Option<u64> {
     const ESR_MAGIC: u32 = 0x4553_5201;
     type Records = [u64; 512];
     // SAFETY: the structure's last field, which `libc` hides, is `Records`, and lies in the signal's frame.
-    let mut records = unsafe { &(*std::ptr::from_ref(machine).add(1).cast::<Records>().sub(1))[..] };
+    let mut records: &[u64] = unsafe { &*std::ptr::from_ref(machine).add(1).cast::<Records>().sub(1) };
     loop {
         let head = *records.first()?;
         match (head as u32, (head >> 32) as usize / size_of::<u64>()) {
