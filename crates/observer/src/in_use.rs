@@ -44,6 +44,8 @@ pub struct Use {
     site: u32,
     /// Whether all of its memory is there to be looked at.
     fits: bool,
+    /// Whether it was reported for sharing memory with another, which then explains any change.
+    overlaps: bool,
     /// The memory, and the base that the operation was given.
     shadow: Option<(Vec<MaybeUninit<u8>>, usize)>,
     /// The number and the pieces of its claim, while it has one.
@@ -165,8 +167,8 @@ impl InUse {
         Some((memory, buffer.base.wrapping_add(start.wrapping_sub(span.start))))
     }
 
-    /// Reports a pending operation that has some of `pieces`, if one of the two writes.
-    fn find_overlap(&self, new: &Use, pieces: &[Range<usize>]) {
+    /// Reports a pending operation that has some of `pieces`, if one of the two writes. Returns whether there is one.
+    fn find_overlap(&self, new: &Use, pieces: &[Range<usize>]) -> bool {
         let writes = |usage| matches!(usage, Usage::Receive | Usage::Write);
         let clash = |piece: &Range<usize>| {
             let near = self.claims.range((piece.start.saturating_sub(self.longest), 0)..(piece.end, 0));
@@ -175,7 +177,7 @@ impl InUse {
             let (&(start, _), claim) = near.rev().take(NEIGHBOURS).find(|(_, claim)| is_clash(claim))?;
             Some((claim, start.max(piece.start)..claim.end.min(piece.end)))
         };
-        let Some((claim, shared)) = pieces.iter().find_map(clash) else { return };
+        let Some((claim, shared)) = pieces.iter().find_map(clash) else { return false };
         let are_receives = [claim.usage, new.usage] == [Usage::Receive; 2];
         let verb = |usage| if usage == Usage::Read { "from" } else { "into" };
         let own = describe(new.buffer.name, &new.buffer.span());
@@ -198,6 +200,7 @@ impl InUse {
             if are_receives { Fault::OverlappingReceives } else { Fault::OverlappingBuffers },
             sides,
         );
+        true
     }
 
     fn unclaim(&mut self, used: &mut Use) {
@@ -220,7 +223,7 @@ impl State {
         let fits = self.in_use.fits(&buffer, site, usage != Usage::Read);
         let is_shadowed = is_shadowed && fits && usage != Usage::Read && buffer.size() > 0;
         let shadow = is_shadowed.then(|| self.in_use.make_shadow(&buffer)).flatten();
-        Use { buffer, usage, site, fits, shadow, claim: None, checksum: None, before: None }
+        Use { buffer, usage, site, fits, overlaps: false, shadow, claim: None, checksum: None, before: None }
     }
 
     /// The operation begins. If it `outlasts` its call, the buffer is watched.
@@ -229,7 +232,7 @@ impl State {
         let is_claimed = outlasts || used.usage == Usage::Receive;
         if used.fits && (is_claimed || !self.in_use.claims.is_empty()) {
             let (in_use, pieces) = (&mut self.in_use, used.buffer.pieces());
-            in_use.find_overlap(used, &pieces);
+            used.overlaps = in_use.find_overlap(used, &pieces);
             if is_claimed {
                 in_use.last_claim += 1;
                 let (Use { site, usage, buffer: Buffer { name, .. }, .. }, span) =
@@ -278,7 +281,7 @@ impl State {
             || before
                 .as_ref()
                 .is_some_and(|before| !used.buffer.starts_with(&before[..len.min(before.len())]));
-        if is_changed {
+        if is_gone || (is_changed && !used.overlaps) {
             let what = if is_gone { "freed" } else { "changed" };
             let (fault, name) = if is_send {
                 (Fault::ChangedSendBuffer, "the buffer")

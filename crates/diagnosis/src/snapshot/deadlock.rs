@@ -46,7 +46,8 @@ fn chain(cycle: &[RankId]) -> String {
 fn difference(status: &Status, receive: &Operation, message: &Operation) -> Option<(&'static str, String)> {
     let (comm, from) = (communicator(status, message)?, fold::peer(message));
     let same_comm = receive.communicator == message.communicator;
-    let same_source = receive.rank.is_none() || receive.peer == message.peer;
+    // A rank that was meant for another communicator may name another process in this one.
+    let same_source = receive.rank.is_none() || receive.peer == message.peer || receive.rank == message.rank;
     let wanted = fold::peer(receive);
     match (same_comm, same_source, receive.tag.is_none() || receive.tag == message.tag) {
         (true, true, false) => {

@@ -131,7 +131,7 @@ int main(int argc, char **argv) {
     }
     CASE(short_block) MPI_Bcast(calloc(10, sizeof(int)), rank ? 0 : 20, MPI_INT, 0, MPI_COMM_SELF);
     CASE(short_large_block) {
-        if (rank == 0) MPI_Recv((char *)malloc(1 << 20), (1 << 20) + 8192, MPI_CHAR, 1, 0, WORLD, IGNORE);
+        if (rank == 0) MPI_Recv((char *)malloc(1 << 20), (1 << 20) + (1 << 17), MPI_CHAR, 1, 0, WORLD, IGNORE);
         if (rank == 1) MPI_Send(ints, 1, MPI_CHAR, 0, 0, WORLD);
     }
     CASE(short_mapping) {

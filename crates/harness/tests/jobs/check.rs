@@ -77,7 +77,7 @@ fn misuse_of_buffers_collectives_and_threads_is_reported() {
         ("skipped", "Error: a rank skipped a collective.", "rank 2  MPI_Finalize, without having called it"),
         ("wildcard", "Warning: a wildcard receive could have matched another sender.", "from any source"),
         ("short_block", SHORT, "malloc gave at most 40 bytes"),
-        ("short_large_block", SHORT, "MPI_Recv with buf, 1056768 bytes"),
+        ("short_large_block", SHORT, "MPI_Recv with buf, 1179648 bytes"),
         ("short_mapping", SHORT, "only the first 6 can be read"),
         ("funneled", "Error: a call breaks the thread level.", "at the level THREAD_FUNNELED"),
         ("crash", "Error: a message is sent as one type, and received as another.", "which did not finalize"),
