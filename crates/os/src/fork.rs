@@ -60,8 +60,8 @@ pub fn guard(on_fork: fn()) {
     static INSTALL: Once = Once::new();
     let is_listed = HOOKS.iter().any(|hook| std::ptr::fn_addr_eq(*hook.get_or_init(|| on_fork), on_fork));
     assert!(is_listed, "there is room for every part of the library that has a hook");
-    // SAFETY: the handlers are async-signal-safe, and glibc forgets them when this library is unloaded.
     INSTALL.call_once(|| {
+        // SAFETY: the handlers are async-signal-safe, and glibc forgets them when this library is unloaded.
         _ = unsafe { libc::pthread_atfork(Some(begin_fork), Some(end_fork), Some(mark_child)) }
     });
 }

@@ -29,7 +29,7 @@ const CRATES: [&str; 4] = ["datatype", "os", "redirect", "transport"];
 const ON_HOST: &str =
     "bc bison flex make gcc-aarch64-linux-gnu g++-aarch64-linux-gnu gfortran-aarch64-linux-gnu";
 const IN_GUEST: &str = "bash coreutils dash diffutils findutils grep hostname iproute2 libc-bin mawk mount perl procps sed \
-                        util-linux g++ gfortran libc6-dev libmpich-dev libopenmpi-dev netpipe-mpich2 netpipe-openmpi";
+                        util-linux g++ gfortran libc6-dev libfabric-dev libmpich-dev libopenmpi-dev netpipe-mpich2 netpipe-openmpi";
 
 /// The vendors' binaries must get Tutti's library, and then pass their own check at each of 28 lengths.
 const NETPIPE: &str = r#"PATH=$TUTTI_TEST_TREE/bin:$PATH
