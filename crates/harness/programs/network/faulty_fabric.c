@@ -53,6 +53,7 @@ static struct fi_cq_msg_entry spoiled;
 static int is_spoiled;
 
 static ssize_t own_cq_read(struct fid_cq *cq, void *entries, size_t count) {
+    if (!count) return real_cq.read(cq, entries, count); /* the provider's own call, in fi_trywait */
     if (fails("fi_cq_read")) return -FI_EIO;
     int spoils = getenv("FAULT") && !strncmp(getenv("FAULT"), "completion ", 11);
     ssize_t result = real_cq.read(cq, entries, spoils ? 1 : count);
