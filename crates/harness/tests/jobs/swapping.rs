@@ -244,11 +244,6 @@ fn the_vendors_own_tools_work_in_a_shell_that_is_on_tutti() {
             Peer::Mpich4 | Peer::Mpich5 => ("mpichversion", "MPICH Version"),
             Peer::Intel => ("impi_info", "I_MPI_"),
         };
-        // In the AArch64 guest, Debian's crashes while it loads UCX.
-        if peer == Peer::Mpich4 && !Run::new(tool).run().succeeded() {
-            tutti_workbench::report_skip(tool, "it fails by itself").unwrap();
-            continue;
-        }
         let shell = Run::new("sh").args(["-c", r#"eval "$("$0" env)" && "$1""#]).arg(tree().bin("tutti"));
         let prefix = peer.prefix().unwrap();
         let shell = shell.envs((peer == Peer::Intel).then(|| ("LD_LIBRARY_PATH", prefix.join("lib"))));

@@ -123,13 +123,19 @@ fn cases(context: &Context, root: &Path) -> Result<Vec<Case>> {
         let mut arguments = Vec::from(CRATES.map(|name| format!("--package=tutti-mpi-{name}")));
         arguments.push("--tests".into());
         let programs = test_programs(&build, &arguments)?;
-        scripts.push(("units".into(), Vec::from_iter(programs.iter().map(|it| quoted(it))).join(" &&\n")));
+        // Some build a mock in Cargo's folder for temporary files, which the guest cannot write to.
+        let target =
+            programs.first().and_then(|it| it.ancestors().nth(3)).context("there are no unit tests")?;
+        let mut commands = vec![format!("mount -t tmpfs tmpfs {}", quoted(&target.join("tmp")))];
+        commands.extend(programs.iter().map(|it| quoted(it)));
+        scripts.push(("units".into(), commands.join(" &&\n")));
     }
 
     fs::create_dir_all(work_folder())?;
+    // The memory hooks of Debian's UCX, which MPICH's own tools load, crash in the guest.
     let prelude = format!(
         "[ \"$(getconf PAGESIZE) $(uname -m)\" = '65536 aarch64' ] || exit
-export TUTTI_TEST_TREE={} TUTTI_TEST_SLOWDOWN=10 CARGO_TARGET_DIR=/tmp/target",
+export TUTTI_TEST_TREE={} TUTTI_TEST_SLOWDOWN=10 CARGO_TARGET_DIR=/tmp/target UCX_MEM_EVENTS=no",
         quoted(tree.root())
     );
     let case = |(name, commands): (String, String)| {
