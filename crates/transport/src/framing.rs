@@ -3,7 +3,7 @@
 //! | Bytes | Hold |
 //! |---|---|
 //! | 0..4 | the payload's length, at most [`LONGEST`] |
-//! | 4 | 1 for a frame; 2 for a farewell, which has no payload and says that the sender may now exit |
+//! | 4 | 1 for a frame; 2 for a farewell, which has no payload and says that the sender may now exit; 3 for padding, which has none either |
 //! | 5, 6 | the header's kind and barrier |
 //! | 8..32 | its source, tag and context |
 
@@ -20,6 +20,13 @@ pub const FAREWELL: [u8; PREFIX] = {
     let mut prefix = [0; PREFIX];
     prefix[4] = 2;
     prefix
+};
+
+/// What may go before a frame, to move it along the stream.
+pub const PADDING: [[u8; PREFIX]; 2] = {
+    let mut prefix = [0; PREFIX];
+    prefix[4] = 3;
+    [prefix; 2]
 };
 
 /// What goes before a payload of `len` bytes.
@@ -89,7 +96,7 @@ impl Decoder {
     fn begin(&mut self, bytes: &mut &[u8], from: PeerId, sink: &mut dyn Sink) -> Result<bool, Malformed> {
         let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(false) };
         self.has_left = *prefix == FAREWELL;
-        if self.has_left {
+        if self.has_left || *prefix == PADDING[0] {
             *bytes = rest;
             return Ok(true);
         }
@@ -156,7 +163,9 @@ mod tests {
         let frames: Vec<_> = (0..12).map(frame).collect();
         let encoded: Vec<_> = frames
             .iter()
-            .map(|(header, payload)| [&prefix(header, payload.len())[..], payload].concat())
+            .map(|(header, payload)| {
+                [PADDING[..rng.below(3)].as_flattened(), &prefix(header, payload.len()), payload].concat()
+            })
             .collect();
         (frames, [&encoded.concat()[..], &FAREWELL].concat())
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use tutti_datatype::sanitizer::Access;
 use tutti_datatype::{Builtin, Datatype, Format, Kernel, Predefined};
+use tutti_transport::copy::SHORTEST_SPECIAL;
 use tutti_transport::remote::Atomic;
 
 use crate::{Buf, Result, error};
@@ -132,7 +133,9 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             2 => word::<u16>(from, to),
             1 => word::<u8>(from, to),
             0 => {}
-            _ => from.copy_to(to, len),
+            ..SHORTEST_SPECIAL => from.copy_to(to, len),
+            _ if from.addr().abs_diff(to.addr()) < len => from.copy_to(to, len),
+            _ => tutti_transport::copy::cached(from, to, len),
         }
     }
 }

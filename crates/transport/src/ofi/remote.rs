@@ -119,7 +119,7 @@ impl Ofi {
                 operation.copy = Some((staged.start, access.local));
             } else {
                 // SAFETY: the caller vouches for the source, and the buffer was free and has room.
-                unsafe { staged.start.copy_from_nonoverlapping(start, len) };
+                unsafe { crate::copy::cached(start, staged.start, len) };
             }
             return Some(staged);
         }
@@ -246,7 +246,7 @@ impl Ofi {
         }
         if let Some((from, into)) = operation.copy.filter(|_| succeeded && operation.token.is_some()) {
             // SAFETY: the provider has filled the source, and the owner of the token keeps the destination writable.
-            unsafe { into.start.copy_from_nonoverlapping(from, into.len) };
+            unsafe { crate::copy::cached(from, into.start, into.len) };
         }
         self.give_back(&operation);
         operation.token.inspect(|&token| sink.complete(token, succeeded));

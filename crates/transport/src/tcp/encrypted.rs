@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use tutti_os::auth::Privacy;
 use tutti_os::noise::{self, Decryptor, Encryptor};
 
+use super::alignment::PageAligned;
 use super::socket::{self, range};
 use crate::framing::Decoder;
 use crate::{PeerId, Sink};
@@ -14,8 +15,8 @@ use crate::{PeerId, Sink};
 const BATCH: usize = 2 * noise::LONGEST;
 
 /// The room that a shard needs for records on their way in, or for those on their way out.
-pub fn room(privacy: Privacy) -> Box<[u8]> {
-    vec![0; if privacy == Privacy::Encrypted { 2 * noise::encrypted_len(BATCH) } else { 0 }].into()
+pub fn room(privacy: Privacy) -> PageAligned {
+    PageAligned::zeroed(if privacy == Privacy::Encrypted { 2 * noise::encrypted_len(BATCH) } else { 0 })
 }
 
 /// Sends as much of `bytes` as there is room for.

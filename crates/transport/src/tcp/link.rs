@@ -10,10 +10,11 @@ use rustix::io::Errno;
 use tutti_os::noise::Encryptor;
 use tutti_os::sync::lock;
 
+use super::alignment::needs_padding;
 use super::encrypted::Writer;
 use super::mailbox::Mailbox;
 use super::socket::{self, range};
-use crate::framing::{FAREWELL, prefix};
+use crate::framing::{FAREWELL, PADDING, prefix};
 use crate::{Header, Payload, PeerId};
 
 /// A payload no longer than this is copied behind its prefix, which costs less than a vectored write.
@@ -96,6 +97,9 @@ impl Link {
             Some(_) => return false,
             None if out.blocked && out.bytes.len() + len > GATHERED => return false,
             None => {
+                if address.is_some_and(needs_padding) && out.bytes.is_empty() {
+                    out.bytes.extend_from_slice(PADDING.as_flattened());
+                }
                 out.bytes.extend_from_slice(&prefix(header, len));
                 0
             }

@@ -45,7 +45,7 @@ pub struct Mailbox {
     pub blocked: AtomicI32,
     pub watcher: Arc<Watcher>,
     /// Room for encrypting.
-    pub records: Mutex<Box<[u8]>>,
+    pub records: Mutex<super::alignment::PageAligned>,
     news: Mutex<Vec<News>>,
     held: Mutex<Held>,
     timer: Timer,

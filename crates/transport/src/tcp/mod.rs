@@ -1,5 +1,6 @@
 //! The TCP transport, as one shard sees it: which socket to read, and when to write.
 
+mod alignment;
 mod answer;
 mod dial;
 mod encrypted;
@@ -15,6 +16,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use alignment::PageAligned;
 use encrypted::Ending;
 use link::{Link, Manner};
 use mailbox::{Mailbox, News};
@@ -82,9 +84,9 @@ pub struct Tcp {
     /// By peer.
     lines: Vec<Line>,
     open_lines: usize,
-    inbox: Box<[u8]>,
+    inbox: PageAligned,
     /// Room for the records of an encrypted connection.
-    records: Box<[u8]>,
+    records: PageAligned,
     /// The peer that was heard from last, and how many times in a row.
     hot: PeerId,
     streak: u32,
@@ -103,7 +105,7 @@ impl Tcp {
             mailbox,
             lines: Vec::new(),
             open_lines: 0,
-            inbox: vec![0; INBOX].into(),
+            inbox: PageAligned::zeroed(INBOX),
             hot: PeerId(0),
             streak: 0,
             polls: 0,
