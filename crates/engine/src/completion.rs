@@ -51,15 +51,15 @@ impl Engine {
     }
 
     /// Collects `requests` under one lock, up to the first that is in another shard, is not complete, or has more
-    /// than a status. `take` gets each status, and must not use the engine.
-    pub fn collect_run(&self, requests: impl Iterator<Item = RequestId>, mut take: impl FnMut(Status)) {
+    /// than a status. `take` gets each status and whether its request is persistent, and must not use the engine.
+    pub fn collect_run(&self, requests: impl Iterator<Item = RequestId>, mut take: impl FnMut(Status, bool)) {
         let mut requests = requests.peekable();
         let Some(&first) = requests.peek() else { return };
         let Ok(mut shard) = self.shard_of(first).map(|shard| shard.lock()) else { return };
         requests
             .take_while(|request| request.shard() == first.shard())
             .map_while(|request| shard.state.requests.collect_plain(request))
-            .for_each(|completion| take(completion.outcome.status));
+            .for_each(|completion| take(completion.outcome.status, completion.persistent));
     }
 
     /// Where a request is in its life. It makes no progress.
@@ -68,26 +68,39 @@ impl Engine {
         Ok(self.shard_of(request)?.lock().state.requests.find(request)?.phase)
     }
 
-    /// Searches `requests` for the first that is complete, and gives its place. Otherwise it gives `None`, and sets
-    /// `any_active` if one is. It makes no progress, and takes a lock once for each run of requests in one shard.
-    #[inline]
+    /// Searches the requests that are `named` at `places` for the first that is complete, and gives its place. Otherwise
+    /// it gives `None`, and sets `any_active` if one is. It makes no progress, and takes a lock once for each run of
+    /// requests in one shard.
+    #[inline(always)]
     pub fn first_complete(
         &self,
-        requests: impl Iterator<Item = Result<(usize, RequestId)>>,
+        mut places: impl Iterator<Item = usize>,
+        named: impl Fn(usize) -> Result<Option<RequestId>>,
         any_active: &mut bool,
     ) -> Result<Option<usize>> {
-        let mut held = None;
-        for entry in requests {
-            let (place, request) = entry?;
-            held.take_if(|(number, _)| *number != request.shard());
-            let (_, shard) = match &mut held {
-                Some(held) => held,
-                None => held.insert((request.shard(), self.shard_of(request)?.lock())),
-            };
-            match shard.state.requests.find(request)?.phase {
-                Phase::Complete => return Ok(Some(place)),
-                Phase::Active => *any_active = true,
-                Phase::Inactive => {}
+        #[inline(always)]
+        fn next(
+            places: impl Iterator<Item = usize>,
+            named: impl Fn(usize) -> Result<Option<RequestId>>,
+        ) -> Result<Option<(usize, RequestId)>> {
+            for place in places {
+                if let Some(request) = named(place)? {
+                    return Ok(Some((place, request)));
+                }
+            }
+            Ok(None)
+        }
+
+        let mut entry = next(&mut places, &named)?;
+        while let Some((_, first)) = entry {
+            let mut shard = self.shard_of(first)?.lock();
+            while let Some((place, request)) = entry.filter(|(_, request)| request.shard() == first.shard()) {
+                match shard.state.requests.find(request)?.phase {
+                    Phase::Complete => return Ok(Some(place)),
+                    Phase::Active => *any_active = true,
+                    Phase::Inactive => {}
+                }
+                entry = next(&mut places, &named)?;
             }
         }
         Ok(None)

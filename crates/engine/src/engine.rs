@@ -243,7 +243,7 @@ impl Engine {
             drop(remains);
         }
         self.failures.get().inspect(|failures| failures.close());
-        self.polled.clear();
+        self.drop_polled();
         self.tasks.clear();
     }
 

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use crate::persistent::Restartable;
 use crate::request::PartPhase;
 use crate::shard::{Caller, Receive};
 use crate::{Buf, Channel, Comm, Engine, Mode, Phase, Rank, RequestId, Result, Runner, Signal};
@@ -74,8 +75,7 @@ impl Comm {
             stream: OnceLock::new(),
             has_stream: Signal::new(self.engine(), ()),
         });
-        let (kept, engine) = (Arc::clone(&side), self.engine());
-        let request = self.persistent(move |request| kept.start(request))?;
+        let (request, engine) = (self.restartable(Arc::clone(&side) as _)?, self.engine());
         engine.attach(request, Arc::clone(&side) as _)?;
         // The exchange outlives a request that is freed first, or later requests would be matched with wrong ones.
         let exchange = side.exchange_header(self.pairings.fetch_add(1, Relaxed));
@@ -85,6 +85,23 @@ impl Comm {
         // A program that only makes and frees requests would otherwise pile up headers.
         engine.progress();
         Ok(request)
+    }
+}
+
+impl Restartable for Partitions {
+    /// Begins a round. Only a receive that has not had its header yet needs a task.
+    fn start(self: Arc<Self>, engine: &Engine, request: RequestId) -> Result<()> {
+        if let Some(stream) = self.stream.get() {
+            self.begin_round(request, stream);
+            return Ok(());
+        }
+        let side = Arc::clone(&self);
+        let wait = async move {
+            side.begin_round(request, side.has_stream.until(|()| side.stream.get()).await);
+            side.channel.engine().bell().ring();
+            Ok(Status::EMPTY)
+        };
+        engine.free(self.channel.spawn(Runner::Anyone, Box::pin(wait))?)
     }
 }
 
@@ -120,21 +137,6 @@ impl Partitions {
             self.has_stream.update(|()| _ = self.stream.get_or_init(|| received.map(|_| stream(header))));
         }
         Ok(Status::EMPTY)
-    }
-
-    /// Begins a round. Only a receive that has not had its header yet needs a task.
-    fn start(self: &Arc<Self>, request: RequestId) -> Result<()> {
-        if let Some(stream) = self.stream.get() {
-            self.begin_round(request, stream);
-            return Ok(());
-        }
-        let side = Arc::clone(self);
-        let wait = async move {
-            side.begin_round(request, side.has_stream.until(|()| side.stream.get()).await);
-            side.channel.engine().bell().ring();
-            Ok(Status::EMPTY)
-        };
-        self.channel.engine().free(self.channel.spawn(Runner::Anyone, Box::pin(wait))?)
     }
 
     /// How a round ends, unless a partition fails.

@@ -13,8 +13,19 @@ use crate::{
 pub(crate) enum Starter {
     Send(Option<Message>, Buf, Arc<Comm>),
     Receive(Option<Envelope>, Buf),
-    /// Calls this with no lock held, when the request is active already.
-    Call(Arc<dyn Fn(RequestId) -> Result<()> + Send + Sync>),
+    Call(Arc<dyn Restartable>),
+}
+
+/// An operation of several steps behind a persistent request.
+pub(crate) trait Restartable: Send + Sync {
+    /// Sees to it that `request`, which is active already, completes, or else fails. No lock is held.
+    fn start(self: Arc<Self>, engine: &Engine, request: RequestId) -> Result<()>;
+}
+
+impl<F: Fn(&Engine, RequestId) -> Result<()> + Send + Sync> Restartable for F {
+    fn start(self: Arc<Self>, engine: &Engine, request: RequestId) -> Result<()> {
+        self(engine, request)
+    }
 }
 
 impl Channel {
@@ -24,12 +35,9 @@ impl Channel {
         Ok(request)
     }
 
-    /// Makes an inactive request. Each start calls `start`, which sees to it that the request completes, or fails.
-    pub(crate) fn persistent(
-        &self,
-        start: impl Fn(RequestId) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<RequestId> {
-        self.inactive(Starter::Call(Arc::new(start)))
+    /// Makes an inactive request for `operation`.
+    pub(crate) fn restartable(&self, operation: Arc<dyn Restartable>) -> Result<RequestId> {
+        self.inactive(Starter::Call(operation))
     }
 
     /// `MPI_Recv_init`.
@@ -44,8 +52,8 @@ impl Channel {
         runner: Runner,
         make: impl Fn() -> Result<Job> + Send + Sync + 'static,
     ) -> Result<RequestId> {
-        let engine = Arc::clone(self.engine());
-        self.persistent(move |request| make().map(|job| engine.run_as(request, runner, job)))
+        let start = move |engine: &Engine, request| make().map(|job| engine.run_as(request, runner, job));
+        self.restartable(Arc::new(start))
     }
 }
 
@@ -83,11 +91,13 @@ impl Engine {
             }
             Some(Starter::Send(None, ..)) => shard.state.requests.complete(id, Status::EMPTY.into()),
             Some(Starter::Receive(None, _)) => shard.state.requests.complete(id, Status::NULL.into()),
-            Some(Starter::Call(start)) => {
-                let start = Arc::clone(start);
+            Some(Starter::Call(operation)) => {
+                let operation = Arc::clone(operation);
                 request.phase = Phase::Active;
                 drop(shard);
-                start(id).inspect_err(|_| lock.lock().state.requests.at(id).phase = Phase::Inactive)?;
+                operation
+                    .start(self, id)
+                    .inspect_err(|_| lock.lock().state.requests.at(id).phase = Phase::Inactive)?;
             }
         }
         Ok(())

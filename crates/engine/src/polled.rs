@@ -11,7 +11,7 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 use tutti_os::sync::lock;
 
 use crate::task::WAKES_NOTHING;
-use crate::{Engine, InFlight, Job, RequestId, Result, Runner, Status};
+use crate::{Engine, Job, RequestId, Result, Runner, Status};
 
 /// Later operations become tasks at once, so that a turn of progress stays short.
 const MOST_POLLED: usize = 64;
@@ -53,31 +53,19 @@ fn poll(job: &mut Job) -> std::result::Result<Result<Status>, Wish> {
     }
 }
 
-#[derive(Default)]
-struct List {
-    /// Oldest first.
-    operations: Vec<(RequestId, Job)>,
-    in_flight: Option<InFlight>,
-}
-
 /// An engine's polled operations.
 #[derive(Default)]
 pub(crate) struct Polled {
-    /// Whether the list has any. It changes only under the mutex.
+    /// Whether the list has any, which then count as one operation in flight. It changes only under the mutex.
     any: AtomicBool,
-    list: Mutex<List>,
+    /// Oldest first.
+    list: Mutex<Vec<(RequestId, Job)>>,
 }
 
 impl Polled {
     #[inline(always)]
     pub fn any(&self) -> bool {
         self.any.load(Relaxed)
-    }
-
-    pub fn clear(&self) {
-        let list = std::mem::take(&mut *lock(&self.list));
-        self.any.store(false, Relaxed);
-        drop(list);
     }
 }
 
@@ -95,14 +83,34 @@ impl Engine {
         // A thread that sleeps holds off the progress thread, and polls nothing.
         let may_poll = wish != Wish::Waker && !(self.is_threaded() && self.bell.is_asleep());
         match may_poll.then(|| self.polled.list.try_lock().ok()).flatten() {
-            Some(mut list) if list.operations.len() < MOST_POLLED => {
-                list.operations.push((request, job));
-                list.in_flight.get_or_insert_with(|| self.in_flight());
-                self.polled.any.store(true, Relaxed);
+            Some(mut list) if list.len() < MOST_POLLED => {
+                list.push((request, job));
+                if !self.polled.any() {
+                    self.begin_in_flight();
+                    self.polled.any.store(true, Relaxed);
+                }
                 self.tasks.note_polling();
             }
             _ => self.run_as(request, Runner::Anyone, job),
         }
+    }
+
+    /// The caller holds the list, which is empty.
+    #[inline(always)]
+    fn note_none_polled(&self) {
+        if self.polled.any() {
+            self.polled.any.store(false, Relaxed);
+            self.bell.end_operation();
+        }
+    }
+
+    /// Drops the operations.
+    pub(crate) fn drop_polled(&self) {
+        let mut list = lock(&self.polled.list);
+        let operations = std::mem::take(&mut *list);
+        self.note_none_polled();
+        drop(list);
+        drop(operations);
     }
 
     /// Polls the operations. Returns whether any got further.
@@ -116,13 +124,12 @@ impl Engine {
     #[inline]
     pub(crate) fn spin_on_operation(&self, request: RequestId) -> bool {
         let Ok(mut list) = self.polled.list.try_lock() else { return false };
-        let [(only, job)] = &mut list.operations[..] else { return false };
+        let [(only, job)] = &mut list[..] else { return false };
         for _ in 0..if *only == request { self.policy.direct_spins / 2 } else { 0 } {
             match poll(job) {
                 Ok(result) => {
-                    list.operations.clear();
-                    list.in_flight = None;
-                    self.polled.any.store(false, Relaxed);
+                    list.clear();
+                    self.note_none_polled();
                     self.tasks.note_polling();
                     // Only this thread waits for the request.
                     self.shards[request.shard()].lock().state.requests.complete(request, result.into());
@@ -145,21 +152,20 @@ impl Engine {
     fn visit_operations(&self, is_last: bool) -> bool {
         let Ok(mut list) = self.polled.list.try_lock() else { return false };
         let (mut index, mut moved) = (0, false);
-        while let Some((_, job)) = list.operations.get_mut(index) {
+        while let Some((_, job)) = list.get_mut(index) {
             let step = if is_last { Err(Wish::Waker) } else { poll(job) };
             moved |= !matches!(step, Err(Wish::AnotherPoll));
             match step {
-                Ok(result) => self.complete(list.operations.remove(index).0, result.into()),
+                Ok(result) => self.complete(list.remove(index).0, result.into()),
                 Err(Wish::Waker) => {
-                    let (request, job) = list.operations.remove(index);
+                    let (request, job) = list.remove(index);
                     self.run_as(request, Runner::Anyone, job);
                 }
                 Err(_) => index += 1,
             }
         }
         if index == 0 {
-            list.in_flight = None;
-            self.polled.any.store(false, Relaxed);
+            self.note_none_polled();
         }
         moved
     }

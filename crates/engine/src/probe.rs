@@ -58,7 +58,10 @@ impl Comm {
 
     /// `MPI_Iprobe`.
     pub fn iprobe(&self, source: Rank, tag: Tag) -> Result<Option<Status>> {
-        Ok(self.look_twice(source, tag, false)?.map(|(_, status)| status))
+        match self.probe_direct(source, tag, 0) {
+            Some((status, left)) if self.barrier_order.awaited() != Some(left) => Ok(Some(status)),
+            _ => Ok(self.look_twice(source, tag, false)?.map(|(_, status)| status)),
+        }
     }
 
     /// `MPI_Improbe`.
@@ -68,6 +71,14 @@ impl Comm {
 }
 
 impl Channel {
+    /// The fast path. No message has an invalid tag.
+    #[inline]
+    fn probe_direct(&self, source: Rank, tag: Tag, spins: u32) -> Option<(Status, u8)> {
+        let (from, pattern) =
+            (self.peers().get(source)?, crate::Envelope { context: self.context(), source, tag });
+        self.shard.if_owner(|shard| shard.probe_direct(from, &pattern, spins))
+    }
+
     fn look_before(&self, barrier: Option<u8>, source: Rank, tag: Tag, reserve: bool) -> Result<Sight> {
         let Some(pattern) = self.pattern(source, tag)? else {
             return Ok(Sight::Message(MessageId::NO_PROC, Status::NULL));
@@ -106,7 +117,10 @@ impl Channel {
 
     /// `MPI_Probe`.
     pub fn probe(&self, source: Rank, tag: Tag) -> Result<Status> {
-        Ok(self.look_until_found(source, tag, false)?.1)
+        match self.probe_direct(source, tag, self.engine().policy.direct_spins) {
+            Some((status, _)) => Ok(status),
+            None => Ok(self.look_until_found(source, tag, false)?.1),
+        }
     }
 
     /// `MPI_Mprobe`.

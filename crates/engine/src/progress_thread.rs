@@ -43,11 +43,17 @@ struct Visit {
 impl Engine {
     /// Says that an operation has begun which takes further steps as frames arrive. Each task does this by itself.
     pub fn in_flight(&self) -> InFlight {
+        self.begin_in_flight();
+        InFlight(self.bell.clone())
+    }
+
+    /// Likewise, for a caller that ends the operation on the doorbell itself.
+    #[inline]
+    pub(crate) fn begin_in_flight(&self) {
         self.bell.begin_operation();
         if !self.timer_runs.load(SeqCst) && !self.timer_runs.swap(true, SeqCst) {
             self.bell.reset_progress_timer();
         }
-        InFlight(self.bell.clone())
     }
 
     /// Runs `work` on a thread that is not the user's. It may use the engine freely. Gives `None` if one of the

@@ -280,7 +280,10 @@ impl Window {
                     unsafe {
                         let (cell, operand) = (<$atomic>::from_ptr(address), origin.cast::<$integer>());
                         result.cast::<$integer>().write_unaligned(match op {
-                            Builtin::Sum => cell.fetch_add(operand.read_unaligned(), SeqCst),
+                            Builtin::Sum if operand.read_unaligned() != 0 => {
+                                self.note_work();
+                                cell.fetch_add(operand.read_unaligned(), SeqCst)
+                            }
                             Builtin::Replace => cell.swap(operand.read_unaligned(), SeqCst),
                             _ => cell.load(SeqCst),
                         });
@@ -332,6 +335,9 @@ impl Window {
                             [new, expected].map(|item| item.cast::<$integer>().read_unaligned());
                         let swapped =
                             <$atomic>::from_ptr(address).compare_exchange(expected, new, SeqCst, SeqCst);
+                        if swapped.is_ok() && new != expected {
+                            self.note_work();
+                        }
                         before.cast::<$integer>().write_unaligned(swapped.unwrap_or_else(|found| found));
                     }
                     return Ok(());

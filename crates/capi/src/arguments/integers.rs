@@ -39,6 +39,7 @@ macro_rules! undefined_or {
         impl<$($generics)*> Decode for Option<$type> {
             type Kind = Integer;
 
+            #[inline]
             fn decode(arg: Arg) -> Result<Self> {
                 if arg.word == UNDEFINED.of(arg.abi) { Ok(None) } else { <$type>::decode(arg).map(Some) }
             }
@@ -47,6 +48,7 @@ macro_rules! undefined_or {
         impl<$($generics)*> Encode for Option<$type> {
             type Kind = Integer;
 
+            #[inline(always)]
             fn encode(self, abi: Abi) -> Word {
                 self.map_or(UNDEFINED.of(abi), |value| value.encode(abi))
             }
@@ -186,8 +188,9 @@ pub struct Flags<T>(Word, PhantomData<T>);
 
 impl<T: Named> Flags<T> {
     /// Whether `flag` is among them.
+    #[inline(always)]
     pub fn contains(self, flag: T) -> bool {
-        self.0 & flag.value() != 0
+        self.0 != 0 && self.0 & flag.value() != 0
     }
 }
 
@@ -200,7 +203,11 @@ impl<T: Named> FromIterator<T> for Flags<T> {
 impl<T: Named> Decode for Flags<T> {
     type Kind = Integer;
 
+    #[inline(always)]
     fn decode(arg: Arg) -> Result<Self> {
+        if arg.word == 0 {
+            return Ok(Self(0, PhantomData));
+        }
         let known: Self = T::ALL.iter().map(|row| row.0).collect();
         if arg.word & !known.0 == 0 {
             Ok(Self(arg.word, PhantomData))

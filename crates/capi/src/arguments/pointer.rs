@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tutti_engine::{Result, error};
 
 use super::{Arg, Decode, Encode, kinds};
-use crate::abi::PerAbi;
+use crate::abi::{PerAbi, Word};
 
 /// The address of one value or of an array, whose width is the table's business. Using a null one is an error.
 /// The logic must keep to the length that the standard gives the array.
@@ -86,10 +86,23 @@ impl<T: Decode> Ptr<T> {
         values
             .try_reserve_exact(len)
             .map_err(|_| error!(NoMem, "{} has {len} entries", self.0.param.name))?;
+        if self.0.is_narrow() {
+            self.append::<i32>(&mut values, len)?;
+        } else {
+            self.append::<Word>(&mut values, len)?;
+        }
+        Ok(values)
+    }
+
+    /// Decodes the first `len` values, which are `W`s in C, into an empty vector that has room for them.
+    #[inline(always)]
+    fn append<W: Into<Word>>(self, values: &mut Vec<T>, len: usize) -> Result<()> {
         let (array, room) = (self.0, values.spare_capacity_mut());
-        // With no test of the pointer or the capacity inside it, this loop is vectorised for integers.
+        // With no test of the pointer, the width or the capacity inside it, this loop is vectorised for integers.
         for (index, value) in room[..len].iter_mut().enumerate() {
-            match T::decode(array.load(index)) {
+            // SAFETY: the caller in C promises an array of this width, as long as the standard says.
+            let word = unsafe { (array.word as *const W).add(index).read_unaligned() };
+            match T::decode(array.with_word(word.into())) {
                 Ok(decoded) => _ = value.write(decoded),
                 Err(error) => {
                     // SAFETY: the values before this one were written.
@@ -100,7 +113,7 @@ impl<T: Decode> Ptr<T> {
         }
         // SAFETY: all were written.
         unsafe { values.set_len(len) };
-        Ok(values)
+        Ok(())
     }
 }
 

@@ -34,10 +34,12 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
+    #[inline(always)]
     pub(crate) fn send(buffer: Address, counts: Ptr<usize>, displacements: Ptr<isize>, types: Types) -> Self {
         Self { name: "sendbuf", buffer, counts, displacements, types }
     }
 
+    #[inline(always)]
     pub(crate) fn receive(
         buffer: Address,
         counts: Ptr<usize>,
@@ -48,23 +50,25 @@ impl Listing {
     }
 
     /// The first `count` blocks.
+    #[inline(always)]
     pub(crate) fn blocks(&self, count: usize) -> Result<Blocks> {
-        let (mut blocks, mut common) = (Vec::with_capacity(count), None);
+        let mut blocks = Vec::with_capacity(count);
+        let common = match &self.types {
+            Types::Common(datatype) if count > 0 => Some(datatype.get()?),
+            _ => None,
+        };
         for index in 0..count {
-            blocks.push(self.block(index, &mut common)?);
+            blocks.push(self.block(index, common)?);
         }
         Ok(Blocks::Listed(blocks))
     }
 
-    /// `common` keeps the type of the `v` forms, once it has been decoded.
+    /// `common` is the type of the `v` forms, decoded.
     #[inline(always)]
-    fn block(&self, index: usize, common: &mut Option<Committed>) -> Result<Buf> {
+    fn block(&self, index: usize, common: Option<Committed>) -> Result<Buf> {
         let count = self.counts.get_at(index)?;
         let (datatype, unit) = match &self.types {
-            Types::Common(datatype) => {
-                let datatype = *common.insert(common.map_or_else(|| datatype.get(), Ok)?);
-                (datatype, datatype.extent())
-            }
+            Types::Common(_) => common.map(|datatype| (datatype, datatype.extent())).expect("it was decoded"),
             // Programs give `MPI_DATATYPE_NULL` for ranks that they send nothing to.
             Types::Each(_) if count == 0 => return Ok(Buf::EMPTY),
             Types::Each(datatypes) => (datatypes.get_at(index)?, 1),

@@ -47,9 +47,10 @@ impl Part {
     }
 
     /// This rank's own data, unless it has none or is the root and has it in place.
+    #[inline(always)]
     fn own(&self, data: LazyData) -> Result<Option<Buf>> {
         let absent = !self.has_data || (self.is_root && data.is_in_place());
-        Ok(if absent { None } else { Some(data.get()?.buf()) })
+        Ok(if absent { None } else { Some(data.get_inline()?.buf()) })
     }
 }
 

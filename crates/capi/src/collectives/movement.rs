@@ -18,6 +18,7 @@ pub fn bcast(form: Form, comm: &Communicator, buffer: LazyData, root: Root) -> S
 }
 
 /// The arguments of a gather or a scatter: this rank's own block, and at the root, `all` the blocks.
+#[inline(always)]
 fn rooted(
     comm: &Communicator,
     root: Root,
@@ -34,13 +35,16 @@ fn rooted(
 }
 
 /// `MPI_Gather`.
+#[inline(always)]
 pub fn gather(form: Form, comm: &Communicator, sendbuf: LazyData, recvbuf: LazyData, root: Root) -> Started {
-    let (own, all, root) = rooted(comm, root, sendbuf, |ranks| even(recvbuf.get()?, ranks, "recvbuf"))?;
+    let (own, all, root) =
+        rooted(comm, root, sendbuf, |ranks| even(recvbuf.get_inline()?, ranks, "recvbuf"))?;
     launch(form, comm, Gather { own, all, root, even: true })
 }
 
 /// `MPI_Gatherv`.
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
 pub fn gatherv(
     form: Form,
     comm: &Communicator,
@@ -57,13 +61,16 @@ pub fn gatherv(
 }
 
 /// `MPI_Scatter`.
+#[inline(always)]
 pub fn scatter(form: Form, comm: &Communicator, sendbuf: LazyData, recvbuf: LazyData, root: Root) -> Started {
-    let (own, all, root) = rooted(comm, root, recvbuf, |ranks| even(sendbuf.get()?, ranks, "sendbuf"))?;
+    let (own, all, root) =
+        rooted(comm, root, recvbuf, |ranks| even(sendbuf.get_inline()?, ranks, "sendbuf"))?;
     launch(form, comm, Scatter { own, all, root, even: true })
 }
 
 /// `MPI_Scatterv`.
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
 pub fn scatterv(
     form: Form,
     comm: &Communicator,
@@ -79,8 +86,9 @@ pub fn scatterv(
     launch(form, comm, Scatter { own, all, root, even: false })
 }
 
+#[inline(always)]
 fn gather_to_all(form: Form, comm: &Communicator, sendbuf: LazyData, all: Blocks) -> Started {
-    let own = if in_place(comm, sendbuf) { None } else { Some(sendbuf.get()?.buf()) };
+    let own = if in_place(comm, sendbuf) { None } else { Some(sendbuf.get_inline()?.buf()) };
     if let Some(own) = own.as_ref().filter(|_| comm.remote_group().is_none()) {
         aliased(own, &all.get(comm.rank().index()))?;
     }
@@ -88,11 +96,13 @@ fn gather_to_all(form: Form, comm: &Communicator, sendbuf: LazyData, all: Blocks
 }
 
 /// `MPI_Allgather`.
+#[inline(always)]
 pub fn allgather(form: Form, comm: &Communicator, sendbuf: LazyData, recvbuf: Data) -> Started {
     gather_to_all(form, comm, sendbuf, even(recvbuf, comm.peers().size(), "recvbuf")?)
 }
 
 /// `MPI_Allgatherv`.
+#[inline(always)]
 pub fn allgatherv(
     form: Form,
     comm: &Communicator,
@@ -119,6 +129,7 @@ pub fn alltoall(form: Form, comm: &Communicator, sendbuf: LazyData, recvbuf: Dat
     launch(form, comm, Alltoall { send, receive: even(recvbuf, ranks, "recvbuf")? })
 }
 
+#[inline(always)]
 fn exchange_listed(form: Form, comm: &Communicator, send: &Listing, receive: &Listing) -> Started {
     let (ranks, intra) = (comm.peers().size(), comm.remote_group().is_none());
     let receive = receive.blocks(ranks)?;
@@ -134,6 +145,7 @@ fn exchange_listed(form: Form, comm: &Communicator, send: &Listing, receive: &Li
 
 /// `MPI_Alltoallv`.
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
 pub fn alltoallv(
     form: Form,
     comm: &Communicator,
@@ -153,6 +165,7 @@ pub fn alltoallv(
 
 /// `MPI_Alltoallw`.
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
 pub fn alltoallw(
     form: Form,
     comm: &Communicator,

@@ -40,6 +40,7 @@ pub fn allreduce(form: Form, comm: &Communicator, sendbuf: Address, recvbuf: Dat
 }
 
 /// `MPI_Reduce`.
+#[inline(always)]
 pub fn reduce(
     form: Form,
     comm: &Communicator,
@@ -53,9 +54,11 @@ pub fn reduce(
         |input, output, datatype| Ok(Operands { input, output, operator: operator(op.get()?, datatype)? });
     let operands = match (is_root, has_data) {
         (true, true) => {
-            recvbuf.get().and_then(|data| operands(comm, sendbuf, data.count, data, op.get()?))?
+            recvbuf.get_inline().and_then(|data| operands(comm, sendbuf, data.count, data, op.get()?))?
         }
-        (true, false) => recvbuf.get().and_then(|data| one_sided(Buf::EMPTY, data.buf(), data.datatype))?,
+        (true, false) => {
+            recvbuf.get_inline().and_then(|data| one_sided(Buf::EMPTY, data.buf(), data.datatype))?
+        }
         (false, true) => {
             let data = recvbuf
                 .items()
@@ -69,6 +72,7 @@ pub fn reduce(
 }
 
 /// `MPI_Reduce_scatter`.
+#[inline(always)]
 pub fn reduce_scatter(
     form: Form,
     comm: &Communicator,
@@ -78,15 +82,19 @@ pub fn reduce_scatter(
     datatype: Committed,
     op: &Op,
 ) -> Started {
-    let counts = recvcounts.read(comm.size())?;
-    let own = Data::new(recvbuf, counts[comm.rank().index()], datatype, "recvbuf")?;
-    let total = counts.iter().fold(0, |total: usize, &count| total.saturating_add(count));
+    let mut total = 0usize;
+    for rank in 0..comm.size() {
+        total = total.saturating_add(recvcounts.get_at(rank)?);
+    }
+    let own = Data::new(recvbuf, recvcounts.get_at(comm.rank().index())?, datatype, "recvbuf")?;
     let operands = operands(comm, sendbuf, total, own, op)?;
-    let shares = Shares::of(counts.iter().map(|count| count * datatype.size()));
+    let shares =
+        Shares::of((0..comm.size()).map(|rank| recvcounts.get_at(rank).unwrap_or(0) * datatype.size()));
     launch(form, comm, ReduceScatter { operands, shares })
 }
 
 /// `MPI_Reduce_scatter_block`.
+#[inline(always)]
 pub fn reduce_scatter_block(
     form: Form,
     comm: &Communicator,
@@ -99,6 +107,7 @@ pub fn reduce_scatter_block(
 }
 
 /// `MPI_Scan`.
+#[inline(always)]
 pub fn scan(form: Form, comm: &Communicator, sendbuf: Address, recvbuf: Data, op: &Op) -> Started {
     comm.require_intra()?;
     launch(
@@ -109,11 +118,12 @@ pub fn scan(form: Form, comm: &Communicator, sendbuf: Address, recvbuf: Data, op
 }
 
 /// `MPI_Exscan`. The first rank needs no `recvbuf`, unless its input is there.
+#[inline(always)]
 pub fn exscan(form: Form, comm: &Communicator, sendbuf: Address, recvbuf: LazyData, op: &Op) -> Started {
     comm.require_intra()?;
     let (count, datatype) = recvbuf.items()?;
     let unused = comm.rank().index() == 0 && recvbuf.address().0 == 0;
     let output =
-        if unused { Data::new(recvbuf.address(), 0, datatype, "recvbuf")? } else { recvbuf.get()? };
+        if unused { Data::new(recvbuf.address(), 0, datatype, "recvbuf")? } else { recvbuf.get_inline()? };
     launch(form, comm, Scan { operands: operands(comm, sendbuf, count, output, op)?, exclusive: true })
 }

@@ -127,6 +127,7 @@ impl LazyData {
     }
 
     /// The count and the datatype alone.
+    #[inline(always)]
     pub fn items(self) -> Result<(usize, Committed)> {
         Ok((usize::decode(self.count)?, Committed::decode(self.datatype)?))
     }

@@ -5,7 +5,7 @@ mod raise;
 
 use std::ffi::c_int;
 
-use tutti_engine::Result;
+use tutti_engine::{Error, Result};
 
 pub use raise::raise;
 
@@ -70,7 +70,7 @@ impl Call {
         release_deferred();
         instance::assert_progress();
         let Err(error) = result else { return 0 };
-        args.clear_handles();
+        (0..words.len()).for_each(|index| args.clear_handle(index));
         self.fail(blamed, error)
     }
 
@@ -100,7 +100,7 @@ impl Call {
         instance::assert_progress();
         match result {
             Ok(()) => 0,
-            Err(error) => self.fail(args.blamed(), error),
+            Err(error) => args.fail_inline(error),
         }
     }
 
@@ -158,7 +158,10 @@ impl Call {
         }
         let result = holding!(0 1 2 3 4 5 6 7 8 9 10 11 12);
         instance::assert_progress();
-        result.map_or_else(|error| self.fail(args.blamed(), error), |()| 0)
+        match result {
+            Ok(()) => 0,
+            Err(error) => args.fail_inline(error),
+        }
     }
 
     /// [`run`](Self::run) for the tool interface, which has its own codes and no error handlers.
@@ -218,12 +221,22 @@ impl Args<'_> {
         if arg.param().passing == Passing::Value || arg.word() == 0 { arg.word() } else { arg.load(0).word() }
     }
 
-    /// Gives null handles for the objects that a failed call did not make.
-    fn clear_handles(&self) {
-        for arg in (0..self.words.len()).map(|index| self.raw(index)).filter(|arg| arg.word() != 0) {
-            if let (Shape::Handle(kind), Passing::Out) = (arg.param().shape, arg.param().passing) {
-                arg.store(0, kind.null(self.abi));
-            }
+    /// Ends a hot function that has failed. A handle that it makes is one of its last two arguments.
+    #[inline(always)]
+    fn fail_inline(&self, error: Error) -> c_int {
+        self.clear_handle(self.words.len() - 1);
+        self.clear_handle(self.words.len().saturating_sub(2));
+        self.call.fail(self.blamed(), error)
+    }
+
+    /// Gives a null handle, if the argument at `index` is for an object that a failed call did not make.
+    #[inline(always)]
+    fn clear_handle(&self, index: usize) {
+        let arg = self.raw(index);
+        if let (Shape::Handle(kind), Passing::Out) = (arg.param().shape, arg.param().passing)
+            && arg.word() != 0
+        {
+            arg.store(0, kind.null(self.abi));
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use crate::entry::prelude::*;
 
+#[inline(always)]
 fn allgather(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::allgather(Form::Blocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get()?)?;
+    let _ = crate::collectives::movement::allgather(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Allgather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Allgather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Allgather", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Allgather, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::allgather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::allgather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::allgather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Allgather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word) -> c_int {
@@ -35,14 +36,15 @@ pub unsafe extern "C-unwind" fn MPI_Allgather_init_c(sendbuf: Word, sendcount: W
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::allgather_init)
 }
 
+#[inline(always)]
 fn allgatherv(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::allgatherv(Form::Blocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?)?;
+    let _ = crate::collectives::movement::allgatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Allgatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Allgatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Allgatherv", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Allgather, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm], self::allgatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm], self::allgatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::allgatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Allgatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
@@ -136,14 +138,15 @@ pub unsafe extern "C-unwind" fn MPI_Alltoall_init_c(sendbuf: Word, sendcount: Wo
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::alltoall_init)
 }
 
+#[inline(always)]
 fn alltoallv(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::alltoallv(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Datatype, _>(7)?)?;
+    let _ = crate::collectives::movement::alltoallv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Alltoallv(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Alltoallv<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Alltoallv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm], self::alltoallv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm], self::alltoallv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::alltoallv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Alltoallv_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
@@ -169,14 +172,15 @@ pub unsafe extern "C-unwind" fn MPI_Alltoallv_init_c(sendbuf: Word, sendcounts: 
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, request], self::alltoallv_init)
 }
 
+#[inline(always)]
 fn alltoallw(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::alltoallw(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
+    let _ = crate::collectives::movement::alltoallw(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Alltoallw(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Alltoallw<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Alltoallw", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm], self::alltoallw)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm], self::alltoallw, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::alltoallw))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Alltoallw_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
@@ -260,14 +264,15 @@ pub unsafe extern "C-unwind" fn MPI_Bcast_init_c(buffer: Word, count: Word, data
     CALL.run(&[buffer, count, datatype, root as Word, comm, info, request], self::bcast_init)
 }
 
+#[inline(always)]
 fn exscan(args: &Args) -> Result<()> {
-    let _ = crate::collectives::reductions::exscan(Form::Blocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get::<kinds::Op, _>(4)?)?;
+    let _ = crate::collectives::reductions::exscan(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Exscan(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Exscan<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Exscan", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Exscan, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, comm], self::exscan)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm], self::exscan, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::exscan))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Exscan_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word) -> c_int {
@@ -293,14 +298,15 @@ pub unsafe extern "C-unwind" fn MPI_Exscan_init_c(sendbuf: Word, recvbuf: Word, 
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, info, request], self::exscan_init)
 }
 
+#[inline(always)]
 fn gather(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::gather(Form::Blocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get::<kinds::Integer, _>(6)?)?;
+    let _ = crate::collectives::movement::gather(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Gather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Gather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Gather", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Gather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::gather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::gather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::gather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Gather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
@@ -326,14 +332,15 @@ pub unsafe extern "C-unwind" fn MPI_Gather_init_c(sendbuf: Word, sendcount: Word
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, info, request], self::gather_init)
 }
 
+#[inline(always)]
 fn gatherv(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::gatherv(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?, args.get::<kinds::Integer, _>(7)?)?;
+    let _ = crate::collectives::movement::gatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Gatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Gatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Gatherv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Gather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm], self::gatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm], self::gatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::gatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Gatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
@@ -359,16 +366,17 @@ pub unsafe extern "C-unwind" fn MPI_Gatherv_init_c(sendbuf: Word, sendcount: Wor
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, info, request], self::gatherv_init)
 }
 
+#[inline(always)]
 fn iallgather(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(7)?;
-    let request = crate::collectives::movement::allgather(Form::Nonblocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get()?)?;
+    let request_out = args.output_inline::<kinds::Request>(7)?;
+    let request = crate::collectives::movement::allgather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iallgather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iallgather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iallgather", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Allgather, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::iallgather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::iallgather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iallgather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iallgather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -376,16 +384,17 @@ pub unsafe extern "C-unwind" fn MPI_Iallgather_c(sendbuf: Word, sendcount: Word,
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::iallgather)
 }
 
+#[inline(always)]
 fn iallgatherv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::collectives::movement::allgatherv(Form::Nonblocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::collectives::movement::allgatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iallgatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iallgatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iallgatherv", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Allgather, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::iallgatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::iallgatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iallgatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iallgatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -411,16 +420,17 @@ pub unsafe extern "C-unwind" fn MPI_Iallreduce_c(sendbuf: Word, recvbuf: Word, c
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iallreduce)
 }
 
+#[inline(always)]
 fn ialltoall(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(7)?;
-    let request = crate::collectives::movement::alltoall(Form::Nonblocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get()?)?;
+    let request_out = args.output_inline::<kinds::Request>(7)?;
+    let request = crate::collectives::movement::alltoall(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ialltoall(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ialltoall<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ialltoall", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ialltoall)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ialltoall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ialltoall))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ialltoall_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -428,16 +438,17 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoall_c(sendbuf: Word, sendcount: Word, 
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ialltoall)
 }
 
+#[inline(always)]
 fn ialltoallv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::collectives::movement::alltoallv(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Datatype, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::collectives::movement::alltoallv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ialltoallv(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ialltoallv<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ialltoallv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ialltoallv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ialltoallv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ialltoallv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ialltoallv_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -445,16 +456,17 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoallv_c(sendbuf: Word, sendcounts: Word
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ialltoallv)
 }
 
+#[inline(always)]
 fn ialltoallw(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::collectives::movement::alltoallw(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::collectives::movement::alltoallw(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ialltoallw(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ialltoallw<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ialltoallw", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Alltoall, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ialltoallw)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ialltoallw, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ialltoallw))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ialltoallw_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
@@ -462,28 +474,30 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoallw_c(sendbuf: Word, sendcounts: Word
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ialltoallw)
 }
 
+#[inline(always)]
 fn ibarrier(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(1)?;
-    let request = crate::collectives::barrier(Form::Nonblocking, args.get::<kinds::Comm, _>(0)?)?;
+    let request_out = args.output_inline::<kinds::Request>(1)?;
+    let request = crate::collectives::barrier(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(0)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ibarrier(comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ibarrier<const ABI: usize>(comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ibarrier", large: false, blame: Blame::Argument(0), params: &[Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NoData, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[comm, request], self::ibarrier)
+    CALL.run_inline(Abi::ALL[ABI], &[comm, request], self::ibarrier, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ibarrier))
 }
 
+#[inline(always)]
 fn ibcast(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(5)?;
-    let request = crate::collectives::movement::bcast(Form::Nonblocking, args.get::<kinds::Comm, _>(4)?, args.data(0, 1, 2), args.get::<kinds::Integer, _>(3)?)?;
+    let request_out = args.output_inline::<kinds::Request>(5)?;
+    let request = crate::collectives::movement::bcast(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(4)?, args.data(0, 1, 2), args.get_inline::<kinds::Integer, _>(3)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ibcast(buffer: Word, count: c_int, datatype: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ibcast<const ABI: usize>(buffer: Word, count: c_int, datatype: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ibcast", large: false, blame: Blame::Argument(4), params: &[Param::new("buffer", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Bcast, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[buffer, count as Word, datatype, root as Word, comm, request], self::ibcast)
+    CALL.run_inline(Abi::ALL[ABI], &[buffer, count as Word, datatype, root as Word, comm, request], self::ibcast, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ibcast))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ibcast_c(buffer: Word, count: Word, datatype: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -491,16 +505,17 @@ pub unsafe extern "C-unwind" fn MPI_Ibcast_c(buffer: Word, count: Word, datatype
     CALL.run(&[buffer, count, datatype, root as Word, comm, request], self::ibcast)
 }
 
+#[inline(always)]
 fn iexscan(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::collectives::reductions::exscan(Form::Nonblocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get::<kinds::Op, _>(4)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::collectives::reductions::exscan(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iexscan(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iexscan<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iexscan", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Exscan, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iexscan)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iexscan, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iexscan))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iexscan_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
@@ -508,16 +523,17 @@ pub unsafe extern "C-unwind" fn MPI_Iexscan_c(sendbuf: Word, recvbuf: Word, coun
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iexscan)
 }
 
+#[inline(always)]
 fn igather(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::collectives::movement::gather(Form::Nonblocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get::<kinds::Integer, _>(6)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::collectives::movement::gather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Igather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Igather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Igather", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Gather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::igather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::igather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::igather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Igather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -525,16 +541,17 @@ pub unsafe extern "C-unwind" fn MPI_Igather_c(sendbuf: Word, sendcount: Word, se
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::igather)
 }
 
+#[inline(always)]
 fn igatherv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::collectives::movement::gatherv(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?, args.get::<kinds::Integer, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::collectives::movement::gatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Igatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Igatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Igatherv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Gather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, request], self::igatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, request], self::igatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::igatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Igatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -542,16 +559,17 @@ pub unsafe extern "C-unwind" fn MPI_Igatherv_c(sendbuf: Word, sendcount: Word, s
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, request], self::igatherv)
 }
 
+#[inline(always)]
 fn ireduce(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(7)?;
-    let request = crate::collectives::reductions::reduce(Form::Nonblocking, args.get::<kinds::Comm, _>(6)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get::<kinds::Op, _>(4)?, args.get::<kinds::Integer, _>(5)?)?;
+    let request_out = args.output_inline::<kinds::Request>(7)?;
+    let request = crate::collectives::reductions::reduce(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ireduce(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ireduce<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ireduce", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Reduce, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, root as Word, comm, request], self::ireduce)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, root as Word, comm, request], self::ireduce, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ireduce))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ireduce_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -559,16 +577,17 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_c(sendbuf: Word, recvbuf: Word, coun
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, root as Word, comm, request], self::ireduce)
 }
 
+#[inline(always)]
 fn ireduce_scatter(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::collectives::reductions::reduce_scatter(Form::Nonblocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Address, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Op, _>(4)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::collectives::reductions::reduce_scatter(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Op, _>(4)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter<const ABI: usize>(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ireduce_scatter", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::ReduceScatter, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm, request], self::ireduce_scatter)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, recvcounts, datatype, op, comm, request], self::ireduce_scatter, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ireduce_scatter))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_c(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
@@ -576,16 +595,17 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_c(sendbuf: Word, recvbuf: Wo
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm, request], self::ireduce_scatter)
 }
 
+#[inline(always)]
 fn ireduce_scatter_block(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::collectives::reductions::reduce_scatter_block(Form::Nonblocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3).get()?, args.get::<kinds::Op, _>(4)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::collectives::reductions::reduce_scatter_block(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_block(sendbuf: Word, recvbuf: Word, recvcount: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_block<const ABI: usize>(sendbuf: Word, recvbuf: Word, recvcount: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ireduce_scatter_block", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::ReduceScatter, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, recvcount as Word, datatype, op, comm, request], self::ireduce_scatter_block)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, recvcount as Word, datatype, op, comm, request], self::ireduce_scatter_block, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ireduce_scatter_block))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_block_c(sendbuf: Word, recvbuf: Word, recvcount: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
@@ -593,16 +613,17 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_block_c(sendbuf: Word, recvb
     CALL.run(&[sendbuf, recvbuf, recvcount, datatype, op, comm, request], self::ireduce_scatter_block)
 }
 
+#[inline(always)]
 fn iscan(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::collectives::reductions::scan(Form::Nonblocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3).get()?, args.get::<kinds::Op, _>(4)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::collectives::reductions::scan(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iscan(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iscan<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iscan", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Uniform, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iscan)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm, request], self::iscan, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iscan))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iscan_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word, request: Word) -> c_int {
@@ -610,16 +631,17 @@ pub unsafe extern "C-unwind" fn MPI_Iscan_c(sendbuf: Word, recvbuf: Word, count:
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iscan)
 }
 
+#[inline(always)]
 fn iscatter(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::collectives::movement::scatter(Form::Nonblocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get::<kinds::Integer, _>(6)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::collectives::movement::scatter(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iscatter(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iscatter<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iscatter", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Scatter, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::iscatter)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::iscatter, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iscatter))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iscatter_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -627,16 +649,17 @@ pub unsafe extern "C-unwind" fn MPI_Iscatter_c(sendbuf: Word, sendcount: Word, s
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::iscatter)
 }
 
+#[inline(always)]
 fn iscatterv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::collectives::movement::scatterv(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get::<kinds::Integer, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::collectives::movement::scatterv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get_inline::<kinds::Integer, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iscatterv(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iscatterv<const ABI: usize>(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iscatterv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::Scatter, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::iscatterv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm, request], self::iscatterv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iscatterv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Iscatterv_c(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word, request: Word) -> c_int {
@@ -644,14 +667,15 @@ pub unsafe extern "C-unwind" fn MPI_Iscatterv_c(sendbuf: Word, sendcounts: Word,
     CALL.run(&[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::iscatterv)
 }
 
+#[inline(always)]
 fn reduce(args: &Args) -> Result<()> {
-    let _ = crate::collectives::reductions::reduce(Form::Blocking, args.get::<kinds::Comm, _>(6)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get::<kinds::Op, _>(4)?, args.get::<kinds::Integer, _>(5)?)?;
+    let _ = crate::collectives::reductions::reduce(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Reduce(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, root: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Reduce<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Reduce", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Reduce, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, root as Word, comm], self::reduce)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, root as Word, comm], self::reduce, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::reduce))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Reduce_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, root: c_int, comm: Word) -> c_int {
@@ -677,14 +701,15 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_init_c(sendbuf: Word, recvbuf: Word, 
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, root as Word, comm, info, request], self::reduce_init)
 }
 
+#[inline(always)]
 fn reduce_scatter(args: &Args) -> Result<()> {
-    let _ = crate::collectives::reductions::reduce_scatter(Form::Blocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Address, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Op, _>(4)?)?;
+    let _ = crate::collectives::reductions::reduce_scatter(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Reduce_scatter(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Reduce_scatter<const ABI: usize>(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Reduce_scatter", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::ReduceScatter, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm], self::reduce_scatter)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, recvcounts, datatype, op, comm], self::reduce_scatter, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::reduce_scatter))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_c(sendbuf: Word, recvbuf: Word, recvcounts: Word, datatype: Word, op: Word, comm: Word) -> c_int {
@@ -692,14 +717,15 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_c(sendbuf: Word, recvbuf: Wor
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm], self::reduce_scatter)
 }
 
+#[inline(always)]
 fn reduce_scatter_block(args: &Args) -> Result<()> {
-    let _ = crate::collectives::reductions::reduce_scatter_block(Form::Blocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3).get()?, args.get::<kinds::Op, _>(4)?)?;
+    let _ = crate::collectives::reductions::reduce_scatter_block(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_block(sendbuf: Word, recvbuf: Word, recvcount: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_block<const ABI: usize>(sendbuf: Word, recvbuf: Word, recvcount: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Reduce_scatter_block", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::ReduceScatter, synchronizing: true }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, recvcount as Word, datatype, op, comm], self::reduce_scatter_block)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, recvcount as Word, datatype, op, comm], self::reduce_scatter_block, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::reduce_scatter_block))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_block_c(sendbuf: Word, recvbuf: Word, recvcount: Word, datatype: Word, op: Word, comm: Word) -> c_int {
@@ -743,14 +769,15 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_init_c(sendbuf: Word, recvbuf
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm, info, request], self::reduce_scatter_init)
 }
 
+#[inline(always)]
 fn scan(args: &Args) -> Result<()> {
-    let _ = crate::collectives::reductions::scan(Form::Blocking, args.get::<kinds::Comm, _>(5)?, args.get::<kinds::Address, _>(0)?, args.data(1, 2, 3).get()?, args.get::<kinds::Op, _>(4)?)?;
+    let _ = crate::collectives::reductions::scan(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Scan(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Scan<const ABI: usize>(sendbuf: Word, recvbuf: Word, count: c_int, datatype: Word, op: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Scan", large: false, blame: Blame::Argument(5), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("op", Class::Op, Shape::Handle(Kind::Op), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Uniform, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, recvbuf, count as Word, datatype, op, comm], self::scan)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, recvbuf, count as Word, datatype, op, comm], self::scan, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::scan))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Scan_c(sendbuf: Word, recvbuf: Word, count: Word, datatype: Word, op: Word, comm: Word) -> c_int {
@@ -776,14 +803,15 @@ pub unsafe extern "C-unwind" fn MPI_Scan_init_c(sendbuf: Word, recvbuf: Word, co
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, info, request], self::scan_init)
 }
 
+#[inline(always)]
 fn scatter(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::scatter(Form::Blocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get::<kinds::Integer, _>(6)?)?;
+    let _ = crate::collectives::movement::scatter(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Scatter(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Scatter<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Scatter", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Scatter, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::scatter)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::scatter, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::scatter))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Scatter_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
@@ -809,14 +837,15 @@ pub unsafe extern "C-unwind" fn MPI_Scatter_init_c(sendbuf: Word, sendcount: Wor
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, info, request], self::scatter_init)
 }
 
+#[inline(always)]
 fn scatterv(args: &Args) -> Result<()> {
-    let _ = crate::collectives::movement::scatterv(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get::<kinds::Integer, _>(7)?)?;
+    let _ = crate::collectives::movement::scatterv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get_inline::<kinds::Integer, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Scatterv(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Scatterv<const ABI: usize>(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, root: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Scatterv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("root", Class::Root, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::Scatter, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::scatterv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount as Word, recvtype, root as Word, comm], self::scatterv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::scatterv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Scatterv_c(sendbuf: Word, sendcounts: Word, displs: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, root: c_int, comm: Word) -> c_int {
@@ -845,11 +874,11 @@ pub unsafe extern "C-unwind" fn MPI_Scatterv_init_c(sendbuf: Word, sendcounts: W
 #[macro_export]
 macro_rules! export_collectives {
     ($abi:expr) => {
-        $crate::export!(MPI_Allgather PMPI_Allgather = collectives::MPI_Allgather);
+        $crate::export!(MPI_Allgather PMPI_Allgather = collectives::MPI_Allgather::<{ $abi as usize }>);
         $crate::export!(MPI_Allgather_c PMPI_Allgather_c = collectives::MPI_Allgather_c);
         $crate::export!(MPI_Allgather_init PMPI_Allgather_init = collectives::MPI_Allgather_init);
         $crate::export!(MPI_Allgather_init_c PMPI_Allgather_init_c = collectives::MPI_Allgather_init_c);
-        $crate::export!(MPI_Allgatherv PMPI_Allgatherv = collectives::MPI_Allgatherv);
+        $crate::export!(MPI_Allgatherv PMPI_Allgatherv = collectives::MPI_Allgatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Allgatherv_c PMPI_Allgatherv_c = collectives::MPI_Allgatherv_c);
         $crate::export!(MPI_Allgatherv_init PMPI_Allgatherv_init = collectives::MPI_Allgatherv_init);
         $crate::export!(MPI_Allgatherv_init_c PMPI_Allgatherv_init_c = collectives::MPI_Allgatherv_init_c);
@@ -861,11 +890,11 @@ macro_rules! export_collectives {
         $crate::export!(MPI_Alltoall_c PMPI_Alltoall_c = collectives::MPI_Alltoall_c);
         $crate::export!(MPI_Alltoall_init PMPI_Alltoall_init = collectives::MPI_Alltoall_init);
         $crate::export!(MPI_Alltoall_init_c PMPI_Alltoall_init_c = collectives::MPI_Alltoall_init_c);
-        $crate::export!(MPI_Alltoallv PMPI_Alltoallv = collectives::MPI_Alltoallv);
+        $crate::export!(MPI_Alltoallv PMPI_Alltoallv = collectives::MPI_Alltoallv::<{ $abi as usize }>);
         $crate::export!(MPI_Alltoallv_c PMPI_Alltoallv_c = collectives::MPI_Alltoallv_c);
         $crate::export!(MPI_Alltoallv_init PMPI_Alltoallv_init = collectives::MPI_Alltoallv_init);
         $crate::export!(MPI_Alltoallv_init_c PMPI_Alltoallv_init_c = collectives::MPI_Alltoallv_init_c);
-        $crate::export!(MPI_Alltoallw PMPI_Alltoallw = collectives::MPI_Alltoallw);
+        $crate::export!(MPI_Alltoallw PMPI_Alltoallw = collectives::MPI_Alltoallw::<{ $abi as usize }>);
         $crate::export!(MPI_Alltoallw_c PMPI_Alltoallw_c = collectives::MPI_Alltoallw_c);
         $crate::export!(MPI_Alltoallw_init PMPI_Alltoallw_init = collectives::MPI_Alltoallw_init);
         $crate::export!(MPI_Alltoallw_init_c PMPI_Alltoallw_init_c = collectives::MPI_Alltoallw_init_c);
@@ -875,72 +904,72 @@ macro_rules! export_collectives {
         $crate::export!(MPI_Bcast_c PMPI_Bcast_c = collectives::MPI_Bcast_c);
         $crate::export!(MPI_Bcast_init PMPI_Bcast_init = collectives::MPI_Bcast_init);
         $crate::export!(MPI_Bcast_init_c PMPI_Bcast_init_c = collectives::MPI_Bcast_init_c);
-        $crate::export!(MPI_Exscan PMPI_Exscan = collectives::MPI_Exscan);
+        $crate::export!(MPI_Exscan PMPI_Exscan = collectives::MPI_Exscan::<{ $abi as usize }>);
         $crate::export!(MPI_Exscan_c PMPI_Exscan_c = collectives::MPI_Exscan_c);
         $crate::export!(MPI_Exscan_init PMPI_Exscan_init = collectives::MPI_Exscan_init);
         $crate::export!(MPI_Exscan_init_c PMPI_Exscan_init_c = collectives::MPI_Exscan_init_c);
-        $crate::export!(MPI_Gather PMPI_Gather = collectives::MPI_Gather);
+        $crate::export!(MPI_Gather PMPI_Gather = collectives::MPI_Gather::<{ $abi as usize }>);
         $crate::export!(MPI_Gather_c PMPI_Gather_c = collectives::MPI_Gather_c);
         $crate::export!(MPI_Gather_init PMPI_Gather_init = collectives::MPI_Gather_init);
         $crate::export!(MPI_Gather_init_c PMPI_Gather_init_c = collectives::MPI_Gather_init_c);
-        $crate::export!(MPI_Gatherv PMPI_Gatherv = collectives::MPI_Gatherv);
+        $crate::export!(MPI_Gatherv PMPI_Gatherv = collectives::MPI_Gatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Gatherv_c PMPI_Gatherv_c = collectives::MPI_Gatherv_c);
         $crate::export!(MPI_Gatherv_init PMPI_Gatherv_init = collectives::MPI_Gatherv_init);
         $crate::export!(MPI_Gatherv_init_c PMPI_Gatherv_init_c = collectives::MPI_Gatherv_init_c);
-        $crate::export!(MPI_Iallgather PMPI_Iallgather = collectives::MPI_Iallgather);
+        $crate::export!(MPI_Iallgather PMPI_Iallgather = collectives::MPI_Iallgather::<{ $abi as usize }>);
         $crate::export!(MPI_Iallgather_c PMPI_Iallgather_c = collectives::MPI_Iallgather_c);
-        $crate::export!(MPI_Iallgatherv PMPI_Iallgatherv = collectives::MPI_Iallgatherv);
+        $crate::export!(MPI_Iallgatherv PMPI_Iallgatherv = collectives::MPI_Iallgatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Iallgatherv_c PMPI_Iallgatherv_c = collectives::MPI_Iallgatherv_c);
         $crate::export!(MPI_Iallreduce PMPI_Iallreduce = collectives::MPI_Iallreduce::<{ $abi as usize }>);
         $crate::export!(MPI_Iallreduce_c PMPI_Iallreduce_c = collectives::MPI_Iallreduce_c);
-        $crate::export!(MPI_Ialltoall PMPI_Ialltoall = collectives::MPI_Ialltoall);
+        $crate::export!(MPI_Ialltoall PMPI_Ialltoall = collectives::MPI_Ialltoall::<{ $abi as usize }>);
         $crate::export!(MPI_Ialltoall_c PMPI_Ialltoall_c = collectives::MPI_Ialltoall_c);
-        $crate::export!(MPI_Ialltoallv PMPI_Ialltoallv = collectives::MPI_Ialltoallv);
+        $crate::export!(MPI_Ialltoallv PMPI_Ialltoallv = collectives::MPI_Ialltoallv::<{ $abi as usize }>);
         $crate::export!(MPI_Ialltoallv_c PMPI_Ialltoallv_c = collectives::MPI_Ialltoallv_c);
-        $crate::export!(MPI_Ialltoallw PMPI_Ialltoallw = collectives::MPI_Ialltoallw);
+        $crate::export!(MPI_Ialltoallw PMPI_Ialltoallw = collectives::MPI_Ialltoallw::<{ $abi as usize }>);
         $crate::export!(MPI_Ialltoallw_c PMPI_Ialltoallw_c = collectives::MPI_Ialltoallw_c);
-        $crate::export!(MPI_Ibarrier PMPI_Ibarrier = collectives::MPI_Ibarrier);
-        $crate::export!(MPI_Ibcast PMPI_Ibcast = collectives::MPI_Ibcast);
+        $crate::export!(MPI_Ibarrier PMPI_Ibarrier = collectives::MPI_Ibarrier::<{ $abi as usize }>);
+        $crate::export!(MPI_Ibcast PMPI_Ibcast = collectives::MPI_Ibcast::<{ $abi as usize }>);
         $crate::export!(MPI_Ibcast_c PMPI_Ibcast_c = collectives::MPI_Ibcast_c);
-        $crate::export!(MPI_Iexscan PMPI_Iexscan = collectives::MPI_Iexscan);
+        $crate::export!(MPI_Iexscan PMPI_Iexscan = collectives::MPI_Iexscan::<{ $abi as usize }>);
         $crate::export!(MPI_Iexscan_c PMPI_Iexscan_c = collectives::MPI_Iexscan_c);
-        $crate::export!(MPI_Igather PMPI_Igather = collectives::MPI_Igather);
+        $crate::export!(MPI_Igather PMPI_Igather = collectives::MPI_Igather::<{ $abi as usize }>);
         $crate::export!(MPI_Igather_c PMPI_Igather_c = collectives::MPI_Igather_c);
-        $crate::export!(MPI_Igatherv PMPI_Igatherv = collectives::MPI_Igatherv);
+        $crate::export!(MPI_Igatherv PMPI_Igatherv = collectives::MPI_Igatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Igatherv_c PMPI_Igatherv_c = collectives::MPI_Igatherv_c);
-        $crate::export!(MPI_Ireduce PMPI_Ireduce = collectives::MPI_Ireduce);
+        $crate::export!(MPI_Ireduce PMPI_Ireduce = collectives::MPI_Ireduce::<{ $abi as usize }>);
         $crate::export!(MPI_Ireduce_c PMPI_Ireduce_c = collectives::MPI_Ireduce_c);
-        $crate::export!(MPI_Ireduce_scatter PMPI_Ireduce_scatter = collectives::MPI_Ireduce_scatter);
+        $crate::export!(MPI_Ireduce_scatter PMPI_Ireduce_scatter = collectives::MPI_Ireduce_scatter::<{ $abi as usize }>);
         $crate::export!(MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c = collectives::MPI_Ireduce_scatter_c);
-        $crate::export!(MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block = collectives::MPI_Ireduce_scatter_block);
+        $crate::export!(MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block = collectives::MPI_Ireduce_scatter_block::<{ $abi as usize }>);
         $crate::export!(MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c = collectives::MPI_Ireduce_scatter_block_c);
-        $crate::export!(MPI_Iscan PMPI_Iscan = collectives::MPI_Iscan);
+        $crate::export!(MPI_Iscan PMPI_Iscan = collectives::MPI_Iscan::<{ $abi as usize }>);
         $crate::export!(MPI_Iscan_c PMPI_Iscan_c = collectives::MPI_Iscan_c);
-        $crate::export!(MPI_Iscatter PMPI_Iscatter = collectives::MPI_Iscatter);
+        $crate::export!(MPI_Iscatter PMPI_Iscatter = collectives::MPI_Iscatter::<{ $abi as usize }>);
         $crate::export!(MPI_Iscatter_c PMPI_Iscatter_c = collectives::MPI_Iscatter_c);
-        $crate::export!(MPI_Iscatterv PMPI_Iscatterv = collectives::MPI_Iscatterv);
+        $crate::export!(MPI_Iscatterv PMPI_Iscatterv = collectives::MPI_Iscatterv::<{ $abi as usize }>);
         $crate::export!(MPI_Iscatterv_c PMPI_Iscatterv_c = collectives::MPI_Iscatterv_c);
-        $crate::export!(MPI_Reduce PMPI_Reduce = collectives::MPI_Reduce);
+        $crate::export!(MPI_Reduce PMPI_Reduce = collectives::MPI_Reduce::<{ $abi as usize }>);
         $crate::export!(MPI_Reduce_c PMPI_Reduce_c = collectives::MPI_Reduce_c);
         $crate::export!(MPI_Reduce_init PMPI_Reduce_init = collectives::MPI_Reduce_init);
         $crate::export!(MPI_Reduce_init_c PMPI_Reduce_init_c = collectives::MPI_Reduce_init_c);
-        $crate::export!(MPI_Reduce_scatter PMPI_Reduce_scatter = collectives::MPI_Reduce_scatter);
+        $crate::export!(MPI_Reduce_scatter PMPI_Reduce_scatter = collectives::MPI_Reduce_scatter::<{ $abi as usize }>);
         $crate::export!(MPI_Reduce_scatter_c PMPI_Reduce_scatter_c = collectives::MPI_Reduce_scatter_c);
-        $crate::export!(MPI_Reduce_scatter_block PMPI_Reduce_scatter_block = collectives::MPI_Reduce_scatter_block);
+        $crate::export!(MPI_Reduce_scatter_block PMPI_Reduce_scatter_block = collectives::MPI_Reduce_scatter_block::<{ $abi as usize }>);
         $crate::export!(MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c = collectives::MPI_Reduce_scatter_block_c);
         $crate::export!(MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init = collectives::MPI_Reduce_scatter_block_init);
         $crate::export!(MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c = collectives::MPI_Reduce_scatter_block_init_c);
         $crate::export!(MPI_Reduce_scatter_init PMPI_Reduce_scatter_init = collectives::MPI_Reduce_scatter_init);
         $crate::export!(MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c = collectives::MPI_Reduce_scatter_init_c);
-        $crate::export!(MPI_Scan PMPI_Scan = collectives::MPI_Scan);
+        $crate::export!(MPI_Scan PMPI_Scan = collectives::MPI_Scan::<{ $abi as usize }>);
         $crate::export!(MPI_Scan_c PMPI_Scan_c = collectives::MPI_Scan_c);
         $crate::export!(MPI_Scan_init PMPI_Scan_init = collectives::MPI_Scan_init);
         $crate::export!(MPI_Scan_init_c PMPI_Scan_init_c = collectives::MPI_Scan_init_c);
-        $crate::export!(MPI_Scatter PMPI_Scatter = collectives::MPI_Scatter);
+        $crate::export!(MPI_Scatter PMPI_Scatter = collectives::MPI_Scatter::<{ $abi as usize }>);
         $crate::export!(MPI_Scatter_c PMPI_Scatter_c = collectives::MPI_Scatter_c);
         $crate::export!(MPI_Scatter_init PMPI_Scatter_init = collectives::MPI_Scatter_init);
         $crate::export!(MPI_Scatter_init_c PMPI_Scatter_init_c = collectives::MPI_Scatter_init_c);
-        $crate::export!(MPI_Scatterv PMPI_Scatterv = collectives::MPI_Scatterv);
+        $crate::export!(MPI_Scatterv PMPI_Scatterv = collectives::MPI_Scatterv::<{ $abi as usize }>);
         $crate::export!(MPI_Scatterv_c PMPI_Scatterv_c = collectives::MPI_Scatterv_c);
         $crate::export!(MPI_Scatterv_init PMPI_Scatterv_init = collectives::MPI_Scatterv_init);
         $crate::export!(MPI_Scatterv_init_c PMPI_Scatterv_init_c = collectives::MPI_Scatterv_init_c);

@@ -51,20 +51,21 @@ pub unsafe extern "C-unwind" fn MPI_Ibsend_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::ibsend)
 }
 
+#[inline(always)]
 fn improbe(args: &Args) -> Result<()> {
-    let flag_out = args.output::<kinds::Integer>(3)?;
-    let message_out = args.output::<kinds::Message>(4)?;
-    let status_out = args.output::<kinds::Status>(5)?;
-    let (flag, message, status) = crate::messages::probe::improbe(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Integer, _>(1)?, args.get::<kinds::Comm, _>(2)?)?;
+    let flag_out = args.output_inline::<kinds::Integer>(3)?;
+    let message_out = args.output_inline::<kinds::Message>(4)?;
+    let status_out = args.output_inline::<kinds::Status>(5)?;
+    let (flag, message, status) = crate::messages::probe::improbe(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Comm, _>(2)?)?;
     flag_out.store(flag);
     message_out.store(message);
     status_out.store(status);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Improbe(source: c_int, tag: c_int, comm: Word, flag: Word, message: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Improbe<const ABI: usize>(source: c_int, tag: c_int, comm: Word, flag: Word, message: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Improbe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: true }, ..Call::PLAIN };
-    CALL.run(&[source as Word, tag as Word, comm, flag, message, status], self::improbe)
+    CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, flag, message, status], self::improbe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::improbe))
 }
 
 fn imrecv(args: &Args) -> Result<()> {
@@ -84,18 +85,19 @@ pub unsafe extern "C-unwind" fn MPI_Imrecv_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, message, request], self::imrecv)
 }
 
+#[inline(always)]
 fn iprobe(args: &Args) -> Result<()> {
-    let flag_out = args.output::<kinds::Integer>(3)?;
-    let status_out = args.output::<kinds::Status>(4)?;
-    let (flag, status) = crate::messages::probe::iprobe(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Integer, _>(1)?, args.get::<kinds::Comm, _>(2)?)?;
+    let flag_out = args.output_inline::<kinds::Integer>(3)?;
+    let status_out = args.output_inline::<kinds::Status>(4)?;
+    let (flag, status) = crate::messages::probe::iprobe(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Comm, _>(2)?)?;
     flag_out.store(flag);
     status_out.store(status);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Iprobe(source: c_int, tag: c_int, comm: Word, flag: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Iprobe<const ABI: usize>(source: c_int, tag: c_int, comm: Word, flag: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Iprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: false }, ..Call::PLAIN };
-    CALL.run(&[source as Word, tag as Word, comm, flag, status], self::iprobe)
+    CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, flag, status], self::iprobe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iprobe))
 }
 
 #[inline(always)]
@@ -185,16 +187,17 @@ pub unsafe extern "C-unwind" fn MPI_Isendrecv_replace_c(buf: Word, count: Word, 
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, request], self::isendrecv_replace)
 }
 
+#[inline(always)]
 fn issend(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(6)?;
-    let request = crate::messages::issend(args.data(0, 1, 2).get()?, args.get::<kinds::Integer, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Comm, _>(5)?)?;
+    let request_out = args.output_inline::<kinds::Request>(6)?;
+    let request = crate::messages::issend(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Issend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Issend<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Issend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
-    CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::issend)
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm, request], self::issend, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::issend))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Issend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word, request: Word) -> c_int {
@@ -202,28 +205,30 @@ pub unsafe extern "C-unwind" fn MPI_Issend_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::issend)
 }
 
+#[inline(always)]
 fn mprobe(args: &Args) -> Result<()> {
-    let message_out = args.output::<kinds::Message>(3)?;
-    let status_out = args.output::<kinds::Status>(4)?;
-    let (message, status) = crate::messages::probe::mprobe(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Integer, _>(1)?, args.get::<kinds::Comm, _>(2)?)?;
+    let message_out = args.output_inline::<kinds::Message>(3)?;
+    let status_out = args.output_inline::<kinds::Status>(4)?;
+    let (message, status) = crate::messages::probe::mprobe(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Comm, _>(2)?)?;
     message_out.store(message);
     status_out.store(status);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Mprobe(source: c_int, tag: c_int, comm: Word, message: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Mprobe<const ABI: usize>(source: c_int, tag: c_int, comm: Word, message: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Mprobe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: true }, ..Call::PLAIN };
-    CALL.run(&[source as Word, tag as Word, comm, message, status], self::mprobe)
+    CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, message, status], self::mprobe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::mprobe))
 }
 
+#[inline(always)]
 fn mrecv(args: &Args) -> Result<()> {
-    let () = crate::messages::probe::mrecv(args.data(0, 1, 2).get()?, args.get::<kinds::Pointer<kinds::Message>, _>(3)?, args.get::<kinds::Status, _>(4)?)?;
+    let () = crate::messages::probe::mrecv(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Pointer<kinds::Message>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Mrecv(buf: Word, count: c_int, datatype: Word, message: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Mrecv<const ABI: usize>(buf: Word, count: c_int, datatype: Word, message: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Mrecv", large: false, blame: Blame::Nobody, params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("message", Class::Request, Shape::Handle(Kind::Message), Passing::InOut), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Transfer { mode: Some(Mode::Standard) }, ..Call::PLAIN };
-    CALL.run(&[buf, count as Word, datatype, message, status], self::mrecv)
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, message, status], self::mrecv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::mrecv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Mrecv_c(buf: Word, count: Word, datatype: Word, message: Word, status: Word) -> c_int {
@@ -243,14 +248,15 @@ pub unsafe extern "C-unwind" fn MPI_Parrived(request: Word, partition: c_int, fl
     CALL.run(&[request, partition as Word, flag], self::parrived)
 }
 
+#[inline(always)]
 fn pready(args: &Args) -> Result<()> {
-    let () = crate::messages::partitioned::pready(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Request, _>(1)?)?;
+    let () = crate::messages::partitioned::pready(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Request, _>(1)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Pready(partition: c_int, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Pready<const ABI: usize>(partition: c_int, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Pready", large: false, blame: Blame::Nobody, params: &[Param::new("partition", Class::Arg, Shape::Int, Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Value)], signals: true, ..Call::PLAIN };
-    CALL.run(&[partition as Word, request], self::pready)
+    CALL.run_inline(Abi::ALL[ABI], &[partition as Word, request], self::pready, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::pready))
 }
 
 fn pready_list(args: &Args) -> Result<()> {
@@ -291,16 +297,17 @@ pub unsafe extern "C-unwind" fn MPI_Precv_init_c(buf: Word, partitions: c_int, c
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
+#[inline(always)]
 fn probe(args: &Args) -> Result<()> {
-    let status_out = args.output::<kinds::Status>(3)?;
-    let status = crate::messages::probe::probe(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Integer, _>(1)?, args.get::<kinds::Comm, _>(2)?)?;
+    let status_out = args.output_inline::<kinds::Status>(3)?;
+    let status = crate::messages::probe::probe(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Comm, _>(2)?)?;
     status_out.store(status);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Probe(source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Probe<const ABI: usize>(source: c_int, tag: c_int, comm: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Probe", large: false, blame: Blame::Argument(2), params: &[Param::new("source", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Probe { reserves: false }, ..Call::PLAIN };
-    CALL.run(&[source as Word, tag as Word, comm, status], self::probe)
+    CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, status], self::probe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::probe))
 }
 
 fn psend_init(args: &Args) -> Result<()> {
@@ -460,14 +467,15 @@ pub unsafe extern "C-unwind" fn MPI_Sendrecv_replace_c(buf: Word, count: Word, d
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, status], self::sendrecv_replace)
 }
 
+#[inline(always)]
 fn ssend(args: &Args) -> Result<()> {
-    let () = crate::messages::ssend(args.data(0, 1, 2).get()?, args.get::<kinds::Integer, _>(3)?, args.get::<kinds::Integer, _>(4)?, args.get::<kinds::Comm, _>(5)?)?;
+    let () = crate::messages::ssend(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ssend(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ssend<const ABI: usize>(buf: Word, count: c_int, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ssend", large: false, blame: Blame::Argument(5), params: &[Param::new("buf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("datatype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("dest", Class::Rank, Shape::Int, Passing::Value), Param::new("tag", Class::Tag, Shape::Int, Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Transfer { mode: Some(Mode::Synchronous) }, ..Call::PLAIN };
-    CALL.run(&[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::ssend)
+    CALL.run_inline(Abi::ALL[ABI], &[buf, count as Word, datatype, dest as Word, tag as Word, comm], self::ssend, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ssend))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ssend_c(buf: Word, count: Word, datatype: Word, dest: c_int, tag: c_int, comm: Word) -> c_int {
@@ -539,10 +547,10 @@ macro_rules! export_messages {
         $crate::export!(MPI_Bsend_init_c PMPI_Bsend_init_c = messages::MPI_Bsend_init_c);
         $crate::export!(MPI_Ibsend PMPI_Ibsend = messages::MPI_Ibsend);
         $crate::export!(MPI_Ibsend_c PMPI_Ibsend_c = messages::MPI_Ibsend_c);
-        $crate::export!(MPI_Improbe PMPI_Improbe = messages::MPI_Improbe);
+        $crate::export!(MPI_Improbe PMPI_Improbe = messages::MPI_Improbe::<{ $abi as usize }>);
         $crate::export!(MPI_Imrecv PMPI_Imrecv = messages::MPI_Imrecv);
         $crate::export!(MPI_Imrecv_c PMPI_Imrecv_c = messages::MPI_Imrecv_c);
-        $crate::export!(MPI_Iprobe PMPI_Iprobe = messages::MPI_Iprobe);
+        $crate::export!(MPI_Iprobe PMPI_Iprobe = messages::MPI_Iprobe::<{ $abi as usize }>);
         $crate::export!(MPI_Irecv PMPI_Irecv = messages::MPI_Irecv::<{ $abi as usize }>);
         $crate::export!(MPI_Irecv_c PMPI_Irecv_c = messages::MPI_Irecv_c);
         $crate::export!(MPI_Irsend PMPI_Irsend = messages::MPI_Irsend);
@@ -553,18 +561,18 @@ macro_rules! export_messages {
         $crate::export!(MPI_Isendrecv_c PMPI_Isendrecv_c = messages::MPI_Isendrecv_c);
         $crate::export!(MPI_Isendrecv_replace PMPI_Isendrecv_replace = messages::MPI_Isendrecv_replace);
         $crate::export!(MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c = messages::MPI_Isendrecv_replace_c);
-        $crate::export!(MPI_Issend PMPI_Issend = messages::MPI_Issend);
+        $crate::export!(MPI_Issend PMPI_Issend = messages::MPI_Issend::<{ $abi as usize }>);
         $crate::export!(MPI_Issend_c PMPI_Issend_c = messages::MPI_Issend_c);
-        $crate::export!(MPI_Mprobe PMPI_Mprobe = messages::MPI_Mprobe);
-        $crate::export!(MPI_Mrecv PMPI_Mrecv = messages::MPI_Mrecv);
+        $crate::export!(MPI_Mprobe PMPI_Mprobe = messages::MPI_Mprobe::<{ $abi as usize }>);
+        $crate::export!(MPI_Mrecv PMPI_Mrecv = messages::MPI_Mrecv::<{ $abi as usize }>);
         $crate::export!(MPI_Mrecv_c PMPI_Mrecv_c = messages::MPI_Mrecv_c);
         $crate::export!(MPI_Parrived PMPI_Parrived = messages::MPI_Parrived);
-        $crate::export!(MPI_Pready PMPI_Pready = messages::MPI_Pready);
+        $crate::export!(MPI_Pready PMPI_Pready = messages::MPI_Pready::<{ $abi as usize }>);
         $crate::export!(MPI_Pready_list PMPI_Pready_list = messages::MPI_Pready_list);
         $crate::export!(MPI_Pready_range PMPI_Pready_range = messages::MPI_Pready_range);
         $crate::export!(MPI_Precv_init PMPI_Precv_init = messages::MPI_Precv_init);
         $crate::export!(MPI_Precv_init_c PMPI_Precv_init_c = messages::MPI_Precv_init_c);
-        $crate::export!(MPI_Probe PMPI_Probe = messages::MPI_Probe);
+        $crate::export!(MPI_Probe PMPI_Probe = messages::MPI_Probe::<{ $abi as usize }>);
         $crate::export!(MPI_Psend_init PMPI_Psend_init = messages::MPI_Psend_init);
         $crate::export!(MPI_Psend_init_c PMPI_Psend_init_c = messages::MPI_Psend_init_c);
         $crate::export!(MPI_Recv PMPI_Recv = messages::MPI_Recv::<{ $abi as usize }>);
@@ -583,7 +591,7 @@ macro_rules! export_messages {
         $crate::export!(MPI_Sendrecv_c PMPI_Sendrecv_c = messages::MPI_Sendrecv_c);
         $crate::export!(MPI_Sendrecv_replace PMPI_Sendrecv_replace = messages::MPI_Sendrecv_replace);
         $crate::export!(MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c = messages::MPI_Sendrecv_replace_c);
-        $crate::export!(MPI_Ssend PMPI_Ssend = messages::MPI_Ssend);
+        $crate::export!(MPI_Ssend PMPI_Ssend = messages::MPI_Ssend::<{ $abi as usize }>);
         $crate::export!(MPI_Ssend_c PMPI_Ssend_c = messages::MPI_Ssend_c);
         $crate::export!(MPI_Ssend_init PMPI_Ssend_init = messages::MPI_Ssend_init);
         $crate::export!(MPI_Ssend_init_c PMPI_Ssend_init_c = messages::MPI_Ssend_init_c);

@@ -141,14 +141,15 @@ pub unsafe extern "C-unwind" fn MPI_Start<const ABI: usize>(request: Word) -> c_
     CALL.run_inline(Abi::ALL[ABI], &[request], self::start, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::start))
 }
 
+#[inline(always)]
 fn startall(args: &Args) -> Result<()> {
-    let () = crate::requests::startall(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?)?;
+    let () = crate::requests::startall(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Startall(count: c_int, array_of_requests: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Startall<const ABI: usize>(count: c_int, array_of_requests: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Startall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array)], role: Role::Start, ..Call::PLAIN };
-    CALL.run(&[count as Word, array_of_requests], self::startall)
+    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests], self::startall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::startall))
 }
 
 fn status_get_error(args: &Args) -> Result<()> {
@@ -275,34 +276,37 @@ pub unsafe extern "C-unwind" fn MPI_Test_cancelled(status: Word, flag: Word) -> 
     CALL.run(&[status, flag], self::test_cancelled)
 }
 
+#[inline(always)]
 fn testall(args: &Args) -> Result<()> {
-    let () = crate::requests::completion::testall(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Status, _>(3)?)?;
+    let () = crate::requests::completion::testall(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Status, _>(3)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Testall(count: c_int, array_of_requests: Word, flag: Word, array_of_statuses: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Testall<const ABI: usize>(count: c_int, array_of_requests: Word, flag: Word, array_of_statuses: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Testall", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run(&[count as Word, array_of_requests, flag, array_of_statuses], self::testall)
+    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, flag, array_of_statuses], self::testall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testall))
 }
 
+#[inline(always)]
 fn testany(args: &Args) -> Result<()> {
-    let () = crate::requests::completion::testany(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get::<kinds::Status, _>(4)?)?;
+    let () = crate::requests::completion::testany(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Testany(count: c_int, array_of_requests: Word, index: Word, flag: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Testany<const ABI: usize>(count: c_int, array_of_requests: Word, index: Word, flag: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Testany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("flag", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run(&[count as Word, array_of_requests, index, flag, status], self::testany)
+    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, index, flag, status], self::testany, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testany))
 }
 
+#[inline(always)]
 fn testsome(args: &Args) -> Result<()> {
-    let () = crate::requests::completion::testsome(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get::<kinds::Status, _>(4)?)?;
+    let () = crate::requests::completion::testsome(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Testsome(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Testsome<const ABI: usize>(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Testsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::testsome)
+    CALL.run_inline(Abi::ALL[ABI], &[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::testsome, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testsome))
 }
 
 #[inline(always)]
@@ -327,24 +331,26 @@ pub unsafe extern "C-unwind" fn MPI_Waitall<const ABI: usize>(count: c_int, arra
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, array_of_statuses], self::waitall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitall))
 }
 
+#[inline(always)]
 fn waitany(args: &Args) -> Result<()> {
-    let () = crate::requests::completion::waitany(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Status, _>(3)?)?;
+    let () = crate::requests::completion::waitany(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Status, _>(3)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Waitany(count: c_int, array_of_requests: Word, index: Word, status: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Waitany<const ABI: usize>(count: c_int, array_of_requests: Word, index: Word, status: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Waitany", large: false, blame: Blame::Nobody, params: &[Param::new("count", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("index", Class::Arg, Shape::Int, Passing::Out), Param::new("status", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run(&[count as Word, array_of_requests, index, status], self::waitany)
+    CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, index, status], self::waitany, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitany))
 }
 
+#[inline(always)]
 fn waitsome(args: &Args) -> Result<()> {
-    let () = crate::requests::completion::waitsome(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Pointer<kinds::Request>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get::<kinds::Status, _>(4)?)?;
+    let () = crate::requests::completion::waitsome(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Waitsome(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Waitsome<const ABI: usize>(incount: c_int, array_of_requests: Word, outcount: Word, array_of_indices: Word, array_of_statuses: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Waitsome", large: false, blame: Blame::Nobody, params: &[Param::new("incount", Class::Count, Shape::Int, Passing::Value), Param::new("array_of_requests", Class::Request, Shape::Handle(Kind::Request), Passing::Array), Param::new("outcount", Class::Count, Shape::Int, Passing::Out), Param::new("array_of_indices", Class::Arg, Shape::Int, Passing::Array), Param::new("array_of_statuses", Class::Arg, Shape::Wide, Passing::Value)], role: Role::Completion { needs_all: false }, ..Call::PLAIN };
-    CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::waitsome)
+    CALL.run_inline(Abi::ALL[ABI], &[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::waitsome, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitsome))
 }
 
 #[macro_export]
@@ -364,7 +370,7 @@ macro_rules! export_requests {
         $crate::export!(MPI_Request_get_status_any PMPI_Request_get_status_any = requests::MPI_Request_get_status_any);
         $crate::export!(MPI_Request_get_status_some PMPI_Request_get_status_some = requests::MPI_Request_get_status_some);
         $crate::export!(MPI_Start PMPI_Start = requests::MPI_Start::<{ $abi as usize }>);
-        $crate::export!(MPI_Startall PMPI_Startall = requests::MPI_Startall);
+        $crate::export!(MPI_Startall PMPI_Startall = requests::MPI_Startall::<{ $abi as usize }>);
         $crate::export!(MPI_Status_get_error PMPI_Status_get_error = requests::MPI_Status_get_error);
         $crate::export!(MPI_Status_get_source PMPI_Status_get_source = requests::MPI_Status_get_source);
         $crate::export!(MPI_Status_get_tag PMPI_Status_get_tag = requests::MPI_Status_get_tag);
@@ -377,12 +383,12 @@ macro_rules! export_requests {
         $crate::export!(MPI_Status_set_tag PMPI_Status_set_tag = requests::MPI_Status_set_tag);
         $crate::export!(MPI_Test PMPI_Test = requests::MPI_Test::<{ $abi as usize }>);
         $crate::export!(MPI_Test_cancelled PMPI_Test_cancelled = requests::MPI_Test_cancelled);
-        $crate::export!(MPI_Testall PMPI_Testall = requests::MPI_Testall);
-        $crate::export!(MPI_Testany PMPI_Testany = requests::MPI_Testany);
-        $crate::export!(MPI_Testsome PMPI_Testsome = requests::MPI_Testsome);
+        $crate::export!(MPI_Testall PMPI_Testall = requests::MPI_Testall::<{ $abi as usize }>);
+        $crate::export!(MPI_Testany PMPI_Testany = requests::MPI_Testany::<{ $abi as usize }>);
+        $crate::export!(MPI_Testsome PMPI_Testsome = requests::MPI_Testsome::<{ $abi as usize }>);
         $crate::export!(MPI_Wait PMPI_Wait = requests::MPI_Wait::<{ $abi as usize }>);
         $crate::export!(MPI_Waitall PMPI_Waitall = requests::MPI_Waitall::<{ $abi as usize }>);
-        $crate::export!(MPI_Waitany PMPI_Waitany = requests::MPI_Waitany);
-        $crate::export!(MPI_Waitsome PMPI_Waitsome = requests::MPI_Waitsome);
+        $crate::export!(MPI_Waitany PMPI_Waitany = requests::MPI_Waitany::<{ $abi as usize }>);
+        $crate::export!(MPI_Waitsome PMPI_Waitsome = requests::MPI_Waitsome::<{ $abi as usize }>);
     };
 }

@@ -226,16 +226,17 @@ pub unsafe extern "C-unwind" fn MPI_Graphdims_get(comm: Word, nnodes: Word, nedg
     CALL.run(&[comm, nnodes, nedges], self::graphdims_get)
 }
 
+#[inline(always)]
 fn ineighbor_allgather(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(7)?;
-    let request = crate::topologies::neighbours::neighbor_allgather(Form::Nonblocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
+    let request_out = args.output_inline::<kinds::Request>(7)?;
+    let request = crate::topologies::neighbours::neighbor_allgather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ineighbor_allgather", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NeighborAllgather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ineighbor_allgather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ineighbor_allgather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ineighbor_allgather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -243,16 +244,17 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgather_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ineighbor_allgather)
 }
 
+#[inline(always)]
 fn ineighbor_allgatherv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(8)?;
-    let request = crate::topologies::neighbours::neighbor_allgatherv(Form::Nonblocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?)?;
+    let request_out = args.output_inline::<kinds::Request>(8)?;
+    let request = crate::topologies::neighbours::neighbor_allgatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ineighbor_allgatherv", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NeighborAllgather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::ineighbor_allgatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::ineighbor_allgatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ineighbor_allgatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -260,16 +262,17 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgatherv_c(sendbuf: Word, sendco
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::ineighbor_allgatherv)
 }
 
+#[inline(always)]
 fn ineighbor_alltoall(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(7)?;
-    let request = crate::topologies::neighbours::neighbor_alltoall(Form::Nonblocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
+    let request_out = args.output_inline::<kinds::Request>(7)?;
+    let request = crate::topologies::neighbours::neighbor_alltoall(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoall(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoall<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ineighbor_alltoall", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ineighbor_alltoall)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm, request], self::ineighbor_alltoall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ineighbor_alltoall))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoall_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -277,16 +280,17 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoall_c(sendbuf: Word, sendcoun
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ineighbor_alltoall)
 }
 
+#[inline(always)]
 fn ineighbor_alltoallv(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::topologies::neighbours::neighbor_alltoallv(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Datatype, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::topologies::neighbours::neighbor_alltoallv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallv(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallv<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ineighbor_alltoallv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ineighbor_alltoallv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ineighbor_alltoallv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ineighbor_alltoallv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallv_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word, request: Word) -> c_int {
@@ -294,16 +298,17 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallv_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ineighbor_alltoallv)
 }
 
+#[inline(always)]
 fn ineighbor_alltoallw(args: &Args) -> Result<()> {
-    let request_out = args.output::<kinds::Request>(9)?;
-    let request = crate::topologies::neighbours::neighbor_alltoallw(Form::Nonblocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
+    let request_out = args.output_inline::<kinds::Request>(9)?;
+    let request = crate::topologies::neighbours::neighbor_alltoallw(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     request_out.store(request);
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallw(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallw<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Ineighbor_alltoallw", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Wide, Passing::Array), Param::new("sendtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Wide, Passing::Array), Param::new("recvtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value), Param::new("request", Class::Request, Shape::Handle(Kind::Request), Passing::Out)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ineighbor_alltoallw)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ineighbor_alltoallw, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ineighbor_alltoallw))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallw_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word, request: Word) -> c_int {
@@ -311,14 +316,15 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallw_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ineighbor_alltoallw)
 }
 
+#[inline(always)]
 fn neighbor_allgather(args: &Args) -> Result<()> {
-    let _ = crate::topologies::neighbours::neighbor_allgather(Form::Blocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
+    let _ = crate::topologies::neighbours::neighbor_allgather(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Neighbor_allgather(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Neighbor_allgather<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Neighbor_allgather", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NeighborAllgather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::neighbor_allgather)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::neighbor_allgather, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::neighbor_allgather))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Neighbor_allgather_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word) -> c_int {
@@ -344,14 +350,15 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_allgather_init_c(sendbuf: Word, sen
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::neighbor_allgather_init)
 }
 
+#[inline(always)]
 fn neighbor_allgatherv(args: &Args) -> Result<()> {
-    let _ = crate::topologies::neighbours::neighbor_allgatherv(Form::Blocking, args.get::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get::<kinds::Address, _>(3)?, args.get::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Datatype, _>(6)?)?;
+    let _ = crate::topologies::neighbours::neighbor_allgatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Neighbor_allgatherv(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Neighbor_allgatherv<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Neighbor_allgatherv", large: false, blame: Blame::Argument(7), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("displs", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NeighborAllgather, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm], self::neighbor_allgatherv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcounts, displs, recvtype, comm], self::neighbor_allgatherv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::neighbor_allgatherv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Neighbor_allgatherv_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, displs: Word, recvtype: Word, comm: Word) -> c_int {
@@ -377,14 +384,15 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_allgatherv_init_c(sendbuf: Word, se
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, request], self::neighbor_allgatherv_init)
 }
 
+#[inline(always)]
 fn neighbor_alltoall(args: &Args) -> Result<()> {
-    let _ = crate::topologies::neighbours::neighbor_alltoall(Form::Blocking, args.get::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
+    let _ = crate::topologies::neighbours::neighbor_alltoall(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoall(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoall<const ABI: usize>(sendbuf: Word, sendcount: c_int, sendtype: Word, recvbuf: Word, recvcount: c_int, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Neighbor_alltoall", large: false, blame: Blame::Argument(6), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcount", Class::Count, Shape::Int, Passing::Value), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcount", Class::Count, Shape::Int, Passing::Value), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::neighbor_alltoall)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcount as Word, sendtype, recvbuf, recvcount as Word, recvtype, comm], self::neighbor_alltoall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::neighbor_alltoall))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoall_c(sendbuf: Word, sendcount: Word, sendtype: Word, recvbuf: Word, recvcount: Word, recvtype: Word, comm: Word) -> c_int {
@@ -410,14 +418,15 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoall_init_c(sendbuf: Word, send
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::neighbor_alltoall_init)
 }
 
+#[inline(always)]
 fn neighbor_alltoallv(args: &Args) -> Result<()> {
-    let _ = crate::topologies::neighbours::neighbor_alltoallv(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Datatype, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Datatype, _>(7)?)?;
+    let _ = crate::topologies::neighbours::neighbor_alltoallv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallv(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallv<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Neighbor_alltoallv", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("sendtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Int, Passing::Array), Param::new("recvtype", Class::Type, Shape::Handle(Kind::Datatype), Passing::Value), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm], self::neighbor_alltoallv)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm], self::neighbor_alltoallv, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::neighbor_alltoallv))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallv_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtype: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtype: Word, comm: Word) -> c_int {
@@ -443,14 +452,15 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallv_init_c(sendbuf: Word, sen
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, request], self::neighbor_alltoallv_init)
 }
 
+#[inline(always)]
 fn neighbor_alltoallw(args: &Args) -> Result<()> {
-    let _ = crate::topologies::neighbours::neighbor_alltoallw(Form::Blocking, args.get::<kinds::Comm, _>(8)?, args.get::<kinds::Address, _>(0)?, args.get::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get::<kinds::Address, _>(4)?, args.get::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
+    let _ = crate::topologies::neighbours::neighbor_alltoallw(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallw(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallw<const ABI: usize>(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Neighbor_alltoallw", large: false, blame: Blame::Argument(8), params: &[Param::new("sendbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("sendcounts", Class::Count, Shape::Int, Passing::Array), Param::new("sdispls", Class::Arg, Shape::Wide, Passing::Array), Param::new("sendtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("recvbuf", Class::Buffer, Shape::Wide, Passing::Value), Param::new("recvcounts", Class::Count, Shape::Int, Passing::Array), Param::new("rdispls", Class::Arg, Shape::Wide, Passing::Array), Param::new("recvtypes", Class::Type, Shape::Handle(Kind::Datatype), Passing::Array), Param::new("comm", Class::Comm, Shape::Handle(Kind::Comm), Passing::Value)], role: Role::Collective { pattern: Pattern::NeighborAlltoall, synchronizing: false }, ..Call::PLAIN };
-    CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm], self::neighbor_alltoallw)
+    CALL.run_inline(Abi::ALL[ABI], &[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm], self::neighbor_alltoallw, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::neighbor_alltoallw))
 }
 
 pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallw_c(sendbuf: Word, sendcounts: Word, sdispls: Word, sendtypes: Word, recvbuf: Word, recvcounts: Word, rdispls: Word, recvtypes: Word, comm: Word) -> c_int {
@@ -510,33 +520,33 @@ macro_rules! export_topologies {
         $crate::export!(MPI_Graph_neighbors PMPI_Graph_neighbors = topologies::MPI_Graph_neighbors);
         $crate::export!(MPI_Graph_neighbors_count PMPI_Graph_neighbors_count = topologies::MPI_Graph_neighbors_count);
         $crate::export!(MPI_Graphdims_get PMPI_Graphdims_get = topologies::MPI_Graphdims_get);
-        $crate::export!(MPI_Ineighbor_allgather PMPI_Ineighbor_allgather = topologies::MPI_Ineighbor_allgather);
+        $crate::export!(MPI_Ineighbor_allgather PMPI_Ineighbor_allgather = topologies::MPI_Ineighbor_allgather::<{ $abi as usize }>);
         $crate::export!(MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c = topologies::MPI_Ineighbor_allgather_c);
-        $crate::export!(MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv = topologies::MPI_Ineighbor_allgatherv);
+        $crate::export!(MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv = topologies::MPI_Ineighbor_allgatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c = topologies::MPI_Ineighbor_allgatherv_c);
-        $crate::export!(MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall = topologies::MPI_Ineighbor_alltoall);
+        $crate::export!(MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall = topologies::MPI_Ineighbor_alltoall::<{ $abi as usize }>);
         $crate::export!(MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c = topologies::MPI_Ineighbor_alltoall_c);
-        $crate::export!(MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv = topologies::MPI_Ineighbor_alltoallv);
+        $crate::export!(MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv = topologies::MPI_Ineighbor_alltoallv::<{ $abi as usize }>);
         $crate::export!(MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c = topologies::MPI_Ineighbor_alltoallv_c);
-        $crate::export!(MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw = topologies::MPI_Ineighbor_alltoallw);
+        $crate::export!(MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw = topologies::MPI_Ineighbor_alltoallw::<{ $abi as usize }>);
         $crate::export!(MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c = topologies::MPI_Ineighbor_alltoallw_c);
-        $crate::export!(MPI_Neighbor_allgather PMPI_Neighbor_allgather = topologies::MPI_Neighbor_allgather);
+        $crate::export!(MPI_Neighbor_allgather PMPI_Neighbor_allgather = topologies::MPI_Neighbor_allgather::<{ $abi as usize }>);
         $crate::export!(MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c = topologies::MPI_Neighbor_allgather_c);
         $crate::export!(MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init = topologies::MPI_Neighbor_allgather_init);
         $crate::export!(MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c = topologies::MPI_Neighbor_allgather_init_c);
-        $crate::export!(MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv = topologies::MPI_Neighbor_allgatherv);
+        $crate::export!(MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv = topologies::MPI_Neighbor_allgatherv::<{ $abi as usize }>);
         $crate::export!(MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c = topologies::MPI_Neighbor_allgatherv_c);
         $crate::export!(MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init = topologies::MPI_Neighbor_allgatherv_init);
         $crate::export!(MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c = topologies::MPI_Neighbor_allgatherv_init_c);
-        $crate::export!(MPI_Neighbor_alltoall PMPI_Neighbor_alltoall = topologies::MPI_Neighbor_alltoall);
+        $crate::export!(MPI_Neighbor_alltoall PMPI_Neighbor_alltoall = topologies::MPI_Neighbor_alltoall::<{ $abi as usize }>);
         $crate::export!(MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c = topologies::MPI_Neighbor_alltoall_c);
         $crate::export!(MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init = topologies::MPI_Neighbor_alltoall_init);
         $crate::export!(MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c = topologies::MPI_Neighbor_alltoall_init_c);
-        $crate::export!(MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv = topologies::MPI_Neighbor_alltoallv);
+        $crate::export!(MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv = topologies::MPI_Neighbor_alltoallv::<{ $abi as usize }>);
         $crate::export!(MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c = topologies::MPI_Neighbor_alltoallv_c);
         $crate::export!(MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init = topologies::MPI_Neighbor_alltoallv_init);
         $crate::export!(MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c = topologies::MPI_Neighbor_alltoallv_init_c);
-        $crate::export!(MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw = topologies::MPI_Neighbor_alltoallw);
+        $crate::export!(MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw = topologies::MPI_Neighbor_alltoallw::<{ $abi as usize }>);
         $crate::export!(MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c = topologies::MPI_Neighbor_alltoallw_c);
         $crate::export!(MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init = topologies::MPI_Neighbor_alltoallw_init);
         $crate::export!(MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c = topologies::MPI_Neighbor_alltoallw_init_c);

@@ -265,14 +265,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_detach(win: Word, base: Word) -> c_int {
     CALL.run(&[win, base], self::win_detach)
 }
 
+#[inline(always)]
 fn win_fence(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_fence(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Win, _>(1)?)?;
+    let () = crate::windows::epochs::win_fence(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_fence(assert: c_int, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_fence<const ABI: usize>(assert: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_fence", large: false, blame: Blame::Argument(1), params: &[Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Fence), ..Call::PLAIN };
-    CALL.run(&[assert as Word, win], self::win_fence)
+    CALL.run_inline(Abi::ALL[ABI], &[assert as Word, win], self::win_fence, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_fence))
 }
 
 #[inline(always)]
@@ -291,14 +292,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win
     CALL.run_at_once(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush)))
 }
 
+#[inline(always)]
 fn win_flush_all(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_flush_all(args.get::<kinds::Win, _>(0)?)?;
+    let () = crate::windows::epochs::win_flush_all(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_flush_all(win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_flush_all<const ABI: usize>(win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_flush_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Flush), ..Call::PLAIN };
-    CALL.run(&[win], self::win_flush_all)
+    CALL.run_inline(Abi::ALL[ABI], &[win], self::win_flush_all, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_all))
 }
 
 #[inline(always)]
@@ -312,14 +314,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_flush_local<const ABI: usize>(rank: c_in
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_local, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_local))
 }
 
+#[inline(always)]
 fn win_flush_local_all(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_flush_local_all(args.get::<kinds::Win, _>(0)?)?;
+    let () = crate::windows::epochs::win_flush_local_all(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_flush_local_all(win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_flush_local_all<const ABI: usize>(win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_flush_local_all", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::FlushLocal), ..Call::PLAIN };
-    CALL.run(&[win], self::win_flush_local_all)
+    CALL.run_inline(Abi::ALL[ABI], &[win], self::win_flush_local_all, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_local_all))
 }
 
 fn win_free(args: &Args) -> Result<()> {
@@ -356,14 +359,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_get_info(win: Word, info_used: Word) -> 
     CALL.run(&[win, info_used], self::win_get_info)
 }
 
+#[inline(always)]
 fn win_lock(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_lock(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Integer, _>(1)?, args.get::<kinds::Integer, _>(2)?, args.get::<kinds::Win, _>(3)?)?;
+    let () = crate::windows::epochs::win_lock(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Integer, _>(2)?, args.get_inline::<kinds::Win, _>(3)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_lock<const ABI: usize>(lock_type: c_int, rank: c_int, assert: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_lock", large: false, blame: Blame::Argument(3), params: &[Param::new("lock_type", Class::Locktype, Shape::Int, Passing::Value), Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("assert", Class::Assert, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Lock), ..Call::PLAIN };
-    CALL.run(&[lock_type as Word, rank as Word, assert as Word, win], self::win_lock)
+    CALL.run_inline(Abi::ALL[ABI], &[lock_type as Word, rank as Word, assert as Word, win], self::win_lock, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_lock))
 }
 
 fn win_lock_all(args: &Args) -> Result<()> {
@@ -427,14 +431,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_start(group: Word, assert: c_int, win: W
     CALL.run(&[group, assert as Word, win], self::win_start)
 }
 
+#[inline(always)]
 fn win_sync(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_sync(args.get::<kinds::Win, _>(0)?)?;
+    let () = crate::windows::epochs::win_sync(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_sync(win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_sync<const ABI: usize>(win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_sync", large: false, blame: Blame::Argument(0), params: &[Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Sync), ..Call::PLAIN };
-    CALL.run(&[win], self::win_sync)
+    CALL.run_inline(Abi::ALL[ABI], &[win], self::win_sync, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_sync))
 }
 
 fn win_test(args: &Args) -> Result<()> {
@@ -449,14 +454,15 @@ pub unsafe extern "C-unwind" fn MPI_Win_test(win: Word, flag: Word) -> c_int {
     CALL.run(&[win, flag], self::win_test)
 }
 
+#[inline(always)]
 fn win_unlock(args: &Args) -> Result<()> {
-    let () = crate::windows::epochs::win_unlock(args.get::<kinds::Integer, _>(0)?, args.get::<kinds::Win, _>(1)?)?;
+    let () = crate::windows::epochs::win_unlock(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())
 }
 
-pub unsafe extern "C-unwind" fn MPI_Win_unlock(rank: c_int, win: Word) -> c_int {
+pub unsafe extern "C-unwind" fn MPI_Win_unlock<const ABI: usize>(rank: c_int, win: Word) -> c_int {
     const CALL: &Call = &Call { name: "MPI_Win_unlock", large: false, blame: Blame::Argument(1), params: &[Param::new("rank", Class::Rank, Shape::Int, Passing::Value), Param::new("win", Class::Win, Shape::Handle(Kind::Win), Passing::Value)], role: Role::Window(WindowRole::Unlock), ..Call::PLAIN };
-    CALL.run(&[rank as Word, win], self::win_unlock)
+    CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_unlock, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_unlock))
 }
 
 fn win_unlock_all(args: &Args) -> Result<()> {
@@ -510,24 +516,24 @@ macro_rules! export_windows {
         $crate::export!(MPI_Win_create_c PMPI_Win_create_c = windows::MPI_Win_create_c);
         $crate::export!(MPI_Win_create_dynamic PMPI_Win_create_dynamic = windows::MPI_Win_create_dynamic);
         $crate::export!(MPI_Win_detach PMPI_Win_detach = windows::MPI_Win_detach);
-        $crate::export!(MPI_Win_fence PMPI_Win_fence = windows::MPI_Win_fence);
+        $crate::export!(MPI_Win_fence PMPI_Win_fence = windows::MPI_Win_fence::<{ $abi as usize }>);
         $crate::export!(MPI_Win_flush PMPI_Win_flush = windows::MPI_Win_flush::<{ $abi as usize }>);
-        $crate::export!(MPI_Win_flush_all PMPI_Win_flush_all = windows::MPI_Win_flush_all);
+        $crate::export!(MPI_Win_flush_all PMPI_Win_flush_all = windows::MPI_Win_flush_all::<{ $abi as usize }>);
         $crate::export!(MPI_Win_flush_local PMPI_Win_flush_local = windows::MPI_Win_flush_local::<{ $abi as usize }>);
-        $crate::export!(MPI_Win_flush_local_all PMPI_Win_flush_local_all = windows::MPI_Win_flush_local_all);
+        $crate::export!(MPI_Win_flush_local_all PMPI_Win_flush_local_all = windows::MPI_Win_flush_local_all::<{ $abi as usize }>);
         $crate::export!(MPI_Win_free PMPI_Win_free = windows::MPI_Win_free);
         $crate::export!(MPI_Win_get_group PMPI_Win_get_group = windows::MPI_Win_get_group);
         $crate::export!(MPI_Win_get_info PMPI_Win_get_info = windows::MPI_Win_get_info);
-        $crate::export!(MPI_Win_lock PMPI_Win_lock = windows::MPI_Win_lock);
+        $crate::export!(MPI_Win_lock PMPI_Win_lock = windows::MPI_Win_lock::<{ $abi as usize }>);
         $crate::export!(MPI_Win_lock_all PMPI_Win_lock_all = windows::MPI_Win_lock_all);
         $crate::export!(MPI_Win_post PMPI_Win_post = windows::MPI_Win_post);
         $crate::export!(MPI_Win_set_info PMPI_Win_set_info = windows::MPI_Win_set_info);
         $crate::export!(MPI_Win_shared_query PMPI_Win_shared_query = windows::MPI_Win_shared_query);
         $crate::export!(MPI_Win_shared_query_c PMPI_Win_shared_query_c = windows::MPI_Win_shared_query_c);
         $crate::export!(MPI_Win_start PMPI_Win_start = windows::MPI_Win_start);
-        $crate::export!(MPI_Win_sync PMPI_Win_sync = windows::MPI_Win_sync);
+        $crate::export!(MPI_Win_sync PMPI_Win_sync = windows::MPI_Win_sync::<{ $abi as usize }>);
         $crate::export!(MPI_Win_test PMPI_Win_test = windows::MPI_Win_test);
-        $crate::export!(MPI_Win_unlock PMPI_Win_unlock = windows::MPI_Win_unlock);
+        $crate::export!(MPI_Win_unlock PMPI_Win_unlock = windows::MPI_Win_unlock::<{ $abi as usize }>);
         $crate::export!(MPI_Win_unlock_all PMPI_Win_unlock_all = windows::MPI_Win_unlock_all);
         $crate::export!(MPI_Win_wait PMPI_Win_wait = windows::MPI_Win_wait);
     };

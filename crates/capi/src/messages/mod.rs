@@ -36,6 +36,7 @@ pub fn send(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()> 
 }
 
 /// `MPI_Ssend`.
+#[inline(always)]
 pub fn ssend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<()> {
     comm.send(&buf.buf(), dest, tag, Mode::Synchronous)
 }
@@ -76,6 +77,7 @@ pub fn isend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<Req
 }
 
 /// `MPI_Issend`.
+#[inline(always)]
 pub fn issend(buf: Data, dest: Rank, tag: Tag, comm: &Communicator) -> Result<RequestId> {
     comm.isend(&buf.buf(), dest, tag, Mode::Synchronous)
 }

@@ -32,22 +32,26 @@ impl Message {
 }
 
 /// `MPI_Probe`.
+#[inline(always)]
 pub fn probe(source: Rank, tag: Tag, comm: &Communicator) -> Result<Status> {
     comm.probe(source, tag)
 }
 
 /// `MPI_Iprobe`.
+#[inline(always)]
 pub fn iprobe(source: Rank, tag: Tag, comm: &Communicator) -> Result<(bool, Option<Status>)> {
     comm.iprobe(source, tag).map(|status| (status.is_some(), status))
 }
 
 /// `MPI_Mprobe`.
+#[inline(always)]
 pub fn mprobe(source: Rank, tag: Tag, comm: &Communicator) -> Result<(Handle<Message>, Status)> {
     let (id, status) = comm.mprobe(source, tag)?;
     Ok((Message::handle(id, comm)?, status))
 }
 
 /// `MPI_Improbe`.
+#[inline(always)]
 pub fn improbe(
     source: Rank,
     tag: Tag,
@@ -60,6 +64,7 @@ pub fn improbe(
 }
 
 /// `MPI_Mrecv`.
+#[inline(always)]
 pub fn mrecv(buf: Data, message: Ptr<Handle<Message>>, status: Option<StatusPtr>) -> Result<()> {
     let Message { id, label } = *message.get()?;
     message.free()?;

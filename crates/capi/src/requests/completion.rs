@@ -108,6 +108,7 @@ impl Statuses {
 }
 
 /// The user's array of requests.
+#[derive(Clone, Copy)]
 struct Requests {
     engine: &'static Engine,
     array: Array,
@@ -133,18 +134,26 @@ impl Requests {
         Ok(Self { engine: engine()?, array, count, manner })
     }
 
+    #[inline(always)]
     fn phase(&self, index: usize) -> Result<Phase> {
         self.array.get_at(index)?.map_or(Ok(Phase::Inactive), |request| self.engine.phase(request))
     }
 
+    #[inline(always)]
     fn search(&self) -> Result<Found> {
         self.search_among(0..self.count)
     }
 
+    #[inline(always)]
     fn search_among(&self, indices: impl Iterator<Item = usize>) -> Result<Found> {
-        let named = |index| self.array.get_at(index).map(|request| Some((index, request?))).transpose();
         let mut any_active = false;
-        Ok(match self.engine.first_complete(indices.filter_map(named), &mut any_active)? {
+        let first = self.engine.first_complete(
+            indices,
+            #[inline(always)]
+            |index| self.array.get_at(index),
+            &mut any_active,
+        );
+        Ok(match first? {
             Some(index) => Found::At(index),
             None if any_active => Found::Pending,
             None => Found::NoneActive,
@@ -168,10 +177,17 @@ impl Requests {
     }
 
     /// Finds any complete request, and not always the first. If there is none it makes progress, or `waits` for one.
+    #[inline(always)]
     fn find_any(&self, waits: bool) -> Result<Found> {
         if self.count <= SHORT_ARRAY {
             return if waits { self.wait_for_one() } else { self.poll_for_one() };
         }
+        self.find_any_of_many(waits)
+    }
+
+    /// It takes a copy, so that only this path needs the fields in memory.
+    #[inline(never)]
+    fn find_any_of_many(self, waits: bool) -> Result<Found> {
         // The next in order is probably on its way. Polling for it costs less than a search of the whole array.
         for _ in 0..if waits { self.count / SHORT_ARRAY } else { 1 } {
             match self.search_nearby(8)? {
@@ -190,20 +206,31 @@ impl Requests {
         })
     }
 
+    #[inline(always)]
     fn poll_for_one(&self) -> Result<Found> {
-        match self.search()? {
-            Found::Pending => {
-                self.engine.poll();
-                self.search()
+        let mut has_polled = false;
+        loop {
+            match self.search()? {
+                Found::Pending if !std::mem::replace(&mut has_polled, true) => self.engine.poll(),
+                found => return Ok(found),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn wait_for_one(&self) -> Result<Found> {
+        match self.search()? {
+            Found::Pending => self.await_one(),
             found => Ok(found),
         }
     }
 
-    fn wait_for_one(&self) -> Result<Found> {
+    #[inline(never)]
+    fn await_one(self) -> Result<Found> {
         self.engine.wait_until(|| Some(self.search()).filter(|found| *found != Ok(Found::Pending)))
     }
 
+    #[inline(always)]
     fn poll_for_all(&self) -> Result<bool> {
         let mut polled = false;
         for index in 0..self.count {
@@ -218,7 +245,8 @@ impl Requests {
     }
 
     /// As [`poll_for_all`](Self::poll_for_all), starting with the request that was active the last time.
-    fn poll_for_all_of_many(&self) -> Result<bool> {
+    #[inline(never)]
+    fn poll_for_all_of_many(self) -> Result<bool> {
         self.engine.poll();
         let start = self.with_cursor(Cell::get) % self.count;
         for index in (start..self.count).chain(0..start) {
@@ -261,28 +289,34 @@ impl Requests {
 
     /// Where threads share the engine a lock is dear, so the requests that follow one take it once between them.
     #[inline(never)]
-    fn conclude_in_runs(&self, mut statuses: Statuses) -> Result<()> {
+    fn conclude_in_runs(self, mut statuses: Statuses) -> Result<()> {
         while statuses.filled < self.count {
             statuses.push(statuses.filled, self.conclude(statuses.filled, statuses.next())?);
             let rest = (statuses.filled..self.count).map_while(|index| self.array.get_at(index).ok()?);
-            self.engine.collect_run(rest, |status| {
+            self.engine.collect_run(rest, |status, is_persistent| {
                 statuses.next().inspect(|slot| slot.write(status));
-                statuses.push(statuses.filled, self.array.set_at(statuses.filled, None));
+                let cleared = if is_persistent { Ok(()) } else { self.array.set_at(statuses.filled, None) };
+                statuses.push(statuses.filled, cleared);
             });
         }
         statuses.finish()
     }
 
     /// The outputs are set before a request's error is returned, so that the user can tell whose it is.
+    #[inline(always)]
     fn conclude_any(&self, found: Found, index: Ptr<Option<usize>>, status: Option<StatusPtr>) -> Result<()> {
         match found {
-            Found::At(at) => return index.set(Some(at)).and_then(|()| self.conclude(at, status)?),
+            Found::At(at) => {
+                index.set(Some(at))?;
+                return self.conclude(at, status)?;
+            }
             Found::NoneActive => deliver_nothing(status),
             Found::Pending => {}
         }
         index.set(None)
     }
 
+    #[inline(always)]
     fn conclude_some(
         &self,
         found: Found,
@@ -304,12 +338,14 @@ impl Requests {
         statuses.finish()
     }
 
+    #[inline(always)]
     fn test_all(&self, flag: Ptr<bool>, statuses: &Lazy<Option<StatusPtr>>) -> Result<()> {
         let done = if self.count <= SHORT_ARRAY { self.poll_for_all() } else { self.poll_for_all_of_many() }?;
         flag.set(done)?;
         if done { self.conclude_all(statuses) } else { Ok(()) }
     }
 
+    #[inline(always)]
     fn test_any(&self, index: Ptr<Option<usize>>, flag: Ptr<bool>, status: Option<StatusPtr>) -> Result<()> {
         let found = self.find_any(false)?;
         flag.set(found != Found::Pending)?;
@@ -330,6 +366,7 @@ pub fn waitall(count: usize, requests: Array, statuses: Lazy<Option<StatusPtr>>)
 }
 
 /// `MPI_Waitany`.
+#[inline(always)]
 pub fn waitany(
     count: usize,
     requests: Array,
@@ -341,6 +378,7 @@ pub fn waitany(
 }
 
 /// `MPI_Waitsome`.
+#[inline(always)]
 pub fn waitsome(
     incount: usize,
     requests: Array,
@@ -367,6 +405,7 @@ pub fn test(request: Array, flag: Ptr<bool>, status: Option<StatusPtr>) -> Resul
 }
 
 /// `MPI_Testall`.
+#[inline(always)]
 pub fn testall(
     count: usize,
     requests: Array,
@@ -377,6 +416,7 @@ pub fn testall(
 }
 
 /// `MPI_Testany`.
+#[inline(always)]
 pub fn testany(
     count: usize,
     requests: Array,
@@ -388,6 +428,7 @@ pub fn testany(
 }
 
 /// `MPI_Testsome`.
+#[inline(always)]
 pub fn testsome(
     incount: usize,
     requests: Array,

@@ -73,17 +73,20 @@ pub(crate) fn blame_request(request: RequestId) {
 }
 
 /// `MPI_Start`.
+#[inline(always)]
 pub fn start(request: Ptr<RequestId>) -> Result<()> {
     startall(1, request)
 }
 
 /// `MPI_Startall`.
+#[inline(always)]
 pub fn startall(count: usize, requests: Ptr<RequestId>) -> Result<()> {
     let engine = engine()?;
-    (0..count).try_for_each(|index| {
+    for index in 0..count {
         let request = requests.get_at(index)?;
-        engine.start(request).inspect_err(|_| blame_request(request))
-    })
+        engine.start(request).inspect_err(|_| blame_request(request))?;
+    }
+    Ok(())
 }
 
 /// A partitioned request is active from its start until a wait or a test has ended it.

@@ -10,6 +10,7 @@ use crate::groups::Group;
 use crate::handle::Handle;
 
 /// `MPI_Win_fence`.
+#[inline(always)]
 pub fn win_fence(assert: Flags<Assertion>, win: &Window) -> Result<()> {
     win.fence(assert.contains(Assertion::Nosucceed))
 }
@@ -40,12 +41,14 @@ pub fn win_test(win: &Window) -> Result<bool> {
 }
 
 /// `MPI_Win_lock`.
+#[inline(always)]
 pub fn win_lock(lock_type: LockType, rank: Rank, assert: Flags<Assertion>, win: &Window) -> Result<()> {
     let kind = if lock_type == LockType::Shared { Lock::Shared } else { Lock::Exclusive };
     win.lock(kind, rank, assert.contains(Assertion::Nocheck))
 }
 
 /// `MPI_Win_unlock`.
+#[inline(always)]
 pub fn win_unlock(rank: Rank, win: &Window) -> Result<()> {
     win.unlock(rank)
 }

@@ -111,7 +111,7 @@ impl Builtin {
             }
             _ => {
                 let element = datatype.element()?;
-                (Method::Loop(loops::for_values(self, element)?), element.size())
+                (Method::Loop(loops::for_values(self, element)?), element.datatype().size())
             }
         };
         Some(Kernel { method, operation: self, unit, datatype: datatype.clone() })

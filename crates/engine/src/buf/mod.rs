@@ -211,6 +211,27 @@ impl Buf {
         }
     }
 
+    /// Copies `len` bytes from `from` in the stream of `source`, or as many as fit, to `offset` in this one. The two must
+    /// not overlap.
+    #[inline(always)]
+    pub(crate) fn copy_range(&self, offset: usize, source: &Self, from: usize, len: usize) {
+        #[inline(never)]
+        fn by_parts(to: &Buf, offset: usize, source: &Buf, from: usize, len: usize) {
+            to.part(offset.min(to.len), len).copy_from(&source.part(from, len));
+        }
+
+        let len = len.min(self.len.saturating_sub(offset));
+        crate::sim::if_modelled!(_ => return by_parts(self, offset, source, from, len));
+        source.check(from, len);
+        match source.address().zip(self.address()) {
+            // SAFETY: both streams are in one piece, and hold their ranges.
+            Some((start, to)) => unsafe {
+                copy::cached(start.wrapping_add(from), to.wrapping_add(offset), len)
+            },
+            None => by_parts(self, offset, source, from, len),
+        }
+    }
+
     #[inline(never)]
     fn copy_scattered(&self, source: &Self) {
         const STEP: usize = 8 << 10;

@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 
 use super::shared::Stream;
 use super::{Call, Collective};
+use crate::persistent::Restartable;
 use crate::task::NO_WAKER;
-use crate::{Comm, Job, Phase, RequestId, Result, Runner, Status, Tag};
+use crate::{Comm, Engine, Job, Phase, RequestId, Result, Runner, Status, Tag};
 
 /// A persistent operation.
 struct Prepared<C> {
@@ -18,6 +19,26 @@ struct Prepared<C> {
     carrier: Arc<Comm>,
     tag: Tag,
     stream: Stream,
+}
+
+/// Makes a job in its box. `Box::pin` would copy all of the future's state, of which little is set as yet.
+#[inline(always)]
+fn boxed<F: Future<Output = Result<Status>> + Send + 'static>(make: impl FnOnce() -> F) -> Job {
+    Box::<F>::into_pin(Box::write(Box::new_uninit(), make()))
+}
+
+impl<C: Collective> Restartable for Prepared<C> {
+    fn start(self: Arc<Self>, engine: &Engine, request: RequestId) -> Result<()> {
+        let (runner, barrier) = (self.operation.runner(), self.comm.number_barrier::<C>(request)?);
+        let job = boxed(|| async move {
+            let mut call = Call::new::<C>(&self.comm, &self.carrier.collectives, self.tag);
+            call.stream = (runner == Runner::Anyone).then_some(&self.stream);
+            let result = self.operation.run(&call).await;
+            self.comm.conclude(call.conclude(result), barrier)
+        });
+        launch(engine, request, runner, job);
+        Ok(())
+    }
 }
 
 impl Comm {
@@ -30,7 +51,7 @@ impl Comm {
     }
 
     /// The blocking form. It is quicker than blocking on [`Comm::run`].
-    #[inline(always)]
+    #[inline(never)]
     pub fn perform<C: Collective>(&self, operation: &C) -> Result<()> {
         let mut call = Call::new::<C>(self, &self.collectives, self.collectives.next_tag());
         (call.blocking, call.stream) = (true, Some(&self.collectives.blocking));
@@ -41,12 +62,12 @@ impl Comm {
     }
 
     /// The nonblocking form.
-    #[inline]
+    #[inline(never)]
     pub fn start<C: Collective>(self: &Arc<Self>, operation: C) -> Result<RequestId> {
         let (tag, request) = (self.collectives.next_nonblocking_tag(), self.request(Phase::Active)?);
         let (comm, runner, barrier) =
             (Arc::clone(self), operation.runner(), self.number_barrier::<C>(request)?);
-        let job = async move {
+        let job = boxed(|| async move {
             let mut call = Call::new::<C>(&comm, &comm.collectives, tag);
             // An operation that only runs inside MPI calls must not hold up the others.
             if call.plan.shares_nonblocking && runner == Runner::Anyone {
@@ -61,32 +82,20 @@ impl Comm {
                 ticket.end();
             }
             comm.conclude(call.conclude(result), barrier)
-        };
-        self.launch(request, runner, Box::pin(job));
+        });
+        launch(self.engine(), request, runner, job);
         Ok(request)
     }
 
     /// The persistent form. Ranks may start their persistent requests in different orders, so each has collective
     /// buffers of its own.
+    #[inline(never)]
     pub fn prepare<C: Collective>(self: &Arc<Self>, operation: C) -> Result<RequestId> {
         let (comm, (lap, tag)) = (Arc::clone(self), self.collectives.next_persistent_tag());
         // An older request may still have this tag, so each later lap of the tags has contexts of its own.
         let carrier =
             if lap == 0 { Arc::clone(self) } else { self.twin(&[b"persistent", &lap.to_le_bytes()]) };
-        let prepared = Arc::new(Prepared { operation, comm, carrier, tag, stream: Stream::persistent() });
-        self.persistent(move |request| {
-            let (runner, barrier) =
-                (prepared.operation.runner(), prepared.comm.number_barrier::<C>(request)?);
-            let own = Arc::clone(&prepared);
-            let job = async move {
-                let mut call = Call::new::<C>(&own.comm, &own.carrier.collectives, own.tag);
-                call.stream = (runner == Runner::Anyone).then_some(&own.stream);
-                let result = own.operation.run(&call).await;
-                own.comm.conclude(call.conclude(result), barrier)
-            };
-            prepared.comm.launch(request, runner, Box::pin(job));
-            Ok(())
-        })
+        self.restartable(Arc::new(Prepared { operation, comm, carrier, tag, stream: Stream::persistent() }))
     }
 
     /// If `request` is for a barrier, notes that for the sake of probes, and gives its number.
@@ -101,12 +110,12 @@ impl Comm {
         barrier.inspect(|&number| self.barrier.store(number, Relaxed));
         Ok(Status::EMPTY)
     }
+}
 
-    #[inline(always)]
-    fn launch(&self, request: RequestId, runner: Runner, job: Job) {
-        match runner {
-            Runner::Anyone => self.engine().run_polled(request, job),
-            Runner::Caller => self.engine().run_as(request, runner, job),
-        }
+#[inline(always)]
+fn launch(engine: &Engine, request: RequestId, runner: Runner, job: Job) {
+    match runner {
+        Runner::Anyone => engine.run_polled(request, job),
+        Runner::Caller => engine.run_as(request, runner, job),
     }
 }

@@ -57,13 +57,18 @@ impl Collective for NeighbourExchange {
 }
 
 impl NeighbourExchange {
+    /// A block to send, with its reader.
+    #[inline(always)]
+    fn outgoing(&self, index: usize) -> (usize, crate::Buf) {
+        match self.neighbours.destinations[index] {
+            Rank::NULL => (blocks::NOBODY, crate::Buf::EMPTY),
+            to => (to.index(), self.send.get(index)),
+        }
+    }
+
     #[inline(always)]
     async fn shared(&self, rounds: &mut Rounds<'_>, batch: &mut Batch<'_>) -> Result<()> {
         let neighbours = &*self.neighbours;
-        let block = |index: usize| match neighbours.destinations[index] {
-            Rank::NULL => (blocks::NOBODY, crate::Buf::EMPTY),
-            to => (to.index(), self.send.get(index)),
-        };
         let arrivals = |writers: Members| {
             let mut taken = [0u32; MOST_MEMBERS];
             neighbours.arrivals().filter(move |(_, from)| writers >> from & 1 != 0).map(
@@ -78,8 +83,17 @@ impl NeighbourExchange {
             )
         };
         let writers = neighbours.arrivals().fold(0, |members, (_, from)| members | 1 << from);
-        blocks::exchange(rounds, batch, (Some(neighbours.destinations.len()), block), (writers, arrivals))
-            .await
+        blocks::exchange(
+            rounds,
+            batch,
+            (
+                Some(neighbours.destinations.len()),
+                #[inline(always)]
+                |index| self.outgoing(index),
+            ),
+            (writers, arrivals),
+        )
+        .await
     }
 
     #[inline(never)]

@@ -306,9 +306,12 @@ impl Batch<'_> {
     }
 
     #[inline(always)]
-    pub async fn finish(&mut self) {
-        while let Some(operation) = self.pending.pop() {
-            self.team.finish(operation).await;
+    pub fn finish(&mut self) -> impl Future<Output = ()> {
+        #[inline(always)]
+        async move {
+            while let Some(operation) = self.pending.pop() {
+                self.team.finish(operation).await;
+            }
         }
     }
 }

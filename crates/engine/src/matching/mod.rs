@@ -62,6 +62,9 @@ impl<T> Posted<T> {
         if !self.may_hold(message.context) {
             return None;
         }
+        if let Some(found) = self.queue.scan(|pattern| pattern.accepts(message)) {
+            return found;
+        }
         let candidates = (0..4).filter(|&shape| self.shapes[shape] > 0).filter_map(|shape| {
             let id = self.queue.search(0, widen(message, shape))?;
             Some((self.queue.nodes[id].serial, id))
@@ -121,7 +124,13 @@ impl<T> Unexpected<T> {
             return None;
         }
         let (oldest, message) = self.0.oldest()?;
-        if pattern.accepts(message) { Some(oldest) } else { self.0.search(wildcards(pattern), *pattern) }
+        if pattern.accepts(message) { Some(oldest) } else { self.search(pattern) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: &Envelope) -> Option<u32> {
+        let found = self.0.scan(|message| pattern.accepts(message));
+        found.unwrap_or_else(|| self.0.search(wildcards(pattern), *pattern))
     }
 
     pub fn get_mut(&mut self, id: u32) -> Option<(&Envelope, &mut T)> {

@@ -12,6 +12,10 @@ use crate::{Context, Envelope, Rank, Tag};
 /// How many counts [`Queue::may_hold`] keeps.
 const BUCKETS: usize = 64;
 
+/// A search looks at this many entries in turn before it turns to an index. An exchange with the neighbours in a grid
+/// then needs none.
+const SCANNED: usize = 8;
+
 /// Which wildcards an envelope has: bit 0 for the tag, and bit 1 for the source.
 pub fn wildcards(envelope: &Envelope) -> usize {
     usize::from(envelope.tag == Tag::ANY) | usize::from(envelope.source == Rank::ANY) << 1
@@ -116,6 +120,20 @@ impl<T, const N: usize> Queue<T, N> {
     pub fn iter(&self) -> impl Iterator<Item = (u32, &Node<T, N>)> {
         let with_node = |id| Some((id, self.nodes.get(id)?));
         std::iter::successors(with_node(self.oldest), move |(_, node)| with_node(node.order.after))
+    }
+
+    /// The oldest entry that `fits`, or that there is none, if a look at the first few settles that.
+    #[inline(always)]
+    pub fn scan(&self, fits: impl Fn(&Envelope) -> bool) -> Option<Option<u32>> {
+        let mut id = self.oldest;
+        for _ in 0..SCANNED {
+            let Some(node) = self.nodes.get(id) else { return Some(None) };
+            if fits(&node.envelope) {
+                return Some(Some(id));
+            }
+            id = node.order.after;
+        }
+        None
     }
 
     /// The entries that are queued, newest first.

@@ -141,6 +141,8 @@ pub(crate) struct Extra {
 enum Holder {
     /// Its maker, and it has nothing but a status: the usual case, which needs no other check.
     Plain,
+    /// Its maker, and it has nothing but a status and what starts it.
+    Persistent,
     /// Its maker, and it may have an error, a waker or extras.
     Special,
     /// Another request, of which it is a [part](parts). Its label says which.
@@ -163,7 +165,7 @@ pub(crate) struct Request {
 
 impl Request {
     fn make_special(&mut self) {
-        if self.holder == Holder::Plain {
+        if matches!(self.holder, Holder::Plain | Holder::Persistent) {
             self.holder = Holder::Special;
         }
     }
@@ -276,7 +278,7 @@ impl Requests {
     pub fn find(&mut self, id: RequestId) -> Result<&mut Request> {
         self.table
             .get_mut(id.index())
-            .filter(|request| matches!(request.holder, Holder::Plain | Holder::Special))
+            .filter(|request| matches!(request.holder, Holder::Plain | Holder::Persistent | Holder::Special))
             .ok_or_else(|| stale(id))
     }
 
@@ -292,7 +294,7 @@ impl Requests {
         let request = self.at(id);
         (request.phase, request.activity) = (Phase::Complete, Activity::Committed);
         request.outcome.status = outcome.status;
-        if request.holder != Holder::Plain || outcome.error.is_some() {
+        if !matches!(request.holder, Holder::Plain | Holder::Persistent) || outcome.error.is_some() {
             self.complete_special(id, outcome.error);
         }
     }
@@ -370,13 +372,19 @@ impl Requests {
     /// The usual case of [`Requests::collect`]: a request that is complete, and has only a status.
     #[inline(always)]
     pub fn collect_plain(&mut self, id: RequestId) -> Option<Completion> {
-        let request = self.table.get(id.index())?;
-        if (request.phase, request.holder) != (Phase::Complete, Holder::Plain) {
-            return None;
-        }
+        let request = self.table.get_mut(id.index())?;
+        let persistent = match (request.phase, request.holder) {
+            (Phase::Complete, Holder::Plain) => false,
+            (Phase::Complete, Holder::Persistent) => true,
+            _ => return None,
+        };
         let (outcome, label) = (request.outcome.status.into(), request.label);
-        self.vacate(id);
-        Some(Completion { outcome, label, persistent: false, attachment: None })
+        if persistent {
+            (request.phase, request.outcome.status) = (Phase::Inactive, Status::EMPTY);
+        } else {
+            self.vacate(id);
+        }
+        Some(Completion { outcome, label, persistent, attachment: None })
     }
 
     /// Takes the result of a request that is not active. Unless it is persistent, it is then gone.
@@ -401,6 +409,8 @@ impl Requests {
             // Its attachment outlives the lock in the completion.
             request.extra = None;
             self.vacate(id);
+        } else if completion.attachment.is_none() && request.waker.is_none() {
+            request.holder = Holder::Persistent;
         }
         completion
     }

@@ -6,7 +6,7 @@ use tutti_transport::sm::Pair;
 use tutti_transport::{Header, PeerId};
 
 use super::Shard;
-use super::frames::MESSAGE;
+use super::frames::{Control, MESSAGE, SYNCHRONOUS};
 use super::inbound::status;
 use crate::{Buf, Context, Envelope, Status};
 
@@ -61,18 +61,46 @@ impl Shard {
         buf: &Buf,
         spins: u32,
     ) -> Option<Status> {
-        let mut pair = self.ring_from(from, pattern.context)?;
-        if !pair.has_frame() {
-            pair = self.await_frame(from, spins)?;
-        }
+        let pair = self.ring_with_frame(from, pattern.context, spins)?;
         let (header, payload) = pair.peek()?;
         let (envelope, len) = (Envelope::of(&header), payload.len());
         if header.kind != MESSAGE || !pattern.accepts(&envelope) || len > buf.size() {
-            return None;
+            return (header.kind == SYNCHRONOUS).then(|| self.receive_synchronous(from, pattern, buf))?;
         }
         buf.write(0, payload);
         pair.consume();
         Some(status(&envelope, len))
+    }
+
+    /// Likewise, if the next frame is a synchronous message, whose sender it answers.
+    #[inline(never)]
+    fn receive_synchronous(&mut self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
+        let pair = self.endpoints.sm.as_mut()?.pair(from)?;
+        let (header, payload) = pair.peek()?;
+        let ((&send, bytes), envelope) = (payload.split_first_chunk()?, Envelope::of(&header));
+        let len = Some(bytes.len()).filter(|&len| pattern.accepts(&envelope) && len <= buf.size())?;
+        buf.write(0, bytes);
+        pair.consume();
+        self.answer(from, Control::Fin { send: u32::from_le_bytes(send), bytes: 1 });
+        Some(status(&envelope, len))
+    }
+
+    /// Describes the message that [`Shard::receive_direct`] would take, and leaves it in the ring, so that it is still
+    /// copied only once. Also gives the last barrier that its sender had left.
+    #[inline]
+    pub fn probe_direct(&mut self, from: PeerId, pattern: &Envelope, spins: u32) -> Option<(Status, u8)> {
+        let (header, payload) = self.ring_with_frame(from, pattern.context, spins)?.peek()?;
+        let envelope = Envelope::of(&header);
+        (header.kind == MESSAGE && pattern.accepts(&envelope))
+            .then(|| (status(&envelope, payload.len()), header.barrier))
+    }
+
+    #[inline(always)]
+    fn ring_with_frame(&mut self, from: PeerId, context: Context, spins: u32) -> Option<&mut Pair> {
+        if self.ring_from(from, context)?.has_frame() {
+            return self.endpoints.sm.as_mut()?.pair(from);
+        }
+        self.await_frame(from, spins)
     }
 
     /// Spins on one ring, if nothing else needs attention.

@@ -190,7 +190,7 @@ impl Shard {
         }
         let peer = self.state.peers.at(message.to);
         peer.count_message(buf.size());
-        let place = peer.steps_taken.wrapping_add(peer.steps.len() as u32);
+        let (place, is_first) = (peer.steps_taken.wrapping_add(peer.steps.len() as u32), peer.is_idle());
         let send = Send {
             message,
             outstanding: buf.size(),
@@ -204,8 +204,23 @@ impl Shard {
         };
         let send = self.state.sends.insert(send);
         self.state.requests.at(request).activity = Activity::Sending(send);
-        self.state.peers.queue_step(message.to, SendStep::Begin(send));
-        self.flush_peer(message.to);
+        let (route, limits) = self.way(message.to);
+        let begun = if is_first { self.begin(route, &limits, send) } else { None };
+        if let Some(step) = begun.unwrap_or(Some(SendStep::Begin(send))) {
+            self.state.peers.queue_step(message.to, step);
+            self.flush_peer(message.to);
+        }
+    }
+
+    /// Sends a reply now, or else queues it.
+    pub(super) fn answer(&mut self, to: PeerId, control: Control) {
+        let (route, _) = self.way(to);
+        if !(self.state.peers.at(to).controls.is_empty()
+            && self.send_control(route, to, Header::default(), control, &[], control.urgency()))
+        {
+            self.state.peers.queue_control(to, control);
+            self.settle();
+        }
     }
 
     /// The route to `peer`, connecting on first use.

@@ -13,6 +13,13 @@ fn waits_tests_and_special_requests() {
 }
 
 #[test]
+fn repeated_probes_synchronous_sends_and_starts_work_as_the_first_do() {
+    passes("p2p/repeated.c", &[2]);
+    let program = compile("p2p/repeated.c", any_abi());
+    mpirun().ranks(2).arg(program).arg("multiple").run().success().stdout_has(PASSED);
+}
+
+#[test]
 fn ranks_that_send_much_before_they_receive_still_finish() {
     let program = compile("p2p/flood.c", any_abi());
     for options in ["", "--mca pml_unexpected_budget 4m"] {

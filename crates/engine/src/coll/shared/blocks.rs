@@ -6,7 +6,6 @@
 use super::round::each;
 use super::{LINE, Members, Pattern, Rounds};
 use crate::coll::Blocks;
-use crate::coll::blocks::piece;
 use crate::coll::team::Batch;
 use crate::{Buf, Result};
 
@@ -48,9 +47,12 @@ fn post(
         let step = (room as u32 / listed.max(1) as u32).saturating_sub((LINE + ENTRY) as u32) as usize;
         let (longest, done) = (if rounds.is_crowded() { MOST_ROUNDS * step } else { step }, number * step);
         let (mut end, mut has_more) = (listed * ENTRY, false);
-        for len in (0..listed).map(|index| block(index).1.size()).filter(|&len| len <= longest) {
-            let here = len.saturating_sub(done).min(step);
-            (end, has_more) = (start(end, here) + here, has_more || len > done + step);
+        for index in 0..listed {
+            let len = block(index).1.size();
+            if len <= longest {
+                let here = len.saturating_sub(done).min(step);
+                (end, has_more) = (start(end, here) + here, has_more || len > done + step);
+            }
         }
         let room = rounds.reserve(end).await?;
         end = listed * ENTRY;
@@ -59,7 +61,7 @@ fn post(
             if index < listed && data.size() <= longest {
                 len = data.size().saturating_sub(done).min(step);
                 end = start(end, len) + len;
-                rounds.write(&piece(&data, done, len), &room.part(end - len, len));
+                rounds.write_range(&data, done.min(data.size()), &room, end - len, len);
             } else if reader != NOBODY && number == 0 {
                 batch.send(&data, reader);
             }
@@ -86,9 +88,9 @@ fn take(rounds: &Rounds<'_>, batch: &mut Batch<'_>, number: usize, arrival: Arri
     let length = rounds.length(writer)?;
     let (listed, has_more, done) =
         (length % HAS_MORE, length & HAS_MORE != 0, number * (length >> STEP_SHIFT));
-    let (directory, mut end) = (rounds.read(writer, listed * ENTRY), listed * ENTRY);
+    let (posted, mut end) = (rounds.read_onwards(writer), listed * ENTRY);
     for index in 0..listed {
-        let entry = u32::from_ne_bytes(directory.array(index * ENTRY)) as usize;
+        let entry = u32::from_ne_bytes(posted.array(index * ENTRY)) as usize;
         let (reader, len) = (entry >> LENGTH_BITS, entry & AS_MESSAGE);
         if len != AS_MESSAGE {
             end = start(end, len) + len;
@@ -98,7 +100,7 @@ fn take(rounds: &Rounds<'_>, batch: &mut Batch<'_>, number: usize, arrival: Arri
             true if len == AS_MESSAGE => break,
             true if len == 0 => return Ok(has_more),
             true => {
-                piece(&room, done, len).copy_from(&rounds.read(writer, end).part(end - len, len));
+                room.copy_range(done, &posted, end - len, len);
                 rounds.team.call.require_room(done + len, &room);
                 return Ok(has_more);
             }
@@ -133,10 +135,10 @@ pub fn exchange<I: Iterator<Item = Arrival>>(
                 rounds.stop_posting();
             }
             rounds.await_posts(writers).await?;
-            writers = arrivals(writers).try_fold(0, |more, arrival| {
+            for arrival in arrivals(std::mem::take(&mut writers)) {
                 let writer = arrival.writer;
-                take(rounds, batch, number, arrival).map(|has_more| more | Members::from(has_more) << writer)
-            })?;
+                writers |= Members::from(take(rounds, batch, number, arrival)?) << writer;
+            }
             if count.is_none() && writers == 0 {
                 return Ok(());
             }
@@ -154,7 +156,11 @@ pub fn to_others<'a>(
     all: &'a Blocks,
 ) -> (Option<usize>, impl Fn(usize) -> (usize, Buf) + use<'a>) {
     let team = rounds.team;
-    (posts.then_some(team.size - 1), move |index| (team.after(index + 1), all.get(team.after(index + 1))))
+    (
+        posts.then_some(team.size - 1),
+        #[inline(always)]
+        move |index| (team.after(index + 1), all.get(team.after(index + 1))),
+    )
 }
 
 /// One block from each of `writers`, for [`exchange`].

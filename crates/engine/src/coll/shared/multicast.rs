@@ -26,10 +26,10 @@ pub async fn bcast(rounds: &mut Rounds<'_>, buf: &Buf, root: usize) -> Result<()
         let here = step(rounds, len).min(len - done);
         if rounds.team.me == root {
             let room = rounds.reserve(here).await?;
-            rounds.write(&piece(buf, done, here), &room);
+            rounds.write_range(buf, done, &room, 0, here);
             rounds.post(len);
         } else {
-            piece(buf, done, here).copy_from(&rounds.read(root, here));
+            buf.copy_range(done, &rounds.read_onwards(root), 0, here);
         }
         done += here;
         if done == len {
@@ -66,7 +66,7 @@ pub async fn allgather(
         rounds.await_posts(rounds.others()).await?;
         for member in each(rounds.others()) {
             let (len, block) = (rounds.length(member)?, all.get(member));
-            piece(&block, done, step).copy_from(&rounds.read(member, len.saturating_sub(done).min(step)));
+            block.copy_range(done, &rounds.read_onwards(member), 0, len.saturating_sub(done).min(step));
             team.call.require_room(len, &block);
             longest = longest.max(len);
         }

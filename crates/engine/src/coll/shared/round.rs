@@ -234,6 +234,21 @@ impl Rounds<'_> {
         if StoreTuner::is_for(data.size()) { self.write_for_peers(data, room) } else { room.copy_from(data) }
     }
 
+    /// Likewise for `len` bytes from `from` in `data`, which go to `offset` in `room`.
+    #[inline(always)]
+    pub fn write_range(&self, data: &Buf, from: usize, room: &Buf, offset: usize, len: usize) {
+        #[inline(never)]
+        fn long(rounds: &Rounds<'_>, data: &Buf, from: usize, room: &Buf, offset: usize, len: usize) {
+            rounds.write(&data.part(from, len), &room.part(offset, len));
+        }
+
+        if StoreTuner::is_for(len) {
+            long(self, data, from, room, offset, len)
+        } else {
+            room.copy_range(offset, data, from, len)
+        }
+    }
+
     #[inline(never)]
     fn write_for_peers(&self, data: &Buf, room: &Buf) {
         let (Buffers { members, store_tuner, swap_cached, .. }, len) =
@@ -324,6 +339,12 @@ impl Rounds<'_> {
     /// The first `len` bytes that a member has posted. They are good until this rank leaves the round.
     #[inline(always)]
     pub fn read(&self, member: usize, len: usize) -> Buf {
+        self.read_onwards(member).part(0, len)
+    }
+
+    /// The same, with all that follows them in the member's buffer. The caller reads only what the post covers.
+    #[inline(always)]
+    pub fn read_onwards(&self, member: usize) -> Buf {
         let buffer = &self.buffers.members[member];
         let (start, room) = match (buffer.flags.label(self.slot) >> LENGTH_BITS) as u16 {
             IN_SLOT => (buffer.flags.inline(self.slot), INLINE),
@@ -336,9 +357,8 @@ impl Rounds<'_> {
                 (buffer.data().wrapping_add(offset), DATA - offset)
             }
         };
-        assert!(len <= room);
-        // SAFETY: the bytes lie in a buffer of the team, and are posted, so nobody writes them.
-        unsafe { Buf::bytes(start, len) }
+        // SAFETY: the bytes lie in a buffer of the team, and nobody writes those that are posted.
+        unsafe { Buf::bytes(start, room) }
     }
 
     /// Leaves this round for the next of the operation.
@@ -422,17 +442,24 @@ impl Rounds<'_> {
                 let has_met = |member: usize| self.has_met(&self.buffers.members[member].flags, goal);
                 model.await_changes(members, &|member| (self.team.peer(member), self.change(member, goal)), &has_met);
             });
-            let mut is_new = true;
-            std::future::poll_fn(|context| {
-                members = self.missing(members, goal);
-                if members != 0 && self.team.blocking {
-                    members = self.spin(members, goal);
-                }
-                let polls =
-                    members != 0 && !self.team.blocking && poll_again(context, std::mem::take(&mut is_new));
-                if polls { Poll::Pending } else { Poll::Ready(()) }
-            })
-            .await;
+            members = self.missing(members, goal);
+            if members == 0 {
+                return Ok(());
+            }
+            if self.team.blocking {
+                members = self.spin(members, goal);
+            } else {
+                let mut is_new = true;
+                std::future::poll_fn(
+                    #[inline(always)]
+                    |context| {
+                        members = self.missing(members, goal);
+                        let polls = members != 0 && poll_again(context, std::mem::take(&mut is_new));
+                        if polls { Poll::Pending } else { Poll::Ready(()) }
+                    },
+                )
+                .await;
+            }
             if members == 0 { Ok(()) } else { self.await_notices(members, goal).await }
         }
     }
