@@ -10,6 +10,7 @@ int main(int argc, char **argv) {
     MPI_Allreduce(in, out, 2, MPI_INT, odd ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);
     MPI_Bcast(in, 0, MPI_INT, odd ? rank : 0, MPI_COMM_WORLD);
     MPI_Bcast(in, odd ? 2 : 1, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     return 0;
 }

@@ -80,10 +80,11 @@ fn appnum_is_the_line_of_multi_prog_or_the_component() {
             .success()
             .lines_are(["0 1", "1 0", "2 2", "3 0"]);
         run(format!("{srun} -N2 -n2 ./a")).success().lines_are(["0 0", "1 0"]);
-        run(format!("{srun} -N1 -n2 ./a : -N1 -n1 ./a")).success().lines_are(["0 0", "1 0", "2 1"]);
+        // The PMIx plug-in in Slurm 22.05's srun can hang if components end together: each then joins the same thread.
+        run(format!("{srun} -N1 -n2 ./a stay : -N1 -n1 ./a")).success().lines_are(["0 0", "1 0", "2 1"]);
     }
     // In an ordinary job, the PMI-2 server of Slurm 22.05 never ends the fence of such a step.
-    let components = "salloc -Q -N2 -n8 srun --mpi=pmix -N1 -n2 ./a : -N1 -n1 ./a";
+    let components = "salloc -Q -N2 -n8 srun --mpi=pmix -N1 -n2 ./a stay : -N1 -n1 ./a";
     run(components.into()).success().lines_are(["0 0", "1 0", "2 1"]);
     // Under another name, srun cannot be found, as when it runs on a login node.
     std::os::unix::fs::symlink(tutti_harness::find_program("srun").unwrap(), scratch.join("far")).unwrap();
