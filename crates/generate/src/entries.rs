@@ -183,7 +183,9 @@ fn body(function: &Function, logic: &Logic) -> Result<String> {
         _ => format!("let ({}) = ", results.join(", ")),
     };
     let args = if checks.contains("args") || call.contains("args") { "args" } else { "_" };
-    let attribute = if function.is("hot") { "#[inline(always)]\n" } else { "" };
+    // A debug build would only take longer to compile the copies.
+    let attribute =
+        if function.is("hot") { "#[cfg_attr(not(debug_assertions), inline(always))]\n" } else { "" };
     let result = if function.is("tool") { "Result<(), ToolError>" } else { "Result<()>" };
     Ok(format!(
         "\n{attribute}fn {name}({args}: &Args) -> {result} {{\n{checks}    {pattern}{call}?;\n{stores}    Ok(())\n}}\n"

@@ -2,7 +2,7 @@
 
 use crate::entry::prelude::*;
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn allgather(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::allgather(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
     Ok(())
@@ -36,7 +36,7 @@ pub unsafe extern "C-unwind" fn MPI_Allgather_init_c(sendbuf: Word, sendcount: W
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::allgather_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn allgatherv(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::allgatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     Ok(())
@@ -70,7 +70,7 @@ pub unsafe extern "C-unwind" fn MPI_Allgatherv_init_c(sendbuf: Word, sendcount: 
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, request], self::allgatherv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn allreduce(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::allreduce(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
@@ -104,7 +104,7 @@ pub unsafe extern "C-unwind" fn MPI_Allreduce_init_c(sendbuf: Word, recvbuf: Wor
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, info, request], self::allreduce_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn alltoall(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::alltoall(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
     Ok(())
@@ -138,7 +138,7 @@ pub unsafe extern "C-unwind" fn MPI_Alltoall_init_c(sendbuf: Word, sendcount: Wo
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::alltoall_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn alltoallv(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::alltoallv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     Ok(())
@@ -172,7 +172,7 @@ pub unsafe extern "C-unwind" fn MPI_Alltoallv_init_c(sendbuf: Word, sendcounts: 
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, request], self::alltoallv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn alltoallw(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::alltoallw(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     Ok(())
@@ -206,7 +206,7 @@ pub unsafe extern "C-unwind" fn MPI_Alltoallw_init_c(sendbuf: Word, sendcounts: 
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, request], self::alltoallw_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn barrier(args: &Args) -> Result<()> {
     let _ = crate::collectives::barrier(Form::Blocking, args.get_inline::<kinds::Comm, _>(0)?)?;
     Ok(())
@@ -230,7 +230,7 @@ pub unsafe extern "C-unwind" fn MPI_Barrier_init(comm: Word, info: Word, request
     CALL.run(&[comm, info, request], self::barrier_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn bcast(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::bcast(Form::Blocking, args.get_inline::<kinds::Comm, _>(4)?, args.data(0, 1, 2), args.get_inline::<kinds::Integer, _>(3)?)?;
     Ok(())
@@ -264,7 +264,7 @@ pub unsafe extern "C-unwind" fn MPI_Bcast_init_c(buffer: Word, count: Word, data
     CALL.run(&[buffer, count, datatype, root as Word, comm, info, request], self::bcast_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn exscan(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::exscan(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
@@ -298,7 +298,7 @@ pub unsafe extern "C-unwind" fn MPI_Exscan_init_c(sendbuf: Word, recvbuf: Word, 
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, info, request], self::exscan_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn gather(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::gather(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     Ok(())
@@ -332,7 +332,7 @@ pub unsafe extern "C-unwind" fn MPI_Gather_init_c(sendbuf: Word, sendcount: Word
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, info, request], self::gather_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn gatherv(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::gatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?)?;
     Ok(())
@@ -366,7 +366,7 @@ pub unsafe extern "C-unwind" fn MPI_Gatherv_init_c(sendbuf: Word, sendcount: Wor
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, info, request], self::gatherv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iallgather(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(7)?;
     let request = crate::collectives::movement::allgather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
@@ -384,7 +384,7 @@ pub unsafe extern "C-unwind" fn MPI_Iallgather_c(sendbuf: Word, sendcount: Word,
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::iallgather)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iallgatherv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::collectives::movement::allgatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
@@ -402,7 +402,7 @@ pub unsafe extern "C-unwind" fn MPI_Iallgatherv_c(sendbuf: Word, sendcount: Word
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::iallgatherv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iallreduce(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::collectives::reductions::allreduce(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
@@ -420,7 +420,7 @@ pub unsafe extern "C-unwind" fn MPI_Iallreduce_c(sendbuf: Word, recvbuf: Word, c
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iallreduce)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ialltoall(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(7)?;
     let request = crate::collectives::movement::alltoall(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?)?;
@@ -438,7 +438,7 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoall_c(sendbuf: Word, sendcount: Word, 
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ialltoall)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ialltoallv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::collectives::movement::alltoallv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
@@ -456,7 +456,7 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoallv_c(sendbuf: Word, sendcounts: Word
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ialltoallv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ialltoallw(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::collectives::movement::alltoallw(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
@@ -474,7 +474,7 @@ pub unsafe extern "C-unwind" fn MPI_Ialltoallw_c(sendbuf: Word, sendcounts: Word
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ialltoallw)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ibarrier(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(1)?;
     let request = crate::collectives::barrier(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(0)?)?;
@@ -487,7 +487,7 @@ pub unsafe extern "C-unwind" fn MPI_Ibarrier<const ABI: usize>(comm: Word, reque
     CALL.run_inline(Abi::ALL[ABI], &[comm, request], self::ibarrier, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::ibarrier))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ibcast(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(5)?;
     let request = crate::collectives::movement::bcast(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(4)?, args.data(0, 1, 2), args.get_inline::<kinds::Integer, _>(3)?)?;
@@ -505,7 +505,7 @@ pub unsafe extern "C-unwind" fn MPI_Ibcast_c(buffer: Word, count: Word, datatype
     CALL.run(&[buffer, count, datatype, root as Word, comm, request], self::ibcast)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iexscan(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::collectives::reductions::exscan(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?)?;
@@ -523,7 +523,7 @@ pub unsafe extern "C-unwind" fn MPI_Iexscan_c(sendbuf: Word, recvbuf: Word, coun
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iexscan)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn igather(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::collectives::movement::gather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
@@ -541,7 +541,7 @@ pub unsafe extern "C-unwind" fn MPI_Igather_c(sendbuf: Word, sendcount: Word, se
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::igather)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn igatherv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::collectives::movement::gatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?)?;
@@ -559,7 +559,7 @@ pub unsafe extern "C-unwind" fn MPI_Igatherv_c(sendbuf: Word, sendcount: Word, s
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, root as Word, comm, request], self::igatherv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ireduce(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(7)?;
     let request = crate::collectives::reductions::reduce(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?)?;
@@ -577,7 +577,7 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_c(sendbuf: Word, recvbuf: Word, coun
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, root as Word, comm, request], self::ireduce)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ireduce_scatter(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::collectives::reductions::reduce_scatter(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Op, _>(4)?)?;
@@ -595,7 +595,7 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_c(sendbuf: Word, recvbuf: Wo
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm, request], self::ireduce_scatter)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ireduce_scatter_block(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::collectives::reductions::reduce_scatter_block(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
@@ -613,7 +613,7 @@ pub unsafe extern "C-unwind" fn MPI_Ireduce_scatter_block_c(sendbuf: Word, recvb
     CALL.run(&[sendbuf, recvbuf, recvcount, datatype, op, comm, request], self::ireduce_scatter_block)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iscan(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::collectives::reductions::scan(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
@@ -631,7 +631,7 @@ pub unsafe extern "C-unwind" fn MPI_Iscan_c(sendbuf: Word, recvbuf: Word, count:
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, request], self::iscan)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iscatter(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::collectives::movement::scatter(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
@@ -649,7 +649,7 @@ pub unsafe extern "C-unwind" fn MPI_Iscatter_c(sendbuf: Word, sendcount: Word, s
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::iscatter)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iscatterv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::collectives::movement::scatterv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get_inline::<kinds::Integer, _>(7)?)?;
@@ -667,7 +667,7 @@ pub unsafe extern "C-unwind" fn MPI_Iscatterv_c(sendbuf: Word, sendcounts: Word,
     CALL.run(&[sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, request], self::iscatterv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn reduce(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::reduce(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3), args.get_inline::<kinds::Op, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?)?;
     Ok(())
@@ -701,7 +701,7 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_init_c(sendbuf: Word, recvbuf: Word, 
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, root as Word, comm, info, request], self::reduce_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn reduce_scatter(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::reduce_scatter(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
@@ -717,7 +717,7 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_c(sendbuf: Word, recvbuf: Wor
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm], self::reduce_scatter)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn reduce_scatter_block(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::reduce_scatter_block(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
@@ -769,7 +769,7 @@ pub unsafe extern "C-unwind" fn MPI_Reduce_scatter_init_c(sendbuf: Word, recvbuf
     CALL.run(&[sendbuf, recvbuf, recvcounts, datatype, op, comm, info, request], self::reduce_scatter_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn scan(args: &Args) -> Result<()> {
     let _ = crate::collectives::reductions::scan(Form::Blocking, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Address, _>(0)?, args.data(1, 2, 3).get_inline()?, args.get_inline::<kinds::Op, _>(4)?)?;
     Ok(())
@@ -803,7 +803,7 @@ pub unsafe extern "C-unwind" fn MPI_Scan_init_c(sendbuf: Word, recvbuf: Word, co
     CALL.run(&[sendbuf, recvbuf, count, datatype, op, comm, info, request], self::scan_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn scatter(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::scatter(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.data(3, 4, 5), args.get_inline::<kinds::Integer, _>(6)?)?;
     Ok(())
@@ -837,7 +837,7 @@ pub unsafe extern "C-unwind" fn MPI_Scatter_init_c(sendbuf: Word, sendcount: Wor
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root as Word, comm, info, request], self::scatter_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn scatterv(args: &Args) -> Result<()> {
     let _ = crate::collectives::movement::scatterv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.data(4, 5, 6), args.get_inline::<kinds::Integer, _>(7)?)?;
     Ok(())

@@ -100,7 +100,7 @@ pub unsafe extern "C-unwind" fn MPI_Comm_idup_with_info(comm: Word, info: Word, 
     CALL.run(&[comm, info, newcomm, request], self::comm_idup_with_info)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn comm_rank(args: &Args) -> Result<()> {
     let rank_out = args.output_inline::<kinds::Integer>(1)?;
     let rank = crate::communicators::comm_rank(args.get_inline::<kinds::Comm, _>(0)?)?;
@@ -147,7 +147,7 @@ pub unsafe extern "C-unwind" fn MPI_Comm_set_info(comm: Word, info: Word) -> c_i
     CALL.run(&[comm, info], self::comm_set_info)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn comm_size(args: &Args) -> Result<()> {
     let size_out = args.output_inline::<kinds::Integer>(1)?;
     let size = crate::communicators::comm_size(args.get_inline::<kinds::Comm, _>(0)?)?;

@@ -464,7 +464,7 @@ pub unsafe extern "C-unwind" fn MPI_Type_match_size(typeclass: c_int, size: c_in
     CALL.run(&[typeclass as Word, size as Word, datatype], self::type_match_size)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn type_size(args: &Args) -> Result<()> {
     let size_out = args.output_inline::<kinds::Integer>(1)?;
     let size = crate::datatypes::inspect::type_size(args.get_inline::<kinds::Datatype, _>(0)?)?;

@@ -51,7 +51,7 @@ pub unsafe extern "C-unwind" fn MPI_Ibsend_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::ibsend)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn improbe(args: &Args) -> Result<()> {
     let flag_out = args.output_inline::<kinds::Integer>(3)?;
     let message_out = args.output_inline::<kinds::Message>(4)?;
@@ -85,7 +85,7 @@ pub unsafe extern "C-unwind" fn MPI_Imrecv_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, message, request], self::imrecv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn iprobe(args: &Args) -> Result<()> {
     let flag_out = args.output_inline::<kinds::Integer>(3)?;
     let status_out = args.output_inline::<kinds::Status>(4)?;
@@ -100,7 +100,7 @@ pub unsafe extern "C-unwind" fn MPI_Iprobe<const ABI: usize>(source: c_int, tag:
     CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, flag, status], self::iprobe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::iprobe))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn irecv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::messages::irecv(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
@@ -135,7 +135,7 @@ pub unsafe extern "C-unwind" fn MPI_Irsend_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::irsend)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn isend(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::messages::isend(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
@@ -187,7 +187,7 @@ pub unsafe extern "C-unwind" fn MPI_Isendrecv_replace_c(buf: Word, count: Word, 
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, request], self::isendrecv_replace)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn issend(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(6)?;
     let request = crate::messages::issend(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
@@ -205,7 +205,7 @@ pub unsafe extern "C-unwind" fn MPI_Issend_c(buf: Word, count: Word, datatype: W
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::issend)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn mprobe(args: &Args) -> Result<()> {
     let message_out = args.output_inline::<kinds::Message>(3)?;
     let status_out = args.output_inline::<kinds::Status>(4)?;
@@ -220,7 +220,7 @@ pub unsafe extern "C-unwind" fn MPI_Mprobe<const ABI: usize>(source: c_int, tag:
     CALL.run_inline(Abi::ALL[ABI], &[source as Word, tag as Word, comm, message, status], self::mprobe, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::mprobe))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn mrecv(args: &Args) -> Result<()> {
     let () = crate::messages::probe::mrecv(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Pointer<kinds::Message>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
@@ -248,7 +248,7 @@ pub unsafe extern "C-unwind" fn MPI_Parrived(request: Word, partition: c_int, fl
     CALL.run(&[request, partition as Word, flag], self::parrived)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn pready(args: &Args) -> Result<()> {
     let () = crate::messages::partitioned::pready(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Request, _>(1)?)?;
     Ok(())
@@ -297,7 +297,7 @@ pub unsafe extern "C-unwind" fn MPI_Precv_init_c(buf: Word, partitions: c_int, c
     CALL.run(&[buf, partitions as Word, count, datatype, source as Word, tag as Word, comm, info, request], self::precv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn probe(args: &Args) -> Result<()> {
     let status_out = args.output_inline::<kinds::Status>(3)?;
     let status = crate::messages::probe::probe(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Comm, _>(2)?)?;
@@ -328,7 +328,7 @@ pub unsafe extern "C-unwind" fn MPI_Psend_init_c(buf: Word, partitions: c_int, c
     CALL.run(&[buf, partitions as Word, count, datatype, dest as Word, tag as Word, comm, info, request], self::psend_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn recv(args: &Args) -> Result<()> {
     let () = crate::messages::recv(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?, args.get_inline::<kinds::Status, _>(6)?)?;
     Ok(())
@@ -398,7 +398,7 @@ pub unsafe extern "C-unwind" fn MPI_Rsend_init_c(buf: Word, count: Word, datatyp
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::rsend_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn send(args: &Args) -> Result<()> {
     let () = crate::messages::send(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
     Ok(())
@@ -436,7 +436,7 @@ pub unsafe extern "C-unwind" fn MPI_Send_init_c(buf: Word, count: Word, datatype
     CALL.run(&[buf, count, datatype, dest as Word, tag as Word, comm, request], self::send_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn sendrecv(args: &Args) -> Result<()> {
     let () = crate::messages::sendrecv(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.data(5, 6, 7).get_inline()?, args.get_inline::<kinds::Integer, _>(8)?, args.get_inline::<kinds::Integer, _>(9)?, args.get_inline::<kinds::Comm, _>(10)?, args.get_inline::<kinds::Status, _>(11)?)?;
     Ok(())
@@ -467,7 +467,7 @@ pub unsafe extern "C-unwind" fn MPI_Sendrecv_replace_c(buf: Word, count: Word, d
     CALL.run(&[buf, count, datatype, dest as Word, sendtag as Word, source as Word, recvtag as Word, comm, status], self::sendrecv_replace)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ssend(args: &Args) -> Result<()> {
     let () = crate::messages::ssend(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Comm, _>(5)?)?;
     Ok(())

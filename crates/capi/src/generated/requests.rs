@@ -130,7 +130,7 @@ pub unsafe extern "C-unwind" fn MPI_Request_get_status_some(incount: c_int, arra
     CALL.run(&[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::request_get_status_some)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn start(args: &Args) -> Result<()> {
     let () = crate::requests::start(args.get_inline::<kinds::Pointer<kinds::Request>, _>(0)?)?;
     Ok(())
@@ -141,7 +141,7 @@ pub unsafe extern "C-unwind" fn MPI_Start<const ABI: usize>(request: Word) -> c_
     CALL.run_inline(Abi::ALL[ABI], &[request], self::start, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::start))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn startall(args: &Args) -> Result<()> {
     let () = crate::requests::startall(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?)?;
     Ok(())
@@ -253,7 +253,7 @@ pub unsafe extern "C-unwind" fn MPI_Status_set_tag(status: Word, tag: c_int) -> 
     CALL.run(&[status, tag as Word], self::status_set_tag)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn test(args: &Args) -> Result<()> {
     let () = crate::requests::completion::test(args.get_inline::<kinds::Pointer<kinds::Request>, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Status, _>(2)?)?;
     Ok(())
@@ -276,7 +276,7 @@ pub unsafe extern "C-unwind" fn MPI_Test_cancelled(status: Word, flag: Word) -> 
     CALL.run(&[status, flag], self::test_cancelled)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn testall(args: &Args) -> Result<()> {
     let () = crate::requests::completion::testall(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Status, _>(3)?)?;
     Ok(())
@@ -287,7 +287,7 @@ pub unsafe extern "C-unwind" fn MPI_Testall<const ABI: usize>(count: c_int, arra
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, flag, array_of_statuses], self::testall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testall))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn testany(args: &Args) -> Result<()> {
     let () = crate::requests::completion::testany(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
@@ -298,7 +298,7 @@ pub unsafe extern "C-unwind" fn MPI_Testany<const ABI: usize>(count: c_int, arra
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, index, flag, status], self::testany, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testany))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn testsome(args: &Args) -> Result<()> {
     let () = crate::requests::completion::testsome(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())
@@ -309,7 +309,7 @@ pub unsafe extern "C-unwind" fn MPI_Testsome<const ABI: usize>(incount: c_int, a
     CALL.run_inline(Abi::ALL[ABI], &[incount as Word, array_of_requests, outcount, array_of_indices, array_of_statuses], self::testsome, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::testsome))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn wait(args: &Args) -> Result<()> {
     let () = crate::requests::completion::wait(args.get_inline::<kinds::Pointer<kinds::Request>, _>(0)?, args.get_inline::<kinds::Status, _>(1)?)?;
     Ok(())
@@ -320,7 +320,7 @@ pub unsafe extern "C-unwind" fn MPI_Wait<const ABI: usize>(request: Word, status
     CALL.run_inline(Abi::ALL[ABI], &[request, status], self::wait, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::wait))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn waitall(args: &Args) -> Result<()> {
     let () = crate::requests::completion::waitall(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Status, _>(2)?)?;
     Ok(())
@@ -331,7 +331,7 @@ pub unsafe extern "C-unwind" fn MPI_Waitall<const ABI: usize>(count: c_int, arra
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, array_of_statuses], self::waitall, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitall))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn waitany(args: &Args) -> Result<()> {
     let () = crate::requests::completion::waitany(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Status, _>(3)?)?;
     Ok(())
@@ -342,7 +342,7 @@ pub unsafe extern "C-unwind" fn MPI_Waitany<const ABI: usize>(count: c_int, arra
     CALL.run_inline(Abi::ALL[ABI], &[count as Word, array_of_requests, index, status], self::waitany, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::waitany))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn waitsome(args: &Args) -> Result<()> {
     let () = crate::requests::completion::waitsome(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Request>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(3)?, args.get_inline::<kinds::Status, _>(4)?)?;
     Ok(())

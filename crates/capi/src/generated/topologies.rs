@@ -226,7 +226,7 @@ pub unsafe extern "C-unwind" fn MPI_Graphdims_get(comm: Word, nnodes: Word, nedg
     CALL.run(&[comm, nnodes, nedges], self::graphdims_get)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ineighbor_allgather(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(7)?;
     let request = crate::topologies::neighbours::neighbor_allgather(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
@@ -244,7 +244,7 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgather_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ineighbor_allgather)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ineighbor_allgatherv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::topologies::neighbours::neighbor_allgatherv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
@@ -262,7 +262,7 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_allgatherv_c(sendbuf: Word, sendco
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, request], self::ineighbor_allgatherv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ineighbor_alltoall(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(7)?;
     let request = crate::topologies::neighbours::neighbor_alltoall(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
@@ -280,7 +280,7 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoall_c(sendbuf: Word, sendcoun
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, request], self::ineighbor_alltoall)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ineighbor_alltoallv(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::topologies::neighbours::neighbor_alltoallv(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
@@ -298,7 +298,7 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallv_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, request], self::ineighbor_alltoallv)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ineighbor_alltoallw(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(9)?;
     let request = crate::topologies::neighbours::neighbor_alltoallw(Form::Nonblocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
@@ -316,7 +316,7 @@ pub unsafe extern "C-unwind" fn MPI_Ineighbor_alltoallw_c(sendbuf: Word, sendcou
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, request], self::ineighbor_alltoallw)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn neighbor_allgather(args: &Args) -> Result<()> {
     let _ = crate::topologies::neighbours::neighbor_allgather(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     Ok(())
@@ -350,7 +350,7 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_allgather_init_c(sendbuf: Word, sen
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::neighbor_allgather_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn neighbor_allgatherv(args: &Args) -> Result<()> {
     let _ = crate::topologies::neighbours::neighbor_allgatherv(Form::Blocking, args.get_inline::<kinds::Comm, _>(7)?, args.data(0, 1, 2), args.get_inline::<kinds::Address, _>(3)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?)?;
     Ok(())
@@ -384,7 +384,7 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_allgatherv_init_c(sendbuf: Word, se
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, request], self::neighbor_allgatherv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn neighbor_alltoall(args: &Args) -> Result<()> {
     let _ = crate::topologies::neighbours::neighbor_alltoall(Form::Blocking, args.get_inline::<kinds::Comm, _>(6)?, args.data(0, 1, 2), args.data(3, 4, 5))?;
     Ok(())
@@ -418,7 +418,7 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoall_init_c(sendbuf: Word, send
     CALL.run(&[sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm, info, request], self::neighbor_alltoall_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn neighbor_alltoallv(args: &Args) -> Result<()> {
     let _ = crate::topologies::neighbours::neighbor_alltoallv(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Datatype, _>(7)?)?;
     Ok(())
@@ -452,7 +452,7 @@ pub unsafe extern "C-unwind" fn MPI_Neighbor_alltoallv_init_c(sendbuf: Word, sen
     CALL.run(&[sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, request], self::neighbor_alltoallv_init)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn neighbor_alltoallw(args: &Args) -> Result<()> {
     let _ = crate::topologies::neighbours::neighbor_alltoallw(Form::Blocking, args.get_inline::<kinds::Comm, _>(8)?, args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(1)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(2)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(3)?, args.get_inline::<kinds::Address, _>(4)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(5)?, args.get_inline::<kinds::Pointer<kinds::Integer>, _>(6)?, args.get_inline::<kinds::Pointer<kinds::Datatype>, _>(7)?)?;
     Ok(())

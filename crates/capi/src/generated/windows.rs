@@ -2,7 +2,7 @@
 
 use crate::entry::prelude::*;
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn accumulate(args: &Args) -> Result<()> {
     let () = crate::windows::access::accumulate(args.data(0, 1, 2), args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Op, _>(7)?, args.get_inline::<kinds::Win, _>(8)?)?;
     Ok(())
@@ -18,7 +18,7 @@ pub unsafe extern "C-unwind" fn MPI_Accumulate_c(origin_addr: Word, origin_count
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::accumulate)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn compare_and_swap(args: &Args) -> Result<()> {
     let () = crate::windows::access::compare_and_swap(args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Address, _>(2)?, args.get_inline::<kinds::Datatype, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Win, _>(6)?)?;
     Ok(())
@@ -29,7 +29,7 @@ pub unsafe extern "C-unwind" fn MPI_Compare_and_swap<const ABI: usize>(origin_ad
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, compare_addr, result_addr, datatype, target_rank as Word, target_disp, win], self::compare_and_swap, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::compare_and_swap))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn fetch_and_op(args: &Args) -> Result<()> {
     let () = crate::windows::access::fetch_and_op(args.get_inline::<kinds::Address, _>(0)?, args.get_inline::<kinds::Address, _>(1)?, args.get_inline::<kinds::Datatype, _>(2)?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Op, _>(5)?, args.get_inline::<kinds::Win, _>(6)?)?;
     Ok(())
@@ -40,7 +40,7 @@ pub unsafe extern "C-unwind" fn MPI_Fetch_and_op<const ABI: usize>(origin_addr: 
     CALL.run_inline(Abi::ALL[ABI], &[origin_addr, result_addr, datatype, target_rank as Word, target_disp, op, win], self::fetch_and_op, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::fetch_and_op))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn get(args: &Args) -> Result<()> {
     let () = crate::windows::access::get(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
     Ok(())
@@ -61,7 +61,7 @@ pub unsafe extern "C-unwind" fn MPI_Get_c(origin_addr: Word, origin_count: Word,
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, win], self::get)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn get_accumulate(args: &Args) -> Result<()> {
     let () = crate::windows::access::get_accumulate(args.data(0, 1, 2), args.data(3, 4, 5).get_inline()?, args.get_inline::<kinds::Integer, _>(6)?, args.get_inline::<kinds::Integer, _>(7)?, args.get_inline::<kinds::Integer, _>(8)?, args.get_inline::<kinds::Datatype, _>(9)?, args.get_inline::<kinds::Op, _>(10)?, args.get_inline::<kinds::Win, _>(11)?)?;
     Ok(())
@@ -77,7 +77,7 @@ pub unsafe extern "C-unwind" fn MPI_Get_accumulate_c(origin_addr: Word, origin_c
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win], self::get_accumulate)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn put(args: &Args) -> Result<()> {
     let () = crate::windows::access::put(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
     Ok(())
@@ -115,7 +115,7 @@ pub unsafe extern "C-unwind" fn MPI_Raccumulate_c(origin_addr: Word, origin_coun
     CALL.run(&[origin_addr, origin_count, origin_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::raccumulate)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn rget(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::windows::access::rget(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
@@ -150,7 +150,7 @@ pub unsafe extern "C-unwind" fn MPI_Rget_accumulate_c(origin_addr: Word, origin_
     CALL.run(&[origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank as Word, target_disp, target_count, target_datatype, op, win, request], self::rget_accumulate)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn rput(args: &Args) -> Result<()> {
     let request_out = args.output_inline::<kinds::Request>(8)?;
     let request = crate::windows::access::rput(args.data(0, 1, 2).get_inline()?, args.get_inline::<kinds::Integer, _>(3)?, args.get_inline::<kinds::Integer, _>(4)?, args.get_inline::<kinds::Integer, _>(5)?, args.get_inline::<kinds::Datatype, _>(6)?, args.get_inline::<kinds::Win, _>(7)?)?;
@@ -265,7 +265,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_detach(win: Word, base: Word) -> c_int {
     CALL.run(&[win, base], self::win_detach)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_fence(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_fence(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())
@@ -276,7 +276,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_fence<const ABI: usize>(assert: c_int, w
     CALL.run_inline(Abi::ALL[ABI], &[assert as Word, win], self::win_fence, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_fence))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_flush(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_flush(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())
@@ -292,7 +292,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_flush<const ABI: usize>(rank: c_int, win
     CALL.run_at_once(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_at_once, #[inline(never)] |words| CALL.run_inline(Abi::ALL[ABI], words, self::win_flush, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush)))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_flush_all(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_flush_all(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
@@ -303,7 +303,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_flush_all<const ABI: usize>(win: Word) -
     CALL.run_inline(Abi::ALL[ABI], &[win], self::win_flush_all, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_all))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_flush_local(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_flush_local(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())
@@ -314,7 +314,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_flush_local<const ABI: usize>(rank: c_in
     CALL.run_inline(Abi::ALL[ABI], &[rank as Word, win], self::win_flush_local, #[inline(never)] |words| CALL.run_holding(Abi::ALL[ABI], words, self::win_flush_local))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_flush_local_all(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_flush_local_all(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
@@ -359,7 +359,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_get_info(win: Word, info_used: Word) -> 
     CALL.run(&[win, info_used], self::win_get_info)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_lock(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_lock(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Integer, _>(1)?, args.get_inline::<kinds::Integer, _>(2)?, args.get_inline::<kinds::Win, _>(3)?)?;
     Ok(())
@@ -431,7 +431,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_start(group: Word, assert: c_int, win: W
     CALL.run(&[group, assert as Word, win], self::win_start)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_sync(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_sync(args.get_inline::<kinds::Win, _>(0)?)?;
     Ok(())
@@ -454,7 +454,7 @@ pub unsafe extern "C-unwind" fn MPI_Win_test(win: Word, flag: Word) -> c_int {
     CALL.run(&[win, flag], self::win_test)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn win_unlock(args: &Args) -> Result<()> {
     let () = crate::windows::epochs::win_unlock(args.get_inline::<kinds::Integer, _>(0)?, args.get_inline::<kinds::Win, _>(1)?)?;
     Ok(())

@@ -306,6 +306,7 @@ impl Batch<'_> {
     }
 
     #[inline(always)]
+    #[expect(clippy::manual_async_fn, reason = "only a block's body can be marked for inlining")]
     pub fn finish(&mut self) -> impl Future<Output = ()> {
         #[inline(always)]
         async move {

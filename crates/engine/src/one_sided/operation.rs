@@ -133,8 +133,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             2 => word::<u16>(from, to),
             1 => word::<u8>(from, to),
             0 => {}
-            ..SHORTEST_SPECIAL => from.copy_to(to, len),
-            _ if from.addr().abs_diff(to.addr()) < len => from.copy_to(to, len),
+            _ if len < SHORTEST_SPECIAL || from.addr().abs_diff(to.addr()) < len => from.copy_to(to, len),
             _ => tutti_transport::copy::cached(from, to, len),
         }
     }
