@@ -61,11 +61,17 @@ impl Shard {
         buf: &Buf,
         spins: u32,
     ) -> Option<Status> {
-        let pair = self.ring_with_frame(from, pattern.context, spins)?;
+        let mut pair = self.ring_from(from, pattern.context)?;
+        if !pair.has_frame() {
+            pair = self.await_frame(from, spins)?;
+        }
         let (header, payload) = pair.peek()?;
         let (envelope, len) = (Envelope::of(&header), payload.len());
         if header.kind != MESSAGE || !pattern.accepts(&envelope) || len > buf.size() {
-            return (header.kind == SYNCHRONOUS).then(|| self.receive_synchronous(from, pattern, buf))?;
+            std::hint::cold_path();
+            // With copies, only this branch needs the two in memory.
+            return (header.kind == SYNCHRONOUS)
+                .then(|| self.receive_synchronous(from, *pattern, buf.clone()))?;
         }
         buf.write(0, payload);
         pair.consume();
@@ -74,7 +80,7 @@ impl Shard {
 
     /// Likewise, if the next frame is a synchronous message, whose sender it answers.
     #[inline(never)]
-    fn receive_synchronous(&mut self, from: PeerId, pattern: &Envelope, buf: &Buf) -> Option<Status> {
+    fn receive_synchronous(&mut self, from: PeerId, pattern: Envelope, buf: Buf) -> Option<Status> {
         let pair = self.endpoints.sm.as_mut()?.pair(from)?;
         let (header, payload) = pair.peek()?;
         let ((&send, bytes), envelope) = (payload.split_first_chunk()?, Envelope::of(&header));
@@ -89,18 +95,14 @@ impl Shard {
     /// copied only once. Also gives the last barrier that its sender had left.
     #[inline]
     pub fn probe_direct(&mut self, from: PeerId, pattern: &Envelope, spins: u32) -> Option<(Status, u8)> {
-        let (header, payload) = self.ring_with_frame(from, pattern.context, spins)?.peek()?;
+        let mut pair = self.ring_from(from, pattern.context)?;
+        if !pair.has_frame() {
+            pair = self.await_frame(from, spins)?;
+        }
+        let (header, payload) = pair.peek()?;
         let envelope = Envelope::of(&header);
         (header.kind == MESSAGE && pattern.accepts(&envelope))
             .then(|| (status(&envelope, payload.len()), header.barrier))
-    }
-
-    #[inline(always)]
-    fn ring_with_frame(&mut self, from: PeerId, context: Context, spins: u32) -> Option<&mut Pair> {
-        if self.ring_from(from, context)?.has_frame() {
-            return self.endpoints.sm.as_mut()?.pair(from);
-        }
-        self.await_frame(from, spins)
     }
 
     /// Spins on one ring, if nothing else needs attention.
