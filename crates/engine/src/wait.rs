@@ -152,6 +152,12 @@ impl WaitPolicy {
         self.backoff_until.store(self.micros(after) + span, Relaxed);
     }
 
+    #[inline]
+    fn end_idle_polls(&self) {
+        self.next_notice.store(FIRST_NOTICE, Relaxed);
+        self.idle_polls.store(0, Relaxed);
+    }
+
     /// Whether a program that has polled in vain does nothing else, so that a yield costs it nothing.
     fn polls_in_a_loop(&self) -> bool {
         const LOOP_NANOS: u64 = 500;
@@ -455,7 +461,14 @@ impl Engine {
         self.poll_for(None);
     }
 
-    /// The same, for a probe of `pattern`, if there is one.
+    /// Makes progress once, for a program that has done some work since it last [polled](Engine::poll). It has then
+    /// not polled in vain all along.
+    pub fn progress_after_work(&self) {
+        self.policy.end_idle_polls();
+        self.progress();
+    }
+
+    /// As [`Engine::poll`], for a probe of `pattern`, if there is one.
     pub(crate) fn poll_for(&self, pattern: Option<&dyn Fn() -> Envelope>) {
         const LOOK_AROUND: u32 = 256;
         /// A yield costs as much as this many polls, and the program may be working between them.
@@ -467,8 +480,7 @@ impl Engine {
             if polls.is_multiple_of(BUSY_TURNS) {
                 self.look_around();
             }
-            policy.next_notice.store(FIRST_NOTICE, Relaxed);
-            return policy.idle_polls.store(0, Relaxed);
+            return policy.end_idle_polls();
         }
         let polls = policy.idle_polls.load(Relaxed).wrapping_add(1);
         policy.idle_polls.store(polls, Relaxed);

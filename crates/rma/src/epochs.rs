@@ -333,7 +333,7 @@ impl Window {
     fn make_progress(&self) {
         if self.epochs.has_worked.load(Relaxed) {
             self.epochs.has_worked.store(false, Relaxed);
-            self.comm.engine().progress();
+            self.comm.engine().progress_after_work();
         } else {
             self.comm.engine().poll();
         }

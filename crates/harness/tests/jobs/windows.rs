@@ -81,3 +81,9 @@ fn memory_is_shared_through_tmpdir_base_which_is_left_empty() {
     passes_under(mpirun().words("--mca tmpdir_base").arg(&*folder), "windows/modes.c");
     assert_eq!(std::fs::read_dir(&*folder).unwrap().count(), 0);
 }
+
+#[test]
+fn a_rank_that_writes_between_its_reads_is_not_suspected_of_hanging() {
+    let program = compile("windows/reads_and_writes.c", any_abi());
+    mpirun().ranks(1).arg(program).run().success().stdout_has(PASSED).quiet();
+}
