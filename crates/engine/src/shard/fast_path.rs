@@ -6,7 +6,7 @@ use tutti_transport::sm::Pair;
 use tutti_transport::{Header, PeerId};
 
 use super::Shard;
-use super::frames::{Control, MESSAGE, SYNCHRONOUS};
+use super::frames::MESSAGE;
 use super::inbound::status;
 use crate::{Buf, Context, Envelope, Status};
 
@@ -68,26 +68,10 @@ impl Shard {
         let (header, payload) = pair.peek()?;
         let (envelope, len) = (Envelope::of(&header), payload.len());
         if header.kind != MESSAGE || !pattern.accepts(&envelope) || len > buf.size() {
-            std::hint::cold_path();
-            // With copies, only this branch needs the two in memory.
-            return (header.kind == SYNCHRONOUS)
-                .then(|| self.receive_synchronous(from, *pattern, buf.clone()))?;
+            return None;
         }
         buf.write(0, payload);
         pair.consume();
-        Some(status(&envelope, len))
-    }
-
-    /// Likewise, if the next frame is a synchronous message, whose sender it answers.
-    #[inline(never)]
-    fn receive_synchronous(&mut self, from: PeerId, pattern: Envelope, buf: Buf) -> Option<Status> {
-        let pair = self.endpoints.sm.as_mut()?.pair(from)?;
-        let (header, payload) = pair.peek()?;
-        let ((&send, bytes), envelope) = (payload.split_first_chunk()?, Envelope::of(&header));
-        let len = Some(bytes.len()).filter(|&len| pattern.accepts(&envelope) && len <= buf.size())?;
-        buf.write(0, bytes);
-        pair.consume();
-        self.answer(from, Control::Fin { send: u32::from_le_bytes(send), bytes: 1 });
         Some(status(&envelope, len))
     }
 

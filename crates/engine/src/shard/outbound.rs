@@ -212,17 +212,6 @@ impl Shard {
         }
     }
 
-    /// Sends a reply now, or else queues it.
-    pub(super) fn answer(&mut self, to: PeerId, control: Control) {
-        let (route, _) = self.way(to);
-        if !(self.state.peers.at(to).controls.is_empty()
-            && self.send_control(route, to, Header::default(), control, &[], control.urgency()))
-        {
-            self.state.peers.queue_control(to, control);
-            self.settle();
-        }
-    }
-
     /// The route to `peer`, connecting on first use.
     #[inline]
     pub(super) fn way(&mut self, peer: PeerId) -> (Route, Limits) {
