@@ -63,13 +63,14 @@ impl Rig {
             let last = children.ok().and_then(|list| list.split_whitespace().last()?.parse().ok());
             member = last.expect("the rig has a process in a namespace of its own");
         }
-        Cluster { _running: running, member }
+        Cluster { _running: running, rig: self, member }
     }
 }
 
 /// A [`Rig`] that is running.
 pub struct Cluster {
     _running: Running,
+    rig: Rig,
     /// A process inside it.
     member: u32,
 }
@@ -79,6 +80,13 @@ impl Cluster {
     pub fn enter(&self, run: Run) -> Run {
         let script = r#"exec nsenter --target="$0" --mount --pid --net --uts --ipc --wdns="$PWD" "$@""#;
         let nsenter = Run::new("sh").args(["-c", script]).arg(self.member.to_string());
+        let run = if self.rig == Rig::Slurm { run.under(after_completing_jobs()) } else { run };
         run.under(nsenter.env("SLURM_CONF", "/run/cluster/slurm.conf"))
     }
+}
+
+/// `srun` returns before Slurm has taken back its nodes. A job that came before that would be queued, and say so.
+fn after_completing_jobs() -> Run {
+    let script = r#"while [ -n "$(squeue --noheader --states=completing)" ]; do sleep 0.02; done; exec "$@""#;
+    Run::new("sh").args(["-c", script, "sh"])
 }
