@@ -1,7 +1,8 @@
 //! Running Cargo and other tools whose output the user should see.
 
 use std::env;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use tutti_workbench::repository;
@@ -16,6 +17,24 @@ pub fn cargo(subcommand: &str) -> Command {
 /// Runs a command on our own stdio. Anything but success is an error.
 pub fn show(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Like [`show`], for `cargo test`. It adds what the failed tests printed to `failures`.
+pub fn show_tests(command: &mut Command, failures: &mut String) -> Result<()> {
+    let mut tests =
+        command.stdout(Stdio::piped()).spawn().with_context(|| format!("cannot start {command:?}"))?;
+    let mut is_failure = false;
+    for line in BufReader::new(tests.stdout.take().expect("stdout is piped")).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        is_failure = line == "failures:" || (is_failure && !line.starts_with("test result:"));
+        if is_failure {
+            *failures += &format!("{line}\n");
+        }
+    }
+    let status = tests.wait()?;
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use tutti_workbench::{Abi, Tree, repository, target_folder};
 
 use crate::arch::Arch;
-use crate::cargo::{cargo, show};
+use crate::cargo::{cargo, show_tests};
 use crate::install::{Build, install_for_tests};
 use crate::{Task, packages, refuse_arguments};
 
@@ -47,7 +47,8 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
     let skips = target_folder().join("skipped.txt");
     fs::write(&skips, "")?;
 
-    let mut summary = String::new();
+    // The log is long, so its end repeats what failed tests printed.
+    let (mut failures, mut summary) = (String::new(), String::new());
     let mut failed = Vec::new();
     let mut run_stage = |name, stage: &mut dyn FnMut() -> Result<()>| {
         let started = Instant::now();
@@ -61,11 +62,11 @@ fn run(arguments: &mut lexopt::Parser) -> Result<()> {
             .env("TUTTI_TEST_TREE", tree.root())
             .env("TUTTI_TEST_SKIPS", &skips)
             .env_remove("TUTTI_TEST_ABI");
-        run_stage(name, &mut || show(&mut command));
+        run_stage(name, &mut || show_tests(&mut command, &mut failures));
     }
-    run_stage("release build", &mut || test_release(&skips));
+    run_stage("release build", &mut || test_release(&skips, &mut failures));
     run_stage("build for AArch64", &mut build_for_arm);
-    print!("\n{summary}{}", distinct_lines(&skips)?);
+    print!("\n{failures}{summary}{}", distinct_lines(&skips)?);
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
 }
@@ -98,7 +99,7 @@ fn stages(tree: &Tree) -> Result<Vec<(&'static str, Command)>> {
     ])
 }
 
-fn test_release(skips: &Path) -> Result<()> {
+fn test_release(skips: &Path, failures: &mut String) -> Result<()> {
     let mut build = Build::new("release");
     build.choose_abi(Abi::Mpich);
     let tree = install_for_tests(&build)?;
@@ -106,7 +107,7 @@ fn test_release(skips: &Path) -> Result<()> {
     let mut jobs = cargo("test");
     jobs.args(["--workspace", "--exclude=xtask", "--test=jobs", "--"]).args(RELEASE_TESTS.split_whitespace());
     jobs.env("TUTTI_TEST_TREE", tree.root()).env("TUTTI_TEST_SKIPS", skips);
-    show(jobs.env("TUTTI_TEST_ABI", Abi::Mpich.name()))
+    show_tests(jobs.env("TUTTI_TEST_ABI", Abi::Mpich.name()), failures)
 }
 
 /// `cargo xtask conformance aarch64` runs the result.
