@@ -15,7 +15,7 @@ const NIC_SHARE: f64 = 1.0 / 16.0;
 const LANES: f64 = 500.0;
 /// A longer message waits for its receive, and then takes its receiver's time but not its sender's.
 const EAGER: f64 = 16384.0;
-/// See [`Model::if_small`].
+/// See [`Model::if_small`] and [`Model::unless_dealt`].
 const FEW_NODES: usize = 8;
 const FEW_BYTES: f64 = 64.0;
 /// Finding a block and starting to copy it takes as long as copying this many bytes.
@@ -75,6 +75,13 @@ impl<'a> Model<'a> {
         let on_network = if is_of_leaders && bytes <= FEW_BYTES { FEW_NODES } else { 2 };
         let most = if self.is_on_node() { self.tuning.flat_limit } else { on_network };
         if self.shape.size <= most { cost } else { Offers::IF_FORCED }
+    }
+
+    /// `cost`, for an algorithm whose partners are near in rank. If ranks are dealt round the nodes, it sends twice the
+    /// least between them or more. Among a few nodes, that would save only a few rounds.
+    pub fn unless_dealt(&self, cost: f64) -> f64 {
+        let is_dealt = self.parts().is_some_and(|parts| parts.is_dealt && parts.leaders.size <= FEW_NODES);
+        if is_dealt && !self.is_on_node() { Offers::IF_FORCED } else { cost }
     }
 
     /// The share of the other members that a rank reaches at the team's level, if that is the network.

@@ -45,6 +45,8 @@ pub struct Parts {
     pub lanes: usize,
     /// Whether the members of each group are adjacent.
     pub in_order: bool,
+    /// Whether the members are dealt round the groups, one to each in turn.
+    pub is_dealt: bool,
 }
 
 /// A team's members by group. Groups are numbered in the order of their first members.
@@ -108,6 +110,11 @@ impl Groups {
 
     pub fn in_order(&self) -> bool {
         self.sorted.is_empty()
+    }
+
+    fn is_dealt(&self) -> bool {
+        let is_in_turn = |group| self.members(group).all(|member| member % self.count() == group);
+        !self.in_order() && (0..self.count()).all(is_in_turn)
     }
 
     /// The places of a group's members, when all are sorted by group.
@@ -189,6 +196,7 @@ impl Shape {
             lane: Self::flat(count, level, load_of_a_lane * lanes as f64),
             lanes,
             in_order: groups.in_order(),
+            is_dealt: groups.is_dealt(),
         };
         (Self { parts: Some(Box::new(parts)), ..whole(load) }, Some(groups))
     }

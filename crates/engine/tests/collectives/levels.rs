@@ -40,6 +40,17 @@ fn every_algorithm_agrees_with_the_model_on_uneven_machines() {
 }
 
 #[test]
+fn a_scan_agrees_with_the_model_when_ranks_are_dealt_round_the_nodes() {
+    for (nodes, ranks) in [(2, 3), (2, 6), (3, 7), (4, 16), (5, 13), (7, 8), (9, 26)] {
+        let dealt = Simulation {
+            nodes: (0..ranks).map(|rank| rank % nodes).collect(),
+            ..forced(1, "scan", "levels")
+        };
+        check(&dealt, "scan", 1);
+    }
+}
+
+#[test]
 fn stripes_agree_with_the_model_on_even_machines() {
     for (shape, stride) in [("4x2", 1), ("3x3", 2), ("2x2x1x2", 1)] {
         for collective in ["allgather", "reduce_scatter"] {

@@ -98,14 +98,10 @@ fn the_bytes_are_near_the_least_and_short_operations_take_few_messages() {
         for (index, ((name, least), each)) in cases().enumerate() {
             let [messages, bytes] =
                 [0, 1].map(|it| counts.iter().map(|rank| rank[index + 1][it] - rank[index][it]).sum::<u64>());
-            // Dealt out, every rank of a scan but the first needs a sum of its own from another node. Only a chain
-            // through all ranks sends no more than that, which pays only for long data.
-            let (least, factor) = match stride > 1 && name.ends_with("scan") {
-                true => (each * (RANKS - 1), if each < 32 << 10 { 2.0 } else { 1.4 }),
-                false => (each * least, 1.4),
-            };
+            // Dealt out, every rank of a scan but the first needs a sum of its own from another node.
+            let least = each * if stride > 1 && name.ends_with("scan") { RANKS - 1 } else { least };
             let is_short = each <= 64;
-            if (is_short && messages > 16) || (!is_short && bytes as f64 > factor * least as f64) {
+            if (is_short && messages > 16) || (!is_short && 10 * bytes > 14 * least as u64) {
                 failures.push(format!(
                     "{name} of {each}, stride {stride}: {messages} messages, {bytes} bytes for {least}"
                 ));

@@ -1,5 +1,5 @@
-//! For groups whose ranks are not adjacent, so that none has a total of its own: the first rank gathers all operands,
-//! scans them, and scatters the results. Cost: a gather and a scatter, which go by levels, and `pn` of combining.
+//! For groups whose ranks are neither adjacent nor dealt in turn: the first rank gathers all operands, scans them, and
+//! scatters the results. Cost: a gather and a scatter, which go by levels, and `pn` of combining.
 
 use crate::coll::choice::Kind;
 use crate::coll::cost::Model;

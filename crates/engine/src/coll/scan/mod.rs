@@ -2,6 +2,7 @@
 
 mod binomial;
 mod chain;
+mod dealt;
 mod doubling;
 mod gathered;
 mod levels;
@@ -58,13 +59,14 @@ impl Scan {
 pub(super) fn offer(offers: &mut Offers<'_>, n: f64) {
     let (model, others) = (offers.model, offers.model.others());
     offers.add_shared(Algorithm::Flat, model.shared_one_way(others, n, others * n, 0.5));
-    offers.add(Algorithm::Binomial, binomial::cost(&model, n));
-    offers.add(Algorithm::Doubling, doubling::cost(&model, n));
+    offers.add(Algorithm::Binomial, model.unless_dealt(binomial::cost(&model, n)));
+    offers.add(Algorithm::Doubling, model.unless_dealt(doubling::cost(&model, n)));
     offers.add_with(Algorithm::Chain, model.chain(n, model.costs.combine));
     match model.parts() {
         Some(parts) if parts.in_order => {
             offers.add_with(Algorithm::Levels, model.pipeline(n, |n| levels::stages(&model, parts, n)));
         }
+        Some(parts) if parts.is_dealt => offers.add(Algorithm::Levels, dealt::cost(&model, parts, n)),
         Some(_) => offers.add(Algorithm::Levels, gathered::cost(&model, n)),
         None => {}
     }
@@ -101,10 +103,14 @@ fn with_messages<'a>(
 ) -> Boxed<'a> {
     Box::pin(async move {
         let team = &team.with_messages();
-        let in_order = team.layout.split.as_ref().is_some_and(|split| split.groups.in_order());
+        let parts = team.layout.shape.parts.as_ref();
+        let (in_order, is_dealt) = parts.map_or((false, false), |parts| (parts.in_order, parts.is_dealt));
         match choice.algorithm {
             Algorithm::Levels if in_order => {
                 return Box::pin(levels::run(team, input, output, operator, exclusive, choice)).await;
+            }
+            Algorithm::Levels if is_dealt => {
+                Box::pin(dealt::run(team, input, output, operator, exclusive)).await?
             }
             Algorithm::Levels => Box::pin(gathered::run(team, input, output, operator, exclusive)).await?,
             Algorithm::Chain => chain::run(team, input, output, operator, exclusive, choice.bits).await?,
