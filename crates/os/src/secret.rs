@@ -76,12 +76,16 @@ impl fmt::Debug for Secret {
 /// Draws `N` random bytes from the kernel.
 pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
+    fill_randomly(&mut bytes).map(|()| bytes)
+}
+
+pub(crate) fn fill_randomly(bytes: &mut [u8]) -> io::Result<()> {
     let mut filled = 0;
-    while filled < N {
+    while filled < bytes.len() {
         let flags = rustix::rand::GetRandomFlags::empty();
         filled += rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes[filled..], flags))?;
     }
-    Ok(bytes)
+    Ok(())
 }
 
 /// Two lower-case digits for each byte.

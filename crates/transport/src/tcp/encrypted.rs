@@ -11,12 +11,24 @@ use super::socket::{self, range};
 use crate::framing::Decoder;
 use crate::{PeerId, Sink};
 
-/// How much is encrypted for one write. More would leave the cache, and keep the receiver waiting.
-const BATCH: usize = 2 * noise::LONGEST;
+/// The length of a long message's frames, and the most that is encrypted for one write. The kernel's work for each write
+/// is on the sender's core, as the cipher's is, so there should be few.
+pub const PIECE: usize = 1 << 20;
+/// How much is encrypted for one write while the socket is often full. What it refuses must be kept.
+const LEAST_BATCH: usize = 2 * noise::LONGEST;
 
-/// The room that a shard needs for records on their way in, or for those on their way out.
-pub fn room(privacy: Privacy) -> PageAligned {
-    PageAligned::zeroed(if privacy == Privacy::Encrypted { 2 * noise::encrypted_len(BATCH) } else { 0 })
+fn room(privacy: Privacy, batch: usize) -> PageAligned {
+    PageAligned::zeroed(if privacy == Privacy::Encrypted { 2 * noise::encrypted_len(batch) } else { 0 })
+}
+
+/// The room that a shard needs for records on their way in.
+pub fn room_to_read(privacy: Privacy) -> PageAligned {
+    room(privacy, LEAST_BATCH)
+}
+
+/// The room for those on their way out.
+pub fn room_to_write(privacy: Privacy) -> PageAligned {
+    room(privacy, PIECE)
 }
 
 /// Sends as much of `bytes` as there is room for.
@@ -33,13 +45,15 @@ pub struct Writer {
     encryptor: Encryptor,
     /// Records for which the socket had no room.
     unsent: Vec<u8>,
+    /// How much of each part is encrypted for one write. It grows while the socket takes all.
+    batch: usize,
     /// Whether the last record had data. Only a later one would show that it was dropped.
     pub is_unconfirmed: bool,
 }
 
 impl Writer {
     pub fn new(encryptor: Encryptor) -> Self {
-        Self { encryptor, unsent: Vec::new(), is_unconfirmed: false }
+        Self { encryptor, unsent: Vec::new(), batch: LEAST_BATCH, is_unconfirmed: false }
     }
 
     pub fn has_unsent(&self) -> bool {
@@ -73,7 +87,7 @@ impl Writer {
         while !self.has_unsent() && parts.iter().any(|part| !part.is_empty()) {
             let mut len = 0;
             for part in &mut parts {
-                let share = part.len().div_ceil(part.len().div_ceil(BATCH).max(1));
+                let share = part.len().div_ceil(part.len().div_ceil(self.batch).max(1));
                 let data = part.split_off(..share).unwrap_or_default();
                 if !data.is_empty() {
                     len += self.encryptor.encrypt_into(data, &mut room[len..]);
@@ -86,6 +100,7 @@ impl Writer {
             // A failure that lasts comes again at the next write.
             self.unsent.extend_from_slice(&room[send(socket, &room[..len]).unwrap_or(0)..len]);
             self.is_unconfirmed = true;
+            self.batch = if self.has_unsent() { LEAST_BATCH } else { self.batch.max(2 * len).min(PIECE) };
         }
         Ok(taken)
     }
@@ -130,11 +145,11 @@ pub fn read(
     let (mut stream, mut has_data) = (&room[..end], false);
     while let Some(len) = decryptor.next_len(&mut stream).map_err(Ending::Tampered)? {
         has_data = true;
-        let part = decoder.open.filter(|part| part.rest() >= len + noise::TAG);
+        let part = decoder.open.filter(|part| part.rest() >= len);
         if let Some((part, destination)) = part.and_then(|part| Some((part, sink.destination(peer, &part)?)))
         {
             // SAFETY: the sink vouches for the rest of the frame, which is written before it is read.
-            let out = unsafe { std::slice::from_raw_parts_mut(destination, len + noise::TAG) };
+            let out = unsafe { std::slice::from_raw_parts_mut(destination, len) };
             decryptor.decrypt_into(&mut stream, out).map_err(Ending::Tampered)?;
             sink.written_in_place(peer, &part, len);
             decoder.advance(len);

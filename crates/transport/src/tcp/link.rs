@@ -11,7 +11,7 @@ use tutti_os::noise::Encryptor;
 use tutti_os::sync::lock;
 
 use super::alignment::needs_padding;
-use super::encrypted::Writer;
+use super::encrypted::{PIECE, Writer};
 use super::mailbox::Mailbox;
 use super::socket::{self, range};
 use crate::framing::{FAREWELL, PADDING, prefix};
@@ -154,7 +154,8 @@ impl Link {
         if written >= first {
             out.bytes.clear();
             out.sent = 0;
-            if out.bytes.capacity() > 16 * GATHERED {
+            let most_kept = if out.encrypted.is_some() { 2 * PIECE } else { 16 * GATHERED };
+            if out.bytes.capacity() > most_kept {
                 out.bytes = Vec::new();
             }
         }

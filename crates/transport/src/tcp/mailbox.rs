@@ -58,7 +58,7 @@ impl Mailbox {
             watcher: Watcher::start(Arc::clone(&sockets), bell, reactor)?,
             sockets,
             blocked: AtomicI32::new(0),
-            records: Mutex::new(encrypted::room(privacy)),
+            records: Mutex::new(encrypted::room_to_write(privacy)),
             news: Mutex::default(),
             held: Mutex::default(),
             timer: Timer::new()?,

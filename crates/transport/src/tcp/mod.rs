@@ -25,6 +25,7 @@ pub use routes::addresses;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use socket::range;
+use tutti_os::auth::Privacy;
 use tutti_os::noise::Decryptor;
 
 use crate::burst::Burst;
@@ -36,6 +37,8 @@ use crate::{Description, Error, Header, Limits, Payload, PeerId, Result, Sink, T
 const GLIMPSE: usize = 33 << 10;
 /// How much is read at once of a long frame that has no such place.
 const INBOX: usize = 128 << 10;
+/// The length of a long message's frames, unless they are encrypted.
+const PIECE: usize = 256 << 10;
 /// How many reads one socket gets before the others have a turn.
 const READS: usize = 16;
 /// After sending this much a shard must poll, or it might never hear that the receiver is out of room.
@@ -99,7 +102,7 @@ pub struct Tcp {
 impl Tcp {
     fn new(manager: Arc<ConnectionManager>, shard: usize, mailbox: Arc<Mailbox>) -> Self {
         Self {
-            records: encrypted::room(manager.privacy),
+            records: encrypted::room_to_read(manager.privacy),
             manager,
             shard,
             mailbox,
@@ -373,7 +376,8 @@ impl Transport for Tcp {
 
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
         self.manager.dial((peer, self.shard))?;
-        Ok(Limits { frame: framing::LONGEST, piece: 256 << 10, eager: self.manager.eager_limit })
+        let piece = if self.manager.privacy == Privacy::Encrypted { encrypted::PIECE } else { PIECE };
+        Ok(Limits { frame: framing::LONGEST, piece, eager: self.manager.eager_limit })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {

@@ -69,6 +69,8 @@ impl Build {
                 format!("-L{root}/usr/lib64"),
                 "-Wl,--allow-shlib-undefined".into(),
             ];
+            // The cipher is partly in C, and newer headers name newer functions.
+            command.env("CFLAGS", format!("--sysroot={root} -isystem {root}/usr/include"));
             flags.extend(all.map(|flag| format!("-Clink-arg={flag}")));
         }
         self.arch.configure(&mut command, flags).map(|()| command)

@@ -4,13 +4,12 @@
 //! two Noise messages: the length of the data, and then the data, unless there are none. So a length that was changed
 //! fails at once, and does not leave its reader waiting.
 
+mod primitives;
+
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use ed25519_compact::x25519::{PublicKey, SecretKey};
-use snow::params::{CipherChoice, DHChoice, HashChoice};
-use snow::resolvers::{CryptoResolver, RingResolver};
-use snow::types::{Cipher, Dh, Hash, Random};
+use primitives::Primitives;
 use snow::{Builder, HandshakeState, StatelessTransportState};
 
 use crate::secret::Secret;
@@ -19,7 +18,7 @@ const PROTOCOL: &str = "Noise_NNpsk0_25519_AESGCM_SHA256";
 /// The length of each message of the handshake: a public key and a tag.
 pub(crate) const HANDSHAKE_BYTES: usize = 32 + TAG;
 /// How much longer a Noise message is than its data.
-pub const TAG: usize = 16;
+const TAG: usize = 16;
 const HEADER: usize = size_of::<u16>() + TAG;
 /// The most data in a record.
 pub const LONGEST: usize = u16::MAX as usize - TAG;
@@ -27,73 +26,6 @@ pub const LONGEST: usize = u16::MAX as usize - TAG;
 /// The length of the records that hold `len` bytes.
 pub const fn encrypted_len(len: usize) -> usize {
     if len == 0 { HEADER } else { len + len.div_ceil(LONGEST) * (HEADER + TAG) }
-}
-
-/// `ring` has all that the protocol needs, but its X25519 keys cannot be used as `snow` uses them.
-struct Primitives;
-
-impl CryptoResolver for Primitives {
-    fn resolve_rng(&self) -> Option<Box<dyn Random>> {
-        RingResolver.resolve_rng()
-    }
-
-    fn resolve_dh(&self, _: &DHChoice) -> Option<Box<dyn Dh>> {
-        Some(Box::<X25519>::default())
-    }
-
-    fn resolve_hash(&self, choice: &HashChoice) -> Option<Box<dyn Hash>> {
-        RingResolver.resolve_hash(choice)
-    }
-
-    fn resolve_cipher(&self, choice: &CipherChoice) -> Option<Box<dyn Cipher>> {
-        RingResolver.resolve_cipher(choice)
-    }
-}
-
-#[derive(Default)]
-struct X25519 {
-    private: [u8; 32],
-    public: [u8; 32],
-}
-
-impl Dh for X25519 {
-    fn name(&self) -> &'static str {
-        "25519"
-    }
-
-    fn pub_len(&self) -> usize {
-        self.public.len()
-    }
-
-    fn priv_len(&self) -> usize {
-        self.private.len()
-    }
-
-    fn set(&mut self, private: &[u8]) {
-        self.private.copy_from_slice(private);
-        self.public =
-            *SecretKey::new(self.private).recover_public_key().expect("a clamped scalar is never zero");
-    }
-
-    fn generate(&mut self, random: &mut dyn Random) -> Result<(), snow::Error> {
-        let mut private = [0; 32];
-        random.try_fill_bytes(&mut private).map(|()| self.set(&private))
-    }
-
-    fn pubkey(&self) -> &[u8] {
-        &self.public
-    }
-
-    fn privkey(&self) -> &[u8] {
-        &self.private
-    }
-
-    fn dh(&self, public: &[u8], out: &mut [u8]) -> Result<(), snow::Error> {
-        let public = PublicKey::new(*public.first_chunk().ok_or(snow::Error::Dh)?);
-        let shared = public.dh(&SecretKey::new(self.private)).map_err(|_| snow::Error::Dh)?;
-        out[..shared.len()].copy_from_slice(&shared[..]);
-        Ok(())
-    }
 }
 
 fn tampered(_: snow::Error) -> io::Error {
@@ -196,14 +128,14 @@ impl Decryptor {
         while self.announced.is_none()
             && let Some(header) = stream.split_off(..HEADER)
         {
-            let mut len = [0; HEADER];
+            let mut len = [0; size_of::<u16>()];
             self.message(header, &mut len)?;
-            self.announced = Some(u16::from_le_bytes([len[0], len[1]]).into()).filter(|&len| len > 0);
+            self.announced = Some(u16::from_le_bytes(len).into()).filter(|&len| len > 0);
         }
         Ok(self.announced.filter(|&len| stream.len() >= len + TAG))
     }
 
-    /// Takes the data that [`next_len`](Self::next_len) has found. `out` has room for them and a [`TAG`] more.
+    /// Takes the data that [`next_len`](Self::next_len) has found. `out` has room for them.
     pub fn decrypt_into(&mut self, stream: &mut &[u8], out: &mut [u8]) -> io::Result<()> {
         let len = self.announced.take().expect("the length has been read");
         self.message(stream.split_off(..len + TAG).expect("the data are there"), out).map(drop)
@@ -215,9 +147,8 @@ impl Decryptor {
         let mut stream = &all[..];
         while let Some(len) = self.next_len(&mut stream)? {
             let start = data.len();
-            data.resize(start + len + TAG, 0);
+            data.resize(start + len, 0);
             self.decrypt_into(&mut stream, &mut data[start..])?;
-            data.truncate(start + len);
         }
         self.kept = stream.into();
         Ok(data)
