@@ -16,6 +16,7 @@ mod programs;
 mod random;
 mod report;
 mod runner;
+mod scale;
 mod selection;
 mod shmem4py;
 mod soak;
@@ -42,6 +43,7 @@ const SUITES: &[Suite] = &[
     programs::SUITE,
     soak::SUITE,
     random::SUITE,
+    scale::SUITE,
     gpu::SUITE,
     faults::SUITE,
     packages::SUITE,
@@ -53,7 +55,7 @@ pub const TASK: Task = Task {
     name: "conformance",
     help: "[SUITE[/FOLDER[/TEST]]]... [OPTION]...
 Fetches outside test suites and runs them on Tutti: mpich, mpi4py, shmem4py, imb, mbi, programs. Tutti's own long suites
-are soak, random, gpu, faults, packages, verbs and aarch64. All of them by default.
+are soak, random, scale, gpu, faults, packages, verbs and aarch64. All of them by default.
 --abi NAME       test this ABI (repeatable); by default, those that each suite is usually run on
 --profile NAME   dev, quick (the default) or release
 --tree DIR       test this installed tree, and build nothing
