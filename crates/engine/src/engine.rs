@@ -103,13 +103,14 @@ impl Engine {
 
     fn build(setup: Setup, threaded: bool, lock: fn(Shard) -> BiasedLock<Shard>) -> Arc<Self> {
         let Setup { registry, directory, bell, endpoints, crowded, fatal } = setup;
+        let has_fabric = endpoints[0].networks.iter().any(|network| matches!(network.name(), "ofi" | "ucx"));
         let shard = |(number, endpoints)| {
             Shard::new(number, endpoints, &registry, Arc::clone(&directory), Arc::clone(&fatal))
         };
         Arc::new(Self {
             shards: endpoints.into_iter().enumerate().map(shard).map(lock).map(Arc::new).collect(),
             tasks: Arc::new(Tasks::new(bell.clone())),
-            policy: WaitPolicy::new(&registry, crowded),
+            policy: WaitPolicy::new(&registry, crowded, has_fabric),
             polled: Default::default(),
             long_waits: Arc::default(),
             threaded: threaded.into(),

@@ -48,7 +48,7 @@ pub(crate) static SPIN_TIME: Setting<i64> = Setting::integer(
 .range(0, 3_600_000_000);
 
 pub(crate) static YIELD_TIME: Setting<i64> =
-    Setting::integer("mpi_wait_yield_us", 4000, "How long a waiting rank yields before it sleeps.")
+    Setting::integer("mpi_wait_yield_us", 4000, "How long a waiting rank yields before it sleeps. On a fabric, with a core for each rank, the default is 20000.")
         .range(0, 3_600_000_000);
 
 pub(crate) static WAKE_PEER_TIME: Setting<i64> = Setting::integer(

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tutti_os::doorbell::Ticket;
 use tutti_os::lock::BiasedLock;
-use tutti_params::Registry;
+use tutti_params::{Registry, Source};
 
 use crate::long_waits::LONG_WAIT;
 use crate::shard::{Caller, Shard};
@@ -31,6 +31,10 @@ const QUICK_YIELDS: u32 = 16;
 const MAX_YIELD_BACKOFF: Duration = Duration::from_millis(64);
 /// A sleeping thread wakes this often, for what rings no bell: the budget's patience, and peers to wake.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+/// A fabric wakes a rank through the I/O thread, which takes up to a hundredth of this. So a rank with a core of its own
+/// yields this long by default.
+const YIELD_ON_A_FABRIC: Duration = Duration::from_millis(20);
 
 /// A thread that keeps finding work looks around after this many turns, since what it waits for may be held up.
 const BUSY_TURNS: u32 = 64;
@@ -85,15 +89,16 @@ pub(crate) struct WaitPolicy {
 }
 
 impl WaitPolicy {
-    pub fn new(registry: &Registry, crowded: bool) -> Self {
+    pub fn new(registry: &Registry, crowded: bool, has_fabric: bool) -> Self {
         let micros = |setting| Duration::from_micros(registry.get::<i64>(setting) as u64);
         let crowded = crowded || registry.get(&settings::YIELD_WHEN_IDLE);
         let spin = if crowded { Duration::ZERO } else { micros(&settings::SPIN_TIME) };
+        let yields_long = has_fabric && !crowded && registry.source(&settings::YIELD_TIME) == Source::Default;
         Self {
             crowded,
             direct_spins: if spin.is_zero() { 0 } else { 256 },
             spin,
-            yield_until: spin + micros(&settings::YIELD_TIME),
+            yield_until: spin + if yields_long { YIELD_ON_A_FABRIC } else { micros(&settings::YIELD_TIME) },
             first_wakeup: micros(&settings::WAKE_PEER_TIME),
             patience: micros(&settings::BUDGET_PATIENCE) * 1000,
             epoch: Instant::now(),
@@ -546,5 +551,21 @@ impl Engine {
     pub(crate) fn grow_budgets(&self) -> bool {
         let throttling = self.shards.iter().map(|shard| shard.lock()).filter(|shard| shard.is_throttling());
         throttling.map(|mut shard| shard.grow_budget()).count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_rank_with_a_fabric_and_a_core_yields_long_and_the_setting_wins() {
+        let registry = Registry::new();
+        registry.register(settings::SETTINGS).unwrap();
+        let millis =
+            |crowded, has_fabric| WaitPolicy::new(&registry, crowded, has_fabric).yield_until.as_millis();
+        assert_eq!([millis(false, true), millis(true, true), millis(false, false)], [20, 4, 4]);
+        registry.set("mpi_wait_yield_us", "4000", Source::Environment).unwrap();
+        assert_eq!(millis(false, true), 4);
     }
 }

@@ -24,7 +24,7 @@ pub const WORDS: usize = 32;
 const PIECES: (usize, usize) = (8 << 20, 256 << 10);
 /// How many pieces of a message each rail has in flight.
 const DEPTH: usize = 4;
-/// How often a target is told that it is serving. A rank that waits goes to sleep after twice this without work.
+/// How often a target is told that it is serving. A rank that waits may go to sleep after twice this without work.
 const SERVING_PERIOD: Duration = Duration::from_millis(2);
 
 /// A peer's registered memory.

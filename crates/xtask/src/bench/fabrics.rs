@@ -20,7 +20,7 @@ pub const OFI_TCP: Suite = Suite {
         "latency:8", "latency:1024", "latency:8192", "latency:65536", "latency:262144", "latency:1048576",
         "latency:4194304", "latency:67108864", "stream:8", "stream:1024", "stream:65536", "stream:1048576",
         "stream:16777216", "put:8", "put:65536", "put:4194304", "put:67108864", "puts:8", "get:8", "get:65536",
-        "get:4194304", "get:67108864", "fetchop", "late:1000", "late:10000", "late-get:10000",
+        "get:4194304", "get:67108864", "fetchop", "late:1000", "late:10000", "late:50000", "late-get:10000",
     ],
     setting: Setting::Fabric("conda-tcp"),
     peers: &[Peer::Mpich5],

@@ -67,6 +67,7 @@ fn fetch() -> Result<PathBuf> {
         for (link, program) in [("cc", "gcc"), ("c++", "g++"), ("awk", "mawk")] {
             symlink(program, root.join("usr/bin").join(link))?;
         }
+        symlink("openmpi/lib/libmpi.so", root.join("usr/lib/aarch64-linux-gnu/libmpi.so"))?;
         ["dev", "proc", "run", "sys", "tmp"]
             .iter()
             .try_for_each(|name| fs::create_dir_all(root.join(name)))?;
