@@ -8,7 +8,7 @@
 
 enum { SECONDS = 5 };
 
-static int value;
+static int value, work_millis = SECONDS * 1000;
 static sem_t rung;
 static MPI_Request generalized;
 
@@ -33,7 +33,7 @@ static void *await_alarm_and_send(void *unused) {
 }
 
 static void *sleep_and_complete(void *unused) {
-    sleep(SECONDS);
+    usleep(work_millis * 1000);
     MPI_Grequest_complete(generalized);
     return unused;
 }
@@ -96,6 +96,7 @@ static void flood(void) {
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     const char *way = argv[1];
+    if (!strcmp(way, "brief_request")) way = "request", work_millis = 3500;
     int threaded = !strcmp(way, "thread") || !strcmp(way, "alarm");
     check_init_thread(threaded || !strcmp(way, "request") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     sem_init(&rung, 0, 0);

@@ -118,11 +118,13 @@ fn whatever_may_yet_go_on_gets_no_verdict() {
     let program = compile("diagnosis/slow.c", any_abi());
     let budget = "--mca pml_unexpected_budget 64k --mca pml_unexpected_patience_ms 4000 --mca btl sm,self";
     let run = |way| mpirun().ranks(2).words(budget).arg(&program).arg(way);
-    let outcomes = together(["rank", "stopped", "flood", "thread", "alarm", "request", "port"].map(run));
+    let outcomes = together(
+        ["rank", "stopped", "flood", "brief_request", "thread", "alarm", "request", "port"].map(run),
+    );
     for (index, outcome) in outcomes.iter().enumerate() {
         outcome.success().stdout_is(PASSED);
-        // In the last four, every rank is blocked in MPI.
-        if index < 3 || !outcome.stderr.starts_with(SUSPECTED) {
+        // In the last four, every rank is blocked in MPI for long.
+        if index < 4 || !outcome.stderr.starts_with(SUSPECTED) {
             outcome.quiet();
         }
     }

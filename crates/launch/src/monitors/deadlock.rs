@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 use tutti_diagnosis::{Finding, Proof, RankSnapshot, RankState, Snapshot};
 use tutti_evidence::status::{Activity, StallStatus};
 use tutti_evidence::{Question, Report, decode, encode};
+use tutti_os::thread_states::Actor;
 
 use super::{FAULTY, TIMEOUT, ask_status, snapshots};
 use crate::logic::{Answer, Head, Monitor, RankId, Survey};
 
 /// The time between surveys, in which a sleeping rank looks for work twice.
 pub(super) const INTERVAL: Duration = Duration::from_millis(600);
+/// Correct programs often have one thread wait while another works, so that is suspected only after this long.
+const PATIENCE_WITH_A_THREAD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
 enum Step {
@@ -32,9 +35,11 @@ pub(super) struct Deadlock {
     has_suspected: bool,
 }
 
-fn is_blocked_or_ended(snapshot: &RankSnapshot) -> bool {
+fn has_blocked_or_ended(snapshot: &RankSnapshot, least: Duration) -> bool {
     match &snapshot.seen {
-        RankState::Inside { status } => matches!(status.activity, Activity::Waiting { .. }),
+        RankState::Inside { status } => {
+            matches!(&status.activity, Activity::Waiting { waits } if waits.iter().all(|wait| wait.time >= least))
+        }
         seen => *seen == RankState::Ended,
     }
 }
@@ -120,7 +125,9 @@ impl Monitor for Deadlock {
             Step::Explaining(number, Finding::Suspicion(wakeups)) if number == survey.number => {
                 // The job may have gone on since the last survey.
                 let snapshots = snapshots(head, survey);
-                if snapshots.iter().all(is_blocked_or_ended) {
+                let has_thread = wakeups.contains(&Actor::Thread.to_string());
+                let least = if has_thread { PATIENCE_WITH_A_THREAD } else { Duration::ZERO };
+                if snapshots.iter().all(|snapshot| has_blocked_or_ended(snapshot, least)) {
                     self.has_suspected = true;
                     let explanation = Snapshot::new(snapshots).deadlock();
                     head.say(format!(
