@@ -37,6 +37,16 @@ fn a_call_may_go_on_failing() {
 }
 
 #[test]
+fn output_that_mpirun_cannot_read_is_not_lost_in_silence() {
+    let in_mpirun = |injector: &Injector| {
+        let mut faults = injector.system_faults(random::SM);
+        faults.retain(|fault| fault.persists && fault.subject < 0);
+        faults
+    };
+    survives(in_mpirun, "read");
+}
+
+#[test]
 fn a_system_call_may_fail_on_shared_memory() {
     survives(
         |injector| injector.system_faults(random::SM),

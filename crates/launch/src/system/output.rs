@@ -66,6 +66,8 @@ pub(super) struct Output {
     /// The rank that was read last, and since when no other has been.
     last_writer: Option<(RankId, Instant)>,
     buffer: Vec<u8>,
+    /// Why a source could not be read, until [`Output::check`] has said so.
+    failure: Option<Errno>,
 }
 
 impl Output {
@@ -82,6 +84,7 @@ impl Output {
             unfinished: HashSet::new(),
             last_writer: None,
             buffer: vec![0; CHUNK],
+            failure: None,
         })
     }
 
@@ -130,13 +133,19 @@ impl Output {
         }
     }
 
+    /// Fails if some rank's output has been lost.
+    pub(super) fn check(&mut self) -> io::Result<()> {
+        self.failure.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+
     /// Reads a source once, and says how many bytes it had.
     fn read(&mut self, number: u32, node: &mut Node) -> usize {
         let Some(source) = self.sources.get_mut(&number) else { return 0 };
         let fresh = match rustix::io::read(&source.reader, &mut self.buffer[..]) {
             Err(Errno::AGAIN | Errno::INTR) => return 0,
-            // A terminal comes to its end with an error.
-            result => &self.buffer[..result.unwrap_or(0)],
+            // This is how a terminal comes to its end.
+            Err(Errno::IO) if source.is_terminal => &[],
+            result => &self.buffer[..result.inspect_err(|&error| self.failure = Some(error)).unwrap_or(0)],
         };
         let now = Instant::now();
         if self.last_writer.is_none_or(|(id, _)| id != source.id) {

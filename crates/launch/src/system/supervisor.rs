@@ -130,6 +130,7 @@ impl<'a> Supervisor<'a> {
     fn serve(&mut self) -> io::Result<()> {
         loop {
             self.settle()?;
+            self.output.check().map_err(context("cannot read a rank's output"))?;
             let (now, closing_by) = (Instant::now(), self.closing.map(|(_, until)| until));
             self.head_driver.iter_mut().for_each(|head_driver| head_driver.head.settled(now));
             let is_overdue = closing_by.is_some_and(|until| until <= now);
