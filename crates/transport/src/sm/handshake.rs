@@ -142,8 +142,10 @@ impl Node {
         };
         let (true, pid) = connection.peer()? else { return Ok(()) };
         let challenge = Challenge::new(PROTOCOL, &self.identity().to_bytes())?;
-        // If the caller has gone, the next read says so.
-        let _ = connection.send(challenge.as_bytes(), None);
+        if connection.send(challenge.as_bytes(), None).is_err() {
+            // The caller has gone, or reports that this side hung up.
+            return Ok(());
+        }
         let (node, mut stage) = (Arc::clone(self), Some(Stage::Challenged(challenge, place)));
         reactor.watch(connection, move |_, connection| {
             // A failure closes the connection, and the caller reports it.
