@@ -169,7 +169,7 @@ impl<'a> Supervisor<'a> {
                 head_driver.head.tick(now);
             }
             for token in ready {
-                if token.0 == Owner::Watchdog && !self.hear_watchdog() {
+                if token.0 == Owner::Watchdog && !self.hear_watchdog()? {
                     // The watchdog was killed. Whoever did that is told by their shell.
                     self.closing = None;
                     return Ok(());
@@ -224,14 +224,17 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Says whether the watchdog lives. The one thing that it sends is that any debugger is ready.
-    fn hear_watchdog(&mut self) -> bool {
+    fn hear_watchdog(&mut self) -> io::Result<bool> {
+        use io::ErrorKind::{ConnectionReset, Interrupted, WouldBlock};
         self.watchdog.flush();
         match self.watchdog.file().read(&mut [0]) {
-            Ok(0) => return false,
+            Ok(0) => return Ok(false),
             Ok(_) => self.head_driver.iter_mut().for_each(|head_driver| head_driver.head.resume()),
-            Err(error) => return error.kind() == io::ErrorKind::WouldBlock,
+            Err(error) if error.kind() == ConnectionReset => return Ok(false),
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {}
+            Err(error) => return Err(context("cannot read from the watchdog")(error)),
         }
-        true
+        Ok(true)
     }
 
     fn take_signals(&mut self) {
