@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use tutti_evidence::RankId;
 use tutti_evidence::status::IdleState;
+use tutti_os::thread_states::Actor;
 
 use crate::words;
 
@@ -25,8 +26,13 @@ type IdleStates = BTreeMap<RankId, IdleState>;
 pub enum Finding {
     /// No rank can ever go on.
     Deadlock,
-    /// Something might still act. The text has a line for each such thing, with its ranks.
-    Suspicion(String),
+    /// Something might still act.
+    Suspicion {
+        /// A line for each such thing, with its ranks.
+        wakeups: String,
+        /// Whether one of them is a thread outside MPI.
+        has_thread: bool,
+    },
 }
 
 /// The evidence so far.
@@ -86,7 +92,8 @@ impl Proof {
         if wakeups.is_empty() {
             Finding::Deadlock
         } else {
-            Finding::Suspicion(wakeups.into_iter().map(line).collect())
+            let has_thread = wakeups.contains_key(Actor::Thread.to_string().as_str());
+            Finding::Suspicion { wakeups: wakeups.into_iter().map(line).collect(), has_thread }
         }
     }
 }

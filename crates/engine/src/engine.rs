@@ -103,7 +103,7 @@ impl Engine {
 
     fn build(setup: Setup, threaded: bool, lock: fn(Shard) -> BiasedLock<Shard>) -> Arc<Self> {
         let Setup { registry, directory, bell, endpoints, crowded, fatal } = setup;
-        let has_fabric = endpoints[0].networks.iter().any(|network| matches!(network.name(), "ofi" | "ucx"));
+        let has_fabric = endpoints[0].networks.iter().any(|network| network.is_fabric());
         let shard = |(number, endpoints)| {
             Shard::new(number, endpoints, &registry, Arc::clone(&directory), Arc::clone(&fatal))
         };

@@ -181,6 +181,11 @@ pub trait Transport: Send {
     /// The component's name.
     fn name(&self) -> &'static str;
 
+    /// Whether it drives a [fabric](crate::fabric) through a library.
+    fn is_fabric(&self) -> bool {
+        false
+    }
+
     /// What it chose, if it had any choice.
     fn describe(&self) -> Option<Description> {
         None

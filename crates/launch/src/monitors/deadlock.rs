@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use tutti_diagnosis::{Finding, Proof, RankSnapshot, RankState, Snapshot};
 use tutti_evidence::status::{Activity, StallStatus};
 use tutti_evidence::{Question, Report, decode, encode};
-use tutti_os::thread_states::Actor;
 
 use super::{FAULTY, TIMEOUT, ask_status, snapshots};
 use crate::logic::{Answer, Head, Monitor, RankId, Survey};
@@ -122,10 +121,9 @@ impl Monitor for Deadlock {
                     head.fail(FAULTY, "no rank can ever go on");
                 }
             }
-            Step::Explaining(number, Finding::Suspicion(wakeups)) if number == survey.number => {
+            Step::Explaining(number, Finding::Suspicion { wakeups, has_thread }) if number == survey.number => {
                 // The job may have gone on since the last survey.
                 let snapshots = snapshots(head, survey);
-                let has_thread = wakeups.contains(&Actor::Thread.to_string());
                 let least = if has_thread { PATIENCE_WITH_A_THREAD } else { Duration::ZERO };
                 if snapshots.iter().all(|snapshot| has_blocked_or_ended(snapshot, least)) {
                     self.has_suspected = true;

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use tutti_diagnosis::{Detail, Finding, Proof, RankSnapshot, RankState, Snapshot};
 use tutti_evidence::status::{Activity, StallStatus};
 use tutti_evidence::{Question, Report, decode, encode};
-use tutti_os::thread_states::Actor;
 
 use super::deadlock::INTERVAL;
 use super::{TIMEOUT, snapshots};
@@ -111,7 +110,7 @@ impl Hangs {
             }
             Some(Finding::Deadlock) => ("deadlock", String::new()),
             // Threads that listen for each other while others compute are common, and right.
-            Some(Finding::Suspicion(wakeups)) if !wakeups.contains(&Actor::Thread.to_string()) => {
+            Some(Finding::Suspicion { wakeups, has_thread: false }) => {
                 ("suspected deadlock", wakeups)
             }
             _ => return self.back_off(head),

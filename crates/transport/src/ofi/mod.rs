@@ -232,6 +232,10 @@ impl Transport for Ofi {
         "ofi"
     }
 
+    fn is_fabric(&self) -> bool {
+        true
+    }
+
     fn describe(&self) -> Option<Description> {
         Some(self.description.clone())
     }

@@ -279,6 +279,10 @@ impl Transport for Ucx {
         "ucx"
     }
 
+    fn is_fabric(&self) -> bool {
+        true
+    }
+
     fn describe(&self) -> Option<Description> {
         Some(self.worker.context.describe())
     }
