@@ -36,6 +36,8 @@ const DISCREET: [(&str, &str); 4] = [
     ("UCX_LOG_FILE", "stderr"),
     ("UCX_VFS_ENABLE", "n"),
 ];
+/// What has it copy a short packet into one `send` over TCP. Its other protocols use `sendmsg`, which takes longer.
+const COPIES_OVER_TCP: [(&str, &str); 2] = [("UCX_BCOPY_THRESH", "1"), ("UCX_ZCOPY_THRESH", "8k")];
 
 /// UCX's state for the process, which its shards share.
 pub struct Context {
@@ -98,7 +100,10 @@ impl Context {
             ));
         }
         let (is_narrowed, reason) = context.choose_nics(opening, &mut overlay);
-        if is_narrowed {
+        if !context.has_card {
+            COPIES_OVER_TCP.iter().for_each(|(name, value)| overlay.suggest(name, value));
+        }
+        if is_narrowed || !context.has_card {
             drop(context);
             context = Self::start(library, &overlay, opening)?;
         }

@@ -22,7 +22,7 @@ pub fn is_set(name: &str) -> bool {
 }
 
 impl Overlay {
-    /// Sets the variable, unless the user has.
+    /// Sets the variable, unless the user has. Of two suggestions the first holds.
     pub fn suggest(&mut self, name: &str, value: &str) {
         self.added.extend(CString::new(format!("{name}={value}")).ok().filter(|_| !is_set(name)));
     }
@@ -77,6 +77,7 @@ mod tests {
             unsafe { libc::setenv(c"UCX_USERS".as_ptr(), c"own".as_ptr(), 1) };
             let (before, mut overlay) = (vars_os().collect::<Vec<_>>(), Overlay::default());
             overlay.suggest("UCX_SUGGESTED", "1");
+            overlay.suggest("UCX_SUGGESTED", "2");
             overlay.suggest("UCX_USERS", "other");
             overlay.hide("PATH");
             let seen = overlay.during(|| ["UCX_SUGGESTED", "UCX_USERS", "PATH"].map(|name| var(name).ok()));
