@@ -121,7 +121,9 @@ impl Monitor for Deadlock {
                     head.fail(FAULTY, "no rank can ever go on");
                 }
             }
-            Step::Explaining(number, Finding::Suspicion { wakeups, has_thread }) if number == survey.number => {
+            Step::Explaining(number, Finding::Suspicion { wakeups, has_thread })
+                if number == survey.number =>
+            {
                 // The job may have gone on since the last survey.
                 let snapshots = snapshots(head, survey);
                 let least = if has_thread { PATIENCE_WITH_A_THREAD } else { Duration::ZERO };

@@ -110,9 +110,7 @@ impl Hangs {
             }
             Some(Finding::Deadlock) => ("deadlock", String::new()),
             // Threads that listen for each other while others compute are common, and right.
-            Some(Finding::Suspicion { wakeups, has_thread: false }) => {
-                ("suspected deadlock", wakeups)
-            }
+            Some(Finding::Suspicion { wakeups, has_thread: false }) => ("suspected deadlock", wakeups),
             _ => return self.back_off(head),
         };
         head.say(format!(
