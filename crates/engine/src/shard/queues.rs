@@ -58,14 +58,18 @@ impl State {
         receives.chain(sends).chain(arrivals)
     }
 
+    /// It wraps.
+    pub fn messages_sent(&self) -> u64 {
+        self.peers.iter().map(|(_, peer)| peer.messages_sent).fold(0, u64::wrapping_add)
+    }
+
     pub fn add_to(&self, backlog: &mut Backlog) {
         backlog.busy |= self.faults.has_suspects()
             || self.receives.len() > 0
             || self.transfers.is_busy()
             || self.one_sided.has_atomics_in_flight()
             || self.budget.will_grow();
-        backlog.messages =
-            self.peers.iter().fold(backlog.messages, |sum, (_, it)| sum.wrapping_add(it.messages_sent));
+        backlog.messages = backlog.messages.wrapping_add(self.messages_sent());
         let links = self.peers.iter().map(|(peer, it)| Link {
             peer,
             sent: it.frames_sent,

@@ -50,6 +50,14 @@ fn some_ranks_are_reported_and_pollers_are_suspected_while_the_job_runs_on() {
 }
 
 #[test]
+fn a_job_that_communicates_between_its_polls_is_not_suspected() {
+    let program = compile("diagnosis/steps.c", any_abi());
+    for job in ["messages", "collectives"].map(|steps| mpirun().ranks(2).arg(&program).arg(steps).spawn()) {
+        job.wait().success().stderr_lacks("suspected");
+    }
+}
+
+#[test]
 fn ps_shows_where_ranks_compute_and_sleep() {
     let job = hang(2, "computes");
     let sleeping = if cfg!(target_arch = "x86_64") { "now in main at hangs.c:27" } else { "rank 1" };

@@ -1,5 +1,7 @@
 //! Waiting, in three stages: spin while every rank has a core, then yield, then sleep on the doorbell.
 
+mod polls;
+
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::OnceLock;
@@ -7,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use polls::Polls;
 use tutti_os::doorbell::Ticket;
 use tutti_os::lock::BiasedLock;
 use tutti_params::{Registry, Source};
@@ -15,7 +18,7 @@ use crate::long_waits::LONG_WAIT;
 use crate::shard::{Caller, Shard};
 use crate::sim::RankThread;
 use crate::task::{NO_WAKER, Polling};
-use crate::{Awaited, Engine, Envelope, settings};
+use crate::{Awaited, Engine, settings};
 
 /// How many polls a spinning thread makes between looks at the clock.
 const SPINS: u32 = 32;
@@ -41,9 +44,6 @@ const BUSY_TURNS: u32 = 64;
 
 /// How many times a [brief wait](Engine::wait_briefly) spins, and how many times it yields.
 const BRIEF_WAIT: (u32, u32) = if cfg!(loom) { (0, 0) } else { (192, 6) };
-
-/// A program that polls in vain is first noticed at this poll.
-const FIRST_NOTICE: u32 = 16;
 
 /// Where the ranks that are waited for run.
 pub(crate) enum Lag {
@@ -73,17 +73,7 @@ pub(crate) struct WaitPolicy {
     short_sleeps: AtomicU32,
     /// How many yields have been quick since the last that was slow.
     quick_yields: AtomicU32,
-    /// In a crowd, when the last poll that found nothing ended, in nanoseconds from `epoch`.
-    last_poll: AtomicU64,
-    /// For callers that poll: how many polls in a row found nothing, and when that was first noticed.
-    idle_polls: AtomicU32,
-    /// How many polls have found something. It wraps.
-    busy_polls: AtomicU32,
-    idle_since: AtomicU64,
-    /// When it was last noticed.
-    idle_until: AtomicU64,
-    /// At which of those polls it is next noticed.
-    next_notice: AtomicU32,
+    polls: Polls,
     /// Set if the rank blocks in the simulator, whose schedule then takes the place of the stages.
     pub simulated: OnceLock<RankThread>,
 }
@@ -107,12 +97,7 @@ impl WaitPolicy {
             quick_yields: AtomicU32::new(QUICK_YIELDS),
             shares_core: AtomicBool::new(false),
             short_sleeps: AtomicU32::new(0),
-            last_poll: AtomicU64::new(0),
-            idle_polls: AtomicU32::new(0),
-            busy_polls: AtomicU32::new(0),
-            idle_since: AtomicU64::new(0),
-            idle_until: AtomicU64::new(0),
-            next_notice: AtomicU32::new(FIRST_NOTICE),
+            polls: Polls::default(),
             simulated: OnceLock::new(),
         }
     }
@@ -155,19 +140,6 @@ impl WaitPolicy {
         self.quick_yields.store(0, Relaxed);
         self.backoff_length.store(span, Relaxed);
         self.backoff_until.store(self.micros(after) + span, Relaxed);
-    }
-
-    #[inline]
-    fn end_idle_polls(&self) {
-        self.next_notice.store(FIRST_NOTICE, Relaxed);
-        self.idle_polls.store(0, Relaxed);
-    }
-
-    /// Whether a program that has polled in vain does nothing else, so that a yield costs it nothing.
-    fn polls_in_a_loop(&self) -> bool {
-        const LOOP_NANOS: u64 = 500;
-        let now = (Instant::now() - self.epoch).as_nanos() as u64;
-        now.saturating_sub(self.last_poll.load(Relaxed)) < LOOP_NANOS
     }
 }
 
@@ -423,6 +395,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn wait_briefly(&self, mut lag: impl FnMut() -> Option<Lag>) -> bool {
         let (mut spins, mut yields) = BRIEF_WAIT;
+        self.policy.polls.note_collective();
         loop {
             match lag() {
                 None => return true,
@@ -459,58 +432,6 @@ impl Engine {
         })
     }
 
-    /// Makes progress once, for a call such as `MPI_Test` that has found nothing yet. A program that loops on
-    /// such calls is waiting, so over many of them this does what a wait does, short of sleeping.
-    #[inline]
-    pub fn poll(&self) {
-        self.poll_for(None);
-    }
-
-    /// Makes progress once, for a program that has done some work since it last [polled](Engine::poll). It has then
-    /// not polled in vain all along.
-    pub fn progress_after_work(&self) {
-        self.policy.end_idle_polls();
-        self.progress();
-    }
-
-    /// As [`Engine::poll`], for a probe of `pattern`, if there is one.
-    pub(crate) fn poll_for(&self, pattern: Option<&dyn Fn() -> Envelope>) {
-        const LOOK_AROUND: u32 = 256;
-        /// A yield costs as much as this many polls, and the program may be working between them.
-        const CROWDED_TURN: u32 = 32;
-        let policy = &self.policy;
-        if self.progress_for_poll() {
-            let polls = policy.busy_polls.load(Relaxed).wrapping_add(1);
-            policy.busy_polls.store(polls, Relaxed);
-            if polls.is_multiple_of(BUSY_TURNS) {
-                self.look_around();
-            }
-            return policy.end_idle_polls();
-        }
-        let polls = policy.idle_polls.load(Relaxed).wrapping_add(1);
-        policy.idle_polls.store(polls, Relaxed);
-        if polls >= policy.next_notice.load(Relaxed) {
-            self.notice_polling(
-                polls,
-                pattern.map_or(Awaited::Anything, |pattern| Awaited::Message(pattern())),
-            );
-        }
-        if polls.is_multiple_of(LOOK_AROUND) {
-            self.check_suspects();
-            self.wake_peers();
-        }
-        if !policy.crowded && !self.threaded.load(Relaxed) {
-            return polls.is_multiple_of(LOOK_AROUND).then(std::thread::yield_now).unwrap_or_default();
-        }
-        if polls.is_multiple_of(CROWDED_TURN) || (policy.crowded && policy.polls_in_a_loop()) {
-            std::thread::yield_now();
-            self.progress_for_poll();
-        }
-        if policy.crowded {
-            policy.last_poll.store(policy.epoch.elapsed().as_nanos() as u64, Relaxed);
-        }
-    }
-
     /// Does for a thread that is never idle what an idle one does: polls the other shards, and interrupts the peers
     /// that hold this rank up. It leaves alone a shard that another thread is in, since that thread does the same.
     #[cold]
@@ -525,25 +446,6 @@ impl Engine {
     fn check_suspects(&self) {
         if self.tolerates_failures() {
             self.shards.iter().for_each(|shard| shard.lock().check_suspects());
-        }
-    }
-
-    /// Records that `polls` in a row have found nothing. The quicker they come, the fewer of them read the clock.
-    #[cold]
-    fn notice_polling(&self, polls: u32, awaited: Awaited) {
-        let (policy, now) = (&self.policy, Instant::now());
-        let micros = policy.micros(now);
-        let gap = micros.saturating_sub(policy.idle_until.swap(micros, Relaxed));
-        if polls == FIRST_NOTICE {
-            policy.idle_since.store(micros, Relaxed);
-        }
-        let is_slow = polls != FIRST_NOTICE && gap > 1000;
-        policy
-            .next_notice
-            .store(polls.wrapping_add(if is_slow { 1 } else { (polls / 4).clamp(1, 256) }), Relaxed);
-        let since = policy.epoch + Duration::from_micros(policy.idle_since.load(Relaxed));
-        if now.saturating_duration_since(since) >= LONG_WAIT && policy.simulated.get().is_none() {
-            self.long_waits.note_polling(since, now, awaited);
         }
     }
 
