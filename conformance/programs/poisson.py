@@ -1,9 +1,12 @@
 """Builds a distributed mesh with FEniCSx 0.5 or 0.11, and solves a Poisson problem whose solution is known."""
 
+# PETSc would initialize MPI at a thread level that is too low for PT-Scotch's threads.
+from mpi4py import MPI  # type: ignore[import-not-found]
+
+# isort: split
 import ufl  # type: ignore[import-not-found]
 from dolfinx import fem, mesh  # type: ignore[import-not-found]
 from dolfinx.fem.petsc import LinearProblem  # type: ignore[import-not-found]
-from mpi4py import MPI  # type: ignore[import-not-found]
 
 SIDE: int = 24
 IS_OLD: bool = not hasattr(fem, "functionspace")

@@ -18,6 +18,12 @@ static INITIAL_ERRHANDLER: Setting<&str> = Setting::choice(
     "The error handler of the predefined communicators, and of calls before `MPI_Init` and after `MPI_Finalize`.",
 );
 
+pub(crate) static THREAD_MULTIPLE: Setting<bool> = Setting::flag(
+    "mpi_thread_multiple",
+    false,
+    "Lets any threads call MPI at once, for a program that does so although it has asked for a lower thread level.",
+);
+
 /// The key and the value that name the initial error handler.
 pub fn initial_errhandler() -> (&'static str, &'static str) {
     let chosen = registry().map_or("mpi_errors_are_fatal", |registry| registry.get(&INITIAL_ERRHANDLER));
@@ -39,7 +45,7 @@ pub fn settings() -> Vec<&'static Spec> {
         tutti_io::SETTINGS,
         tutti_shmem::SETTINGS,
         crate::dynamic::SETTINGS,
-        &[INITIAL_ERRHANDLER.spec()],
+        &[INITIAL_ERRHANDLER.spec(), THREAD_MULTIPLE.spec()],
     ]
     .concat()
 }

@@ -106,6 +106,8 @@ impl Instance {
     /// Returns once every rank of `job` has called it.
     pub(crate) fn start(job: Arc<dyn Job>, threads: ThreadLevel) -> Result<Self> {
         let (registry, info) = (crate::registry()?, job.info());
+        let threads =
+            if registry.get(&crate::catalogue::THREAD_MULTIPLE) { ThreadLevel::Multiple } else { threads };
         stdio::prepare();
         tutti_params::verbose::start(&registry, info.rank);
         tutti_gpu::configure(&registry);

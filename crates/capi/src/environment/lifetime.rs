@@ -57,7 +57,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     // SAFETY: a program that asks for a level promises to keep to it.
     let world = slot.insert(unsafe { World::init(required.into()) }?);
     Duty::Observe.set(tutti_observer::is_on());
-    if required == ThreadLevel::Multiple {
+    if world.world.engine().is_threaded() {
         Duty::Hold.set(true);
     }
     for (name, comm) in COMMUNICATORS.into_iter().zip([&world.own, &world.world]) {

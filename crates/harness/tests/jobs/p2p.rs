@@ -20,6 +20,12 @@ fn repeated_probes_synchronous_sends_and_starts_work_as_the_first_do() {
 }
 
 #[test]
+fn a_setting_lets_threads_call_at_once_below_their_level() {
+    let job = mpirun().ranks(2).words("--bind-to none --mca mpi_thread_multiple 1");
+    job.arg(compile("p2p/funneled.c", any_abi())).run().success().stdout_has(PASSED);
+}
+
+#[test]
 fn ranks_that_send_much_before_they_receive_still_finish() {
     let program = compile("p2p/flood.c", any_abi());
     for options in ["", "--mca pml_unexpected_budget 4m"] {
