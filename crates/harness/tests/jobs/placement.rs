@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 
 use tutti_harness::{
     Cluster, Peer, Program, Rig, Run, Scratch, any_abi, compile, has_peer, mpirun, repository, skip, tree,
@@ -59,11 +60,14 @@ impl Lab {
         Self::placement(&self.prepare(launcher, line).run(), with_cpus)
     }
 
-    /// As [`Lab::ranks`] under a peer's launcher. That of Open MPI 5 now and then hangs once its ranks have ended.
+    /// As [`Lab::ranks`] under a peer's launcher. Once ranks have ended, that of Open MPI 5 now and then hangs, and
+    /// MPICH's dies of `SIGPIPE`.
     #[track_caller]
     fn peers_ranks(&self, peer: Peer, line: &str, with_cpus: bool) -> String {
         let attempt = || self.prepare(peer.run("mpiexec").unwrap(), line).limit(20).run();
-        let ended = std::iter::repeat_with(attempt).take(2).find(|outcome| !outcome.timed_out);
+        let ended = std::iter::repeat_with(attempt)
+            .take(2)
+            .find(|outcome| !outcome.timed_out && outcome.status.signal() != Some(libc::SIGPIPE));
         Self::placement(&ended.unwrap_or_else(attempt), with_cpus)
     }
 
