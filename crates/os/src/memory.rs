@@ -24,6 +24,13 @@ pub fn populate(start: *mut u8, len: usize) {
     };
 }
 
+/// Gives the free pages of all the C allocator's arenas back to the kernel.
+#[cold]
+pub fn trim_heap() {
+    // SAFETY: it takes no pointers, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}
+
 /// The size of a page.
 pub fn page_size() -> usize {
     rustix::param::page_size()

@@ -15,6 +15,8 @@ use super::frames::Control;
 use super::{Shard, State};
 use crate::{Scratch, Status, settings};
 
+/// What a waiting message costs beside its bytes.
+pub(super) const BOOKKEEPING: usize = 192;
 const BUSY_PATIENCES: u32 = 10;
 /// Storage is kept for reuse while the backlog is over this fraction of the budget.
 const SPARING: usize = 16;
@@ -35,6 +37,8 @@ pub struct Budget {
     /// The storage of messages that have left a long backlog, for those that join it. The allocator has an arena for each
     /// thread, so a backlog that the progress thread began and the user's thread refills would take its memory twice.
     spare: Vec<Vec<u8>>,
+    /// The longest backlog that has gone since the heap was last trimmed. An arena may still hold its storage.
+    untrimmed: usize,
 }
 
 impl Budget {
@@ -52,6 +56,7 @@ impl Budget {
             stalled,
             last_review: None,
             spare: Vec::new(),
+            untrimmed: 0,
         }
     }
 
@@ -67,7 +72,18 @@ impl Budget {
             }
             freed += spare.capacity();
         }
+        // Trimming costs the user's heap page faults too, so it waits until two arenas could pass the budget.
+        if self.untrimmed > self.configured.saturating_sub(self.used) {
+            self.untrimmed = 0;
+            tutti_os::memory::trim_heap();
+        }
         Vec::with_capacity(len)
+    }
+
+    #[cold]
+    fn free_spare(&mut self) {
+        let freed: usize = std::mem::take(&mut self.spare).iter().map(|it| BOOKKEEPING + it.capacity()).sum();
+        self.untrimmed = self.untrimmed.max(self.used + freed);
     }
 
     /// Takes back the `storage` of a message that has been received.
@@ -120,7 +136,7 @@ impl State {
         self.budget.used -= cost;
         if self.budget.used <= self.budget.configured / 2 {
             if !self.budget.spare.is_empty() && self.budget.used <= self.budget.configured / SPARING {
-                self.budget.spare = Vec::new();
+                self.budget.free_spare();
             }
             self.budget.limit = self.budget.configured;
             self.resume();

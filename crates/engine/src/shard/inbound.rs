@@ -6,6 +6,7 @@ use std::task::Waker;
 use tutti_transport::{Header, Payload, PeerId, Sink};
 
 use super::claims::Claim;
+use super::flow::BOOKKEEPING;
 use super::frames::{CONTROL_LEN, Control, DATA, MESSAGE, MORE, SYNCHRONOUS};
 use super::one_sided::{ATOMIC_TOKEN, COMMANDS, REFUSED};
 use super::peer::Incoming;
@@ -96,7 +97,6 @@ impl Arrival {
 
     /// The memory that it takes.
     fn cost(&self) -> usize {
-        const BOOKKEEPING: usize = 192;
         match &self.body {
             Body::Long(_) => BOOKKEEPING + self.len,
             Body::AtSender(source) => BOOKKEEPING + source.key.len(),

@@ -1,5 +1,5 @@
-/* Rank 1 floods rank 0, which receives none of that at first. The arguments say what rank 0 does meanwhile, and
- * give the number of messages and their length. */
+/* Rank 1 floods rank 0, which receives none of that at first. The arguments say what rank 0 does meanwhile, with
+ * commas between several floods, and give the number of messages and their length. */
 #include "check.h"
 #include <sys/resource.h>
 #include <unistd.h>
@@ -25,11 +25,8 @@ static void await_last(int polls) {
     }
 }
 
-int main(int argc, char **argv) {
-    check_init();
-    CHECK(argc == 4 && size == 3);
-    int messages = atoi(argv[2]), len = atoi(argv[3]), found, is_late = !strcmp(argv[1], "late");
-    int only_polls = is_late || !strcmp(argv[1], "polls");
+static void flood(const char *manner, int messages, int len) {
+    int found, is_late = !strcmp(manner, "late"), only_polls = is_late || !strcmp(manner, "polls");
     for (int i = 0; rank == 1 && i < messages; i++) MPI_Send(data, len, MPI_BYTE, 0, FLOOD, WORLD);
     /* The progress thread takes the first of the flood, and this one the rest, since it receives more slowly than that comes. */
     if (is_late && rank == 0) sleep(2);
@@ -37,11 +34,22 @@ int main(int argc, char **argv) {
         for (double start = MPI_Wtime(); rank == 0 && MPI_Wtime() - start < (is_late ? 0.2 : 3);) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
     } else {
         if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, LAST, WORLD);
-        await_last(!strcmp(argv[1], "polls_heartbeat"));
+        await_last(!strcmp(manner, "polls_heartbeat"));
     }
     for (int i = 0; rank == 0 && i < messages; i++) {
         if (is_late) MPI_Iprobe(1, LAST, WORLD, &found, MPI_STATUS_IGNORE);
         MPI_Recv(data, len, MPI_BYTE, 1, FLOOD, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+int main(int argc, char **argv) {
+    check_init();
+    CHECK(argc == 4 && size == 3);
+    for (char *manner = strtok(argv[1], ","); manner; manner = strtok(NULL, ",")) {
+        flood(manner, atoi(argv[2]), atoi(argv[3]));
+        /* A block that stays, so that the allocator cannot shrink the heap from its top. */
+        CHECK(malloc(100000));
+        MPI_Barrier(WORLD);
     }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);

@@ -68,3 +68,8 @@ fn a_receiver_that_polls_during_a_flood_stays_under_100_mb() {
     flood("", "polls 700000 8");
     flood("", "late 200000 1024");
 }
+
+#[test]
+fn floods_that_different_threads_take_stay_under_100_mb() {
+    flood("", "late,polls,late 100000 1024");
+}
