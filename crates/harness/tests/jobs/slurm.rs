@@ -80,12 +80,22 @@ fn appnum_is_the_line_of_multi_prog_or_the_component() {
             .success()
             .lines_are(["0 1", "1 0", "2 2", "3 0"]);
         run(format!("{srun} -N2 -n2 ./a")).success().lines_are(["0 0", "1 0"]);
-        // The PMIx plug-in in Slurm 22.05's srun can hang if components end together: each then joins the same thread.
-        run(format!("{srun} -N1 -n2 ./a stay : -N1 -n1 ./a")).success().lines_are(["0 0", "1 0", "2 1"]);
     }
-    // In an ordinary job, the PMI-2 server of Slurm 22.05 never ends the fence of such a step.
-    let components = "salloc -Q -N2 -n8 srun --mpi=pmix -N1 -n2 ./a stay : -N1 -n1 ./a";
-    run(components.into()).success().lines_are(["0 0", "1 0", "2 1"]);
+    let components = ["0 0", "1 0", "2 1"];
+    run("srun -Q --mpi=pmi2 -N1 -n2 ./a : -N1 -n1 ./a".into()).success().lines_are(components);
+    // With PMIx, Slurm 22.05's srun may never end after such tasks have: each component joins the same thread. So the
+    // tasks report their own success.
+    scratch.write("reporting", r#"line=$(./a) && echo "$line""#);
+    // In an ordinary job, the PMI-2 server of that version never ends the fence of such a step.
+    for job in ["", "salloc -Q -N2 -n8 "] {
+        let line = format!("{job}srun -Q --mpi=pmix -N1 -n2 sh reporting : -N1 -n1 sh reporting");
+        let step = cluster.enter(command(&line).current_dir(&scratch)).spawn();
+        for line in components {
+            step.wait_for(&format!("{line}\n"));
+        }
+        drop(step);
+        run("scancel --quiet --user=root".into()).success();
+    }
     // Under another name, srun cannot be found, as when it runs on a login node.
     std::os::unix::fs::symlink(tutti_harness::find_program("srun").unwrap(), scratch.join("far")).unwrap();
     run("./far --mpi=pmi2 -n4 --multi-prog unlike".into()).success().lines_are(["0 0", "1 0", "2 1", "3 1"]);
