@@ -5,15 +5,20 @@ use std::path::Path;
 
 use tutti_os::secret::to_hex;
 
+use super::packet::HEAD;
 use super::settings;
 use super::sys::Library;
 use crate::fabric::Opening;
 use crate::fork_safety::kernel_copies_pinned_pages;
+use crate::framing::PREFIX;
 use crate::memory_monitor::{self, MemoryMonitor};
 
 /// Each of these has a provider mark registered memory `MADV_DONTFORK`.
 const FORK_SWITCHES: &[&str] = &["RDMAV_FORK_SAFE", "FI_EFA_FORK_SAFE", "CXI_FORK_SAFE", "IBV_FORK_SAFE"];
 const MONITOR: &str = "FI_MR_CACHE_MONITOR";
+pub const RXM_OVER_TCP: &str = "tcp;ofi_rxm";
+/// The packet for that provider, which makes a system call for each of its buffers that a packet fills.
+pub const RXM_PACKET: usize = (64 << 10) + HEAD + PREFIX;
 
 fn set(name: &str, value: &str) {
     // SAFETY: providers take these in no other way. Tutti's threads never read the environment, and programs expect
@@ -29,7 +34,8 @@ fn suggest(name: &str, value: &str) {
 }
 
 /// Sets what some providers read as soon as they are loaded.
-pub fn prepare(&Opening { registry, directory, purpose, place: (place, count), .. }: &Opening<'_>) {
+pub fn prepare(opening: &Opening<'_>) {
+    let &Opening { registry, directory, purpose, provider, place: (place, count), .. } = opening;
     // A probe poses as a job of its own, or PSM would count it among those who share a context.
     let job = directory.identity(directory.me()).job;
     let key = directory.secret(job).derive(&format!("provider key for {purpose:?} {}", to_hex(&job)));
@@ -42,6 +48,11 @@ pub fn prepare(&Opening { registry, directory, purpose, place: (place, count), .
     // The verbs provider sizes its completion queue by this. Its default of 1,024 is too few for a large job, and too
     // many for a small device.
     suggest("FI_UNIVERSE_SIZE", &directory.job_size().clamp(16, 8192).to_string());
+    if provider == Some(RXM_OVER_TCP) {
+        // Its 4,096 buffers of 16 KiB would take more memory than these.
+        suggest("FI_OFI_RXM_BUFFER_SIZE", &RXM_PACKET.to_string());
+        suggest("FI_OFI_RXM_MSG_RX_SIZE", "128");
+    }
     // Otherwise PSM would take over the program's signal handlers.
     suggest("IPATH_NO_BACKTRACE", "1");
     if registry.get(&settings::RMA) != "always" && !kernel_copies_pinned_pages() {

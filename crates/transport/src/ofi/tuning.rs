@@ -2,7 +2,7 @@
 
 use tutti_params::{Registry, Source};
 
-use super::environment::ProviderMonitor;
+use super::environment::{ProviderMonitor, RXM_OVER_TCP, RXM_PACKET};
 use super::packet::HEAD;
 use super::provider::{Choice, is_hardware};
 use super::{settings, sys};
@@ -44,8 +44,10 @@ impl Tuning {
         let is_rxd = offer.provider.ends_with("ofi_rxd");
         let is_over_sockets = !is_hardware && !matches!(core, "shm" | "sm2");
         let (packet, eager_limit) = match offer.title() {
-            "tcp" | "net" => ((64 << 10) + HEAD + PREFIX, 128 << 10),
-            "tcp;ofi_rxm" => (16 << 10, 32 << 10),
+            // On a socket, each further packet is a system call. A higher limit would be quicker still, but an eager
+            // send cannot be cancelled, and programs count on that for long ones.
+            "tcp" | "net" => ((128 << 10) + HEAD + PREFIX, 128 << 10),
+            RXM_OVER_TCP => (RXM_PACKET, 128 << 10),
             "shm" => (4 << 10, 32 << 10),
             _ => (16 << 10, 64 << 10),
         };
