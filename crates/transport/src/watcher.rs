@@ -3,6 +3,9 @@
 //! An alarm on the network's descriptor goes off once. It rings the doorbell, and wakes the progress thread if
 //! the user is away. It is set again by a thread that goes to sleep, by the progress thread when that is done, or
 //! when a timer finds that polling has stopped. So a rank that polls pays for a rare tick, not for each packet.
+//!
+//! The kernel still calls an alarm that has gone off for each packet, under a lock. So while polling goes on, the
+//! descriptor is taken out of the alarm's set altogether.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -22,6 +25,9 @@ use tutti_os::sync::lock;
 /// The pause between ticks doubles from the first of these to the second, for as long as polling goes on.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
+/// The sources are detached once the pause is this long. To attach one again, the kernel goes through all its sockets.
+const DETACH_AT: Duration = Duration::from_millis(2);
+const ONCE: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
 
 /// The timeout of an `epoll_wait` that only looks.
 pub const AT_ONCE: Option<&Timespec> = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
@@ -61,6 +67,8 @@ impl Timer {
 
 struct Watch {
     armed: bool,
+    /// How many of the sources, from the first, are in the alarm's set.
+    attached: usize,
     /// The count of polls when it was last looked at.
     seen: u32,
     pause: Duration,
@@ -96,15 +104,15 @@ impl Watcher {
     ) -> io::Result<Arc<Self>> {
         let alarm = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         for source in &sources {
-            epoll::add(&alarm, source, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
+            epoll::add(&alarm, source, EventData::new_u64(0), ONCE)?;
         }
         let watcher = Arc::new(Self {
             bell,
+            watch: Mutex::new(Watch { armed: true, attached: sources.len(), seen: 0, pause: SHORTEST_PAUSE }),
             sources,
             alarm: Arc::clone(&alarm),
             timer: Timer::new()?,
             needs_shard_to_arm,
-            watch: Mutex::new(Watch { armed: true, seen: 0, pause: SHORTEST_PAUSE }),
             polls: AtomicU32::new(0),
             alerted: AtomicBool::new(false),
             progress_requested: AtomicBool::new(false),
@@ -155,12 +163,19 @@ impl Watcher {
     pub fn arm(&self) {
         let mut watch = lock(&self.watch);
         watch.seen = self.polls.load(Relaxed);
-        if !std::mem::replace(&mut watch.armed, true) {
-            let flags = EventFlags::IN | EventFlags::ONESHOT;
-            // Changing an entry that exists allocates nothing, and so cannot fail.
-            self.sources
-                .iter()
-                .for_each(|source| _ = epoll::modify(&self.alarm, source, EventData::new_u64(0), flags));
+        if watch.armed {
+            return;
+        }
+        let (attached, detached) = self.sources.split_at(watch.attached);
+        // Changing an entry that exists allocates nothing, and so cannot fail.
+        attached.iter().for_each(|source| _ = epoll::modify(&self.alarm, source, EventData::new_u64(0), ONCE));
+        let attach = |source: &&Arc<OwnedFd>| epoll::add(&self.alarm, source, EventData::new_u64(0), ONCE).is_ok();
+        watch.attached += detached.iter().take_while(attach).count();
+        watch.armed = watch.attached == self.sources.len();
+        if !watch.armed {
+            // The kernel is short of memory or of watches. Until it has them, each tick is an alert.
+            self.alerted.store(true, SeqCst);
+            self.timer.set(SHORTEST_PAUSE);
         }
     }
 
@@ -175,6 +190,10 @@ impl Watcher {
         let polls = self.polls.load(Relaxed);
         if std::mem::replace(&mut watch.seen, polls) != polls {
             watch.pause = LONGEST_PAUSE.min(2 * watch.pause);
+            if watch.pause >= DETACH_AT && !watch.armed {
+                let attached = &self.sources[..std::mem::take(&mut watch.attached)];
+                attached.iter().for_each(|source| _ = epoll::delete(&self.alarm, source));
+            }
             return self.timer.set(watch.pause);
         }
         let needs_shard = self.needs_shard_to_arm && !watch.armed;
