@@ -168,8 +168,11 @@ impl Watcher {
         }
         let (attached, detached) = self.sources.split_at(watch.attached);
         // Changing an entry that exists allocates nothing, and so cannot fail.
-        attached.iter().for_each(|source| _ = epoll::modify(&self.alarm, source, EventData::new_u64(0), ONCE));
-        let attach = |source: &&Arc<OwnedFd>| epoll::add(&self.alarm, source, EventData::new_u64(0), ONCE).is_ok();
+        attached
+            .iter()
+            .for_each(|source| _ = epoll::modify(&self.alarm, source, EventData::new_u64(0), ONCE));
+        let attach =
+            |source: &&Arc<OwnedFd>| epoll::add(&self.alarm, source, EventData::new_u64(0), ONCE).is_ok();
         watch.attached += detached.iter().take_while(attach).count();
         watch.armed = watch.attached == self.sources.len();
         if !watch.armed {
@@ -199,5 +202,47 @@ impl Watcher {
         let needs_shard = self.needs_shard_to_arm && !watch.armed;
         drop(watch);
         if needs_shard || self.alerted.load(SeqCst) { self.alert() } else { self.arm() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use rustix::event::{EventfdFlags, eventfd};
+
+    use super::*;
+
+    fn eventually(mut is_so: impl FnMut() -> bool) {
+        let start = Instant::now();
+        while !is_so() {
+            assert!(start.elapsed() < Duration::from_secs(60));
+            std::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn a_source_is_detached_while_polling_goes_on_and_watched_again_once_it_stops() {
+        let (reactor, source) =
+            (Reactor::start().unwrap(), Arc::new(eventfd(0, EventfdFlags::CLOEXEC).unwrap()));
+        let watcher = Watcher::start(Arc::clone(&source), Bell::private(), &reactor).unwrap();
+        for _ in 0..3 {
+            rustix::io::write(&source, &1_u64.to_ne_bytes()).unwrap();
+            eventually(|| watcher.alerted.load(SeqCst));
+            // The ticks are made here, since this thread could lose its core between two of the timer's.
+            eventually(|| {
+                watcher.note_poll();
+                watcher.tick();
+                lock(&watcher.watch).attached == 0
+            });
+            rustix::io::read(&source, &mut [0; 8]).unwrap();
+            eventually(|| {
+                if watcher.alerted.load(SeqCst) {
+                    watcher.note_poll();
+                }
+                matches!(*lock(&watcher.watch), Watch { armed: true, attached: 1, .. })
+            });
+        }
+        reactor.stop();
     }
 }
