@@ -136,7 +136,8 @@ impl Channel {
         let (synchronous, urgent) = (mode == Mode::Synchronous, self.urgency == Urgency::Always);
         match self.peers.get(dest) {
             Some(to) => {
-                Ok(Some(Message { to, envelope, synchronous, urgent, barrier: self.barrier.load(Relaxed) }))
+                let barrier = self.barrier.load(Relaxed);
+                Ok(Some(Message { to, envelope, synchronous, urgent, blocking: false, barrier }))
             }
             None if dest == Rank::NULL => Ok(None),
             None => Err(self.bad_rank("dest", dest)),
@@ -217,7 +218,7 @@ impl Channel {
     #[inline(never)]
     fn start_send_in_full(&self, buf: &Buf, dest: Rank, tag: Tag, mode: Mode) -> Result<Option<RequestId>> {
         let Some(message) = self.message(dest, tag, mode)? else { return self.require_open().map(|()| None) };
-        let mut shard = self.shard.lock();
+        let (message, mut shard) = (Message { blocking: true, ..message }, self.shard.lock());
         if shard.send_whole(&message, buf) {
             return Ok(None);
         }

@@ -110,6 +110,23 @@ fn a_send_that_is_cancelled_is_never_received() {
     }
 }
 
+#[test]
+fn between_the_eager_limits_a_blocking_send_is_buffered_and_a_nonblocking_one_can_be_cancelled() {
+    for (seed, len) in [(0, 41), (1, 64), (2, 65), (3, 1024)] {
+        let mut simulation = Simulation::new(2, seed);
+        simulation.limits.nonblocking_eager = 40;
+        simulation.run(async |comm| {
+            let (peer, mut bytes) = (Rank(1 - comm.rank().0), pattern(len, 0));
+            let send =
+                Pending::new(comm.engine(), comm.isend(&buf(&mut bytes), peer, Tag(0), Mode::Standard));
+            comm.send_vec(pattern(len, 1), peer, Tag(1)).await.unwrap();
+            send.cancel();
+            assert!(send.await.unwrap().cancelled);
+            assert_eq!(comm.recv_vec(peer, Tag(1)).await.unwrap().0, pattern(len, 1));
+        });
+    }
+}
+
 fn with_budget(bytes: &str) -> Simulation {
     let simulation = Simulation::new(2, 5);
     simulation.registry.set("pml_unexpected_budget", bytes, Source::CommandLine).unwrap();

@@ -8,11 +8,12 @@ use tutti_mpi_engine::coll::{Allreduce, Alltoall, Barrier, Bcast, Blocks, Operan
 use tutti_mpi_engine::sim::Simulation;
 use tutti_mpi_engine::{Buf, Comm, Mode, Pending, Rank, Tag};
 use tutti_params::Source;
+use tutti_transport::Limits;
 use tutti_transport::memory::Rng;
 
 fn job(nodes: &[u32], seed: u64) -> Simulation {
     let mut simulation = Simulation { nodes: nodes.into(), shared_memory: true, ..Simulation::new(1, seed) };
-    (simulation.limits.frame, simulation.limits.piece, simulation.limits.eager) = (16 << 10, 4096, 40_000);
+    simulation.limits = Limits::new(16 << 10, 4096, 40_000);
     simulation.remote.iter_mut().for_each(|remote| remote.limits.piece = 16 << 10);
     simulation
 }

@@ -102,6 +102,16 @@ pub struct Limits {
     pub piece: usize,
     /// The longest message to send before its receive is known to be posted.
     pub eager: usize,
+    /// The same for a send that the program holds a request for. It may be lower: such sends overlap their
+    /// rendezvous, and programs count on being able to cancel a long one.
+    pub nonblocking_eager: usize,
+}
+
+impl Limits {
+    /// Limits that are the same for blocking and nonblocking sends.
+    pub const fn new(frame: usize, piece: usize, eager: usize) -> Self {
+        Self { frame, piece, eager, nonblocking_eager: eager }
+    }
 }
 
 /// What a rank got on a fabric, and why, in words for people.

@@ -7,7 +7,7 @@ use tutti_os::doorbell::Bell;
 use crate::{Error, Header, Limits, Payload, PeerId, Result, Sink, Transport};
 
 /// Long messages need no frames of data, because the engine copies them from buffer to buffer.
-const LIMITS: Limits = Limits { frame: 16 << 10, piece: 16 << 10, eager: 16 << 10 };
+const LIMITS: Limits = Limits::new(16 << 10, 16 << 10, 16 << 10);
 
 /// A queue of frames from a rank to itself.
 pub struct Loopback {

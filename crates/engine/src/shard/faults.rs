@@ -17,8 +17,7 @@ use crate::request::Activity;
 use crate::{Class, Context, Envelope, Error, Group, Rank, Result, error};
 
 /// The way to a peer that has none. Frames for it are dropped.
-pub(super) const NO_ROUTE: (Route, Limits) =
-    (Route::Lost, Limits { frame: 1 << 20, piece: 1 << 20, eager: 0 });
+pub(super) const NO_ROUTE: (Route, Limits) = (Route::Lost, Limits::new(1 << 20, 1 << 20, 0));
 
 /// Who is in a family of contexts. It is recorded only where failures are tolerated.
 struct Scope {

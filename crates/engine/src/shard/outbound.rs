@@ -27,6 +27,8 @@ pub struct Message {
     pub synchronous: bool,
     /// Whether the receiver must see it even while it computes.
     pub urgent: bool,
+    /// Whether the program gets no request for the send.
+    pub blocking: bool,
     /// The last nonblocking barrier that this rank has left.
     pub barrier: u8,
 }
@@ -40,6 +42,11 @@ impl Message {
     #[inline(always)]
     pub fn header_of(envelope: &Envelope, barrier: u8) -> Header {
         envelope.header(MESSAGE, barrier)
+    }
+
+    #[inline(always)]
+    fn eager_limit(&self, limits: &Limits) -> usize {
+        if self.blocking { limits.eager } else { limits.nonblocking_eager }
     }
 
     #[inline(always)]
@@ -151,7 +158,7 @@ impl Shard {
         if message.synchronous
             || (peer.needs_checks && (peer.throttled || self.state.faults.check_send(message).is_err()))
             || !peer.steps.is_empty()
-            || len > limits.piece.min(limits.eager)
+            || len > limits.piece.min(message.eager_limit(&limits))
         {
             return false;
         }
@@ -371,7 +378,8 @@ impl Shard {
     fn begin(&mut self, route: Route, limits: &Limits, send: u32) -> Option<Option<SendStep>> {
         let Send { message, ref buf, .. } = self.state.sends[send];
         let (len, header, mut key) = (buf.size(), message.header(), Vec::new());
-        let (short, throttled) = (len <= limits.eager, self.state.peers.at(message.to).throttled);
+        let (short, throttled) =
+            (len <= message.eager_limit(limits), self.state.peers.at(message.to).throttled);
         if short && !throttled && !message.synchronous && len <= limits.piece {
             return self.send_range(route, send, &header, 0, len).then_some(None);
         }

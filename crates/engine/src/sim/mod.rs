@@ -68,7 +68,7 @@ impl Simulation {
             locations: Arc::default(),
             costs: Costs::CLUSTER,
             seed,
-            limits: Limits { frame: 256, piece: 64, eager: 1024 },
+            limits: Limits::new(256, 64, 1024),
             remote: RemoteOptions::from_seed(seed),
             shared_memory: false,
             crowded: false,

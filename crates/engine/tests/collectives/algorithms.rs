@@ -7,6 +7,7 @@ use tutti_mpi_engine::coll::{self, Allreduce, Bcast, Operands, Operator, Root};
 use tutti_mpi_engine::sim::Simulation;
 use tutti_mpi_engine::{Bridge, Class, Pending, Rank, Tag};
 use tutti_params::{Kind, Source};
+use tutti_transport::Limits;
 
 use crate::model::{Case, Memory, Trial};
 
@@ -23,7 +24,7 @@ pub fn collectives() -> impl Iterator<Item = (&'static str, &'static [&'static s
 /// A job in which a few items make a long message of several pieces.
 pub fn forced(size: usize, collective: &str, algorithm: &str) -> Simulation {
     let mut simulation = Simulation::new(size, size as u64);
-    (simulation.limits.piece, simulation.limits.eager) = (256, 128);
+    simulation.limits = Limits::new(256, 256, 128);
     for (name, value) in [(&*format!("coll_{collective}_algorithm"), algorithm), ("coll_piece_size", "100")] {
         simulation.registry.register(coll::SETTINGS).unwrap();
         simulation.registry.set(name, value, Source::CommandLine).unwrap();

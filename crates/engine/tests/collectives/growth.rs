@@ -2,6 +2,7 @@
 
 use tutti_mpi_engine::Comm;
 use tutti_mpi_engine::sim::Simulation;
+use tutti_transport::Limits;
 
 use crate::algorithms::forced;
 use crate::model::{Case, Trial};
@@ -19,7 +20,7 @@ fn sent(world: &Comm, only_away: bool) -> u64 {
 
 /// Checks each collective, with the most messages that a rank sends and the number that all send.
 fn check(mut simulation: Simulation, only_away: bool, expected: &[(&str, u64, u64)]) {
-    (simulation.limits.frame, simulation.limits.piece, simulation.limits.eager) = (1 << 16, 1 << 15, 1 << 15);
+    simulation.limits = Limits::new(1 << 16, 1 << 15, 1 << 15);
     let counts = simulation.run(async |world| {
         let mut counts = Vec::new();
         for (collective, ..) in expected {

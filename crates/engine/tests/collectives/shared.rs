@@ -3,6 +3,7 @@
 use tutti_mpi_engine::coll::{Bcast, Root};
 use tutti_mpi_engine::sim::Simulation;
 use tutti_mpi_engine::{Class, Comm, Pending, Rank};
+use tutti_transport::Limits;
 
 use crate::algorithms::collectives;
 use crate::levels::place;
@@ -11,7 +12,7 @@ use crate::model::{Case, Form, Memory, Trial};
 fn simulation(shape: &str, stride: usize, seed: u64) -> Simulation {
     let mut simulation =
         Simulation { shared_memory: true, crowded: seed % 2 == 1, ..Simulation::new(1, seed) };
-    (simulation.limits.frame, simulation.limits.piece, simulation.limits.eager) = (1 << 16, 1 << 15, 1 << 15);
+    simulation.limits = Limits::new(1 << 16, 1 << 15, 1 << 15);
     place(simulation, shape, stride)
 }
 

@@ -7,6 +7,7 @@ use tutti_mpi_engine::coll::{
 };
 use tutti_mpi_engine::sim::Simulation;
 use tutti_mpi_engine::{Buf, Comm, Rank, Result};
+use tutti_transport::Limits;
 
 use crate::levels::place;
 
@@ -79,8 +80,7 @@ fn the_bytes_are_near_the_least_and_short_operations_take_few_messages() {
         (4, Costs::TCP),
     ] {
         let mut simulation = place(Simulation { remote: None, ..Simulation::new(1, 0) }, "4x4", stride);
-        (simulation.limits.frame, simulation.limits.piece, simulation.limits.eager) =
-            (1 << 20, 1 << 20, 1 << 20);
+        simulation.limits = Limits::new(1 << 20, 1 << 20, 1 << 20);
         simulation.costs.links[Level::Network as usize] = network;
         let cases = || {
             [8, 64, 512, 4 << 10, 32 << 10, 256 << 10]

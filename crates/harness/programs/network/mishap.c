@@ -109,6 +109,24 @@ static void one_way(void) {
     }
 }
 
+/* Both ranks send 256 KiB before they receive, and take back as much. */
+static void head_to_head(void) {
+    enum { LENGTH = 256 << 10 };
+    MPI_Request request;
+    MPI_Status status;
+    int is_cancelled;
+    memset(data, 1 + rank, LENGTH);
+    MPI_Isend(data, LENGTH, MPI_BYTE, 1 - rank, 1, MPI_COMM_WORLD, &request);
+    for (int i = 0; i < 8; i++) MPI_Send(data, LENGTH, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD);
+    MPI_Cancel(&request), MPI_Wait(&request, &status), MPI_Test_cancelled(&status, &is_cancelled);
+    CHECK(is_cancelled);
+    for (int i = 0; i < 8; i++) {
+        memset(data, 0, LENGTH);
+        MPI_Recv(data, LENGTH, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        for (int at = 0; at < LENGTH; at++) CHECK_EQ(data[at], 2 - rank);
+    }
+}
+
 int main(int argc, char **argv) {
     check_init();
     CHECK(argc > 1 && size == 2);
@@ -120,6 +138,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "forks")) forks();
     else if (!strcmp(argv[1], "flood")) flood();
     else if (!strcmp(argv[1], "one_way")) one_way();
+    else if (!strcmp(argv[1], "head_to_head")) head_to_head();
     else if (!strcmp(argv[1], "lingers")) greet();
     else FAIL("no such mishap");
     check_finalize();

@@ -69,6 +69,7 @@ fn version_2_of_libfabric_works_too() {
     for provider in ["tcp", "tcp;ofi_rxm", "shm", "udp;ofi_rxd"] {
         passed(over(provider).ranks(2).arg(program("traffic")).run());
     }
+    passed(mishap(over("tcp"), "head_to_head").run());
 }
 
 /// Version 2 loses what a process has sent just before it exits. A time limit that ran out would end the run too.

@@ -55,6 +55,15 @@ fn tcp_carries_everything() {
 }
 
 #[test]
+fn a_blocking_send_has_a_higher_eager_limit_unless_the_setting_gives_one() {
+    if Rig::Loopback.is_available() {
+        passed(mishap(over_tcp(), "head_to_head").run());
+        let limited = mishap(over_tcp().words("--mca btl_tcp_eager_limit 240k"), "head_to_head").spawn();
+        limited.wait().stderr_has("deadlock");
+    }
+}
+
+#[test]
 fn a_pair_shares_one_connection_and_one_node_needs_none() {
     if Rig::Loopback.is_available() {
         mishap(mpirun().under(Rig::Loopback.command()), "sockets").run().success().lines_are([

@@ -243,7 +243,9 @@ impl Transport for Ofi {
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
         self.meet(peer)?;
         let frame = self.fabric.longest_frame(self.peers[peer.index()].as_ref().expect("it was met"));
-        Ok(Limits { frame, piece: frame, eager: self.fabric.tuning.eager_limit })
+        let Tuning { eager_limit: eager, nonblocking_eager_limit: nonblocking_eager, .. } =
+            self.fabric.tuning;
+        Ok(Limits { frame, piece: frame, eager, nonblocking_eager })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {

@@ -139,8 +139,11 @@ impl Ofi {
         reasons.extend([memory.into(), waking.into()]);
         let payloads = [rails[0].longest_inject, buffers.packet, buffers.large_packet]
             .map(|len| len.saturating_sub(HEAD + PREFIX));
-        let mut switches: Vec<_> =
-            payloads.into_iter().chain([tuning.eager_limit]).filter(|&len| len > 0).collect();
+        let mut switches: Vec<_> = payloads
+            .into_iter()
+            .chain([tuning.longest_gathered, tuning.longest_split])
+            .filter(|&len| len > 0)
+            .collect();
         switches.sort_unstable();
         switches.dedup();
         Description {

@@ -13,8 +13,6 @@ use crate::{Error, Header, Payload, PeerId, Result, Urgency};
 pub const WINDOW: u32 = 512;
 /// This many buffers are kept for packets without frames.
 pub const RESERVE: usize = 8;
-/// The longest frame that is worth gathering.
-const SHORT: usize = 8 << 10;
 
 /// Frames wait this long for a connection. After that they are queued, since the peer may have left.
 const CONNECTING: Duration = Duration::from_secs(1);
@@ -167,10 +165,11 @@ impl Fabric {
         Ok(true)
     }
 
-    /// Sends a piece of a long message, in one large packet if it can.
+    /// Sends a long message or a piece of one, in one large packet if it can.
     pub(super) fn stream(&mut self, peer: &mut Peer, header: &Header, payload: Payload<'_>) -> Result<bool> {
         let len = HEAD + PREFIX + payload.size();
-        let suits = payload.size() > self.tuning.eager_limit && len > peer.packet && len <= peer.large_packet;
+        let suits =
+            payload.size() > self.tuning.longest_split && len > peer.packet && len <= peer.large_packet;
         // SAFETY: the buffers were made for the first rail.
         if !(suits && unsafe { self.buffers.has_large(&self.rails[0]) }) {
             return self.copy(peer, header, payload);
@@ -270,10 +269,10 @@ impl Ofi {
             if !peer.is_connected && !fabric.connect(peer)? {
                 return Ok(false);
             }
-            if is_steady {
+            if is_steady || payload.size() > fabric.tuning.longest_split {
                 return fabric.stream(peer, header, payload);
             }
-            let is_short = payload.size() <= SHORT.min(peer.packet / 4);
+            let is_short = payload.size() <= fabric.tuning.longest_gathered.min(peer.packet / 4);
             peer.close_frames =
                 if peer.burst.gathers(is_short, polls) { peer.close_frames.saturating_add(1) } else { 0 };
             let sent = if peer.close_frames > fabric.tuning.frames_before_gathering {

@@ -280,7 +280,7 @@ impl RemoteMemory for Ofi {
         Some(RemoteLimits {
             piece: rails.iter().map(|rail| rail.longest_rma).fold(piece, usize::min),
             depth: DEPTH * rails.len(),
-            shortest: self.fabric.tuning.eager_limit + 1,
+            shortest: self.fabric.tuning.nonblocking_eager_limit + 1,
             batched_below: self.fabric.tuning.batched_below,
             uses_processor: false,
         })

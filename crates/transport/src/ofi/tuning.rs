@@ -14,7 +14,13 @@ use crate::framing::PREFIX;
 pub struct Tuning {
     /// The longest packet that the provider sends without a rendezvous of its own.
     pub packet: usize,
+    /// See [`Limits`](crate::Limits).
     pub eager_limit: usize,
+    pub nonblocking_eager_limit: usize,
+    /// The longest payload that is cut into ordinary packets while a large one is free.
+    pub longest_split: usize,
+    /// The longest payload that waits for others to share its packet.
+    pub longest_gathered: usize,
     /// How many more frames of a burst go alone than over TCP. Where a send is cheap, waiting for a poll costs more.
     pub frames_before_gathering: u8,
     /// See [`RemoteLimits::batched_below`](crate::remote::RemoteLimits::batched_below).
@@ -43,24 +49,30 @@ impl Tuning {
         let (core, is_hardware) = (offer.core(), is_hardware(offer));
         let is_rxd = offer.provider.ends_with("ofi_rxd");
         let is_over_sockets = !is_hardware && !matches!(core, "shm" | "sm2");
-        let (packet, eager_limit) = match offer.title() {
-            // On a socket, each further packet is a system call. A higher limit would be quicker still, but an eager
-            // send cannot be cancelled, and programs count on that for long ones.
-            "tcp" | "net" => ((128 << 10) + HEAD + PREFIX, 128 << 10),
-            RXM_OVER_TCP => (RXM_PACKET, 128 << 10),
-            "shm" => (4 << 10, 32 << 10),
-            _ => (16 << 10, 64 << 10),
+        let is_stream = matches!(offer.title(), "tcp" | "net");
+        let (packet, eager_limit, nonblocking_eager_limit) = match offer.title() {
+            // On a socket, each further packet is a system call.
+            _ if is_stream => ((128 << 10) + HEAD + PREFIX, 256 << 10, 240 << 10),
+            RXM_OVER_TCP => (RXM_PACKET, 128 << 10, 128 << 10),
+            "shm" => (4 << 10, 32 << 10, 32 << 10),
+            _ => (16 << 10, 64 << 10, 64 << 10),
         };
         let pins = is_hardware || offer.mr_mode & (sys::MR_ALLOCATED | sys::MR_LOCAL) != 0;
         // cxi registers local buffers by itself, and a range can be watched through only one userfaultfd.
         let caches_itself = core == "cxi" && choice.monitor == ProviderMonitor::Userfaultfd;
         let is_default = |setting| registry.source(setting) == Source::Default;
         let or_set = |setting, own| if is_default(setting) { own } else { registry.get(setting) };
+        let (packet, eager_limit) =
+            (or_set(&settings::PACKET_SIZE, packet), or_set(&settings::EAGER_LIMIT, eager_limit));
         Self {
-            packet: or_set(&settings::PACKET_SIZE, packet),
-            eager_limit: or_set(&settings::EAGER_LIMIT, eager_limit),
+            packet,
+            eager_limit,
+            nonblocking_eager_limit: or_set(&settings::EAGER_LIMIT, nonblocking_eager_limit),
+            // Other providers have a rendezvous of their own for a large packet.
+            longest_split: if is_stream { packet - HEAD - PREFIX } else { eager_limit },
+            longest_gathered: (packet / 4).min(32 << 10),
             frames_before_gathering: if is_over_sockets { 0 } else { 6 },
-            batched_below: if is_hardware { 0 } else { packet.min(16 << 10) / 2 },
+            batched_below: if is_hardware { 0 } else { (packet / 2).min(32 << 10) },
             // PSM signals only from a thread of its own, and rxd must be polled to send again what was dropped.
             may_wait: registry.get(&settings::WAIT_OBJECT) && !core.starts_with("psm") && !is_rxd,
             offloads_gets: matches!(core, "verbs" | "efa" | "cxi" | "gni"),

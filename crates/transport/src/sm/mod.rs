@@ -436,7 +436,7 @@ impl Transport for Sm {
             }
             self.make_rings(peer)?;
         }
-        Ok(Limits { frame: pool::LARGEST, piece: 16 << 10, eager: self.node.eager_limit })
+        Ok(Limits::new(pool::LARGEST, 16 << 10, self.node.eager_limit))
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {

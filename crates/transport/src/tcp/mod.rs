@@ -38,7 +38,7 @@ const GLIMPSE: usize = 33 << 10;
 /// How much is read at once of a long frame that has no such place.
 const INBOX: usize = 128 << 10;
 /// The length of a long message's frames, unless they are encrypted.
-const PIECE: usize = 256 << 10;
+const PIECE: usize = 512 << 10;
 /// How many reads one socket gets before the others have a turn.
 const READS: usize = 16;
 /// After sending this much a shard must poll, or it might never hear that the receiver is out of room.
@@ -377,7 +377,8 @@ impl Transport for Tcp {
     fn connect(&mut self, peer: PeerId) -> Result<Limits> {
         self.manager.dial((peer, self.shard))?;
         let piece = if self.manager.privacy == Privacy::Encrypted { encrypted::PIECE } else { PIECE };
-        Ok(Limits { frame: framing::LONGEST, piece, eager: self.manager.eager_limit })
+        let (eager, nonblocking_eager) = self.manager.eager_limits;
+        Ok(Limits { frame: framing::LONGEST, piece, eager, nonblocking_eager })
     }
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! The settings of the TCP transport.
 
-use tutti_params::Setting;
+use tutti_params::{Registry, Setting, Source};
 
 /// See the help.
 pub static IF_INCLUDE: Setting<String> = Setting::text(
@@ -35,9 +35,16 @@ pub static PORT_RANGE: Setting<i64> = Setting::integer(
 pub static EAGER_LIMIT: Setting<usize> = Setting::size(
     "btl_tcp_eager_limit",
     240 << 10,
-    "The longest message that is sent over TCP without waiting for its receive.",
+    "The longest message that is sent over TCP without waiting for its receive. Unless it is set, a blocking send's \
+     limit is 512 KiB.",
 )
 .range(64, 1 << 30);
+
+/// The eager limits of blocking and of nonblocking sends. Up to the first, a rendezvous adds a sixth or more.
+pub(super) fn eager_limits(registry: &Registry) -> (usize, usize) {
+    let limit = registry.get(&EAGER_LIMIT);
+    (if registry.source(&EAGER_LIMIT) == Source::Default { 512 << 10 } else { limit }, limit)
+}
 
 /// See the help.
 pub static TIMEOUT: Setting<i64> = Setting::integer(

@@ -174,7 +174,7 @@ impl Context {
             if has_card { (FRAME_ON_CARD - HEADERS, 64 << 10) } else { (FRAME_OVER_TCP, 240 << 10) };
         let eager =
             Some(opening.registry.get(&settings::EAGER_LIMIT)).filter(|&given| given > 0).unwrap_or(eager);
-        let (limits, reasons) = (Limits { frame, piece: frame, eager }, Vec::new());
+        let (limits, reasons) = (Limits::new(frame, frame, eager), Vec::new());
         Ok(Self {
             library,
             handle,

@@ -87,7 +87,7 @@ impl Job {
     /// Connects every rank to its peers.
     pub fn new(ends: Vec<(Box<dyn Transport>, Bell)>, reactors: Vec<Arc<Reactor>>) -> Self {
         let end = |(transport, bell)| End { transport, bell, inbox: Inbox::default() };
-        let (ends, limits) = (ends.into_iter().map(end).collect(), Limits { frame: 0, piece: 0, eager: 0 });
+        let (ends, limits) = (ends.into_iter().map(end).collect(), Limits::new(0, 0, 0));
         let mut job = Self { ends, limits, offers: Offers::Frames, reactors };
         for (from, to) in job.pairs() {
             job.limits = job.ends[from].transport.connect(peer(to)).unwrap();

@@ -72,7 +72,7 @@ pub fn loopback() -> Option<Job> {
 }
 
 pub fn memory(remote: RemoteOptions) -> Option<Job> {
-    let limits = Limits { frame: 256, piece: 64, eager: 1024 };
+    let limits = Limits::new(256, 64, 1024);
     let fabric = Fabric::new((0..RANKS).map(|_| Bell::private()), limits, Some(remote), 1);
     let end = |rank| (Box::new(fabric.endpoint(rank)) as _, fabric.bell(rank));
     Some(Job::new((0..RANKS).map(PeerId).map(end).collect(), Vec::new()))

@@ -72,10 +72,10 @@ fn finding(route: &RouteInfo, is_nearby: bool) -> Result<Finding> {
 
 /// The lengths at which a message takes another way.
 fn switches(route: &RouteInfo) -> Vec<usize> {
-    let Limits { frame, piece, eager } = route.limits;
+    let Limits { frame, piece, eager, nonblocking_eager } = route.limits;
     let remote = route.remote.iter().flat_map(|it| [it.shortest, it.piece]);
     let own = route.description.iter().flat_map(|it| it.switches.iter().copied());
-    [frame, piece, eager].into_iter().chain(remote).chain(own).collect()
+    [frame, piece, eager, nonblocking_eager].into_iter().chain(remote).chain(own).collect()
 }
 
 /// Such as `0-3, 8`. The numbers ascend.
