@@ -1,7 +1,7 @@
 //! Gathering short frames that follow each other closely, where each send costs a system call.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
@@ -15,8 +15,8 @@ const ALONE: u8 = 2;
 const GAP: Duration = Duration::from_micros(2);
 /// After this many bursts in a row, the next is gathered from its first frame.
 const HABIT: u8 = 4;
-/// Work that has waited for a poll for between one and two of these is left to the progress thread.
-const PERIOD: Duration = Duration::from_micros(100);
+/// Work that has waited for a poll for at most this long is left to the progress thread.
+const LONGEST_WAIT: Duration = Duration::from_micros(200);
 
 /// The latest frames for one peer.
 pub struct Burst {
@@ -53,53 +53,69 @@ impl Burst {
     }
 }
 
-/// Whether work waits for a poll.
-const WAITING: u64 = 1;
-/// Whether the timer is set.
-const TICKING: u64 = 2;
-/// Whether the same work was waiting at the last tick.
-const OLD: u64 = 4;
+/// When a timer for held frames goes off.
+///
+/// One that goes off takes some 10 µs from the rank, so a rank that keeps sending and polling puts it off in time. It
+/// does that late, since setting a timer is slow too in a virtual machine.
+pub struct Deadline(Instant);
+
+impl Default for Deadline {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Deadline {
+    /// Says whether the timer must be set to `delay`, so as to go off after at least a quarter of that from `now`.
+    pub fn renew(&mut self, now: Instant, delay: Duration) -> bool {
+        let is_near = self.0 < now + delay / 4;
+        if is_near {
+            self.0 = now + delay;
+        }
+        is_near
+    }
+}
 
 /// Has a shard polled soon, even if the user goes off to compute, for work that no descriptor announces.
 pub struct Reminder {
-    state: Arc<(AtomicU64, Timer)>,
+    /// Whether there is such work, and the timer.
+    state: Arc<(AtomicBool, Timer)>,
+    deadline: Deadline,
 }
 
 impl Reminder {
     /// Starts one for the rank whose doorbell is `bell`.
     pub fn start(bell: Bell, reactor: &Reactor) -> std::io::Result<Self> {
-        let state = Arc::new((AtomicU64::new(0), Timer::new()?));
+        let state = Arc::new((AtomicBool::new(false), Timer::new()?));
         let shared = Arc::clone(&state);
         state.1.watch(reactor, move || {
-            let (flags, timer) = &*shared;
-            let age = |flags| if flags & WAITING == 0 { Some(0) } else { Some(flags | OLD) };
-            let before = flags.fetch_update(SeqCst, SeqCst, age).unwrap_or(0);
-            if before & OLD != 0 {
+            let (is_waiting, timer) = &*shared;
+            if is_waiting.load(SeqCst) {
                 bell.ring();
                 bell.request_progress();
-            }
-            if before & WAITING != 0 {
-                timer.set(PERIOD);
+                // With a shorter delay, this could take back a deadline that the rank has just set.
+                timer.set(LONGEST_WAIT);
             }
         })?;
-        Ok(Self { state })
+        Ok(Self { state, deadline: Deadline::default() })
     }
 
     /// Notes that there is such work.
     #[inline]
-    pub fn set(&self) {
-        let (flags, timer) = &*self.state;
-        if flags.load(Relaxed) & WAITING == 0 && flags.fetch_or(WAITING | TICKING, SeqCst) & TICKING == 0 {
-            timer.set(PERIOD);
+    pub fn set(&mut self) {
+        let (is_waiting, timer) = &*self.state;
+        if !is_waiting.load(Relaxed) {
+            is_waiting.store(true, SeqCst);
+            if self.deadline.renew(Instant::now(), LONGEST_WAIT) {
+                timer.set(LONGEST_WAIT);
+            }
         }
     }
 
     /// Notes that a poll has done it.
     #[inline]
     pub fn clear(&self) {
-        if self.state.0.load(Relaxed) & WAITING != 0 {
-            self.state.0.fetch_and(TICKING, SeqCst);
-        }
+        self.state.0.store(false, Relaxed);
     }
 }
 
@@ -122,5 +138,15 @@ mod tests {
         (1..=4).for_each(|poll| assert_eq!(run(poll, 3), [false, false, true]));
         assert_eq!(run(5, 3), [true; 3]);
         assert_eq!((run(6, 1), run(7, 2)), (vec![true], vec![false; 2]));
+    }
+
+    #[test]
+    fn a_deadline_is_put_off_before_it_comes_and_not_at_every_burst() {
+        let (mut deadline, start, mut settings) = (Deadline::default(), Instant::now(), 0);
+        for now in (0..1000).map(|micros| start + Duration::from_micros(micros)) {
+            settings += u32::from(deadline.renew(now, LONGEST_WAIT));
+            assert!((LONGEST_WAIT / 4..=LONGEST_WAIT).contains(&(deadline.0 - now)));
+        }
+        assert_eq!(settings, 7);
     }
 }

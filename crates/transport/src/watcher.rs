@@ -22,7 +22,8 @@ use tutti_os::doorbell::Bell;
 use tutti_os::reactor::Reactor;
 use tutti_os::sync::lock;
 
-/// The pause between ticks doubles from the first of these to the second, for as long as polling goes on.
+/// The pause between ticks doubles from the first of these to the second, for as long as polling goes on, or an
+/// alert goes unanswered.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 /// The sources are detached once the pause is this long. To attach one again, the kernel goes through all its sockets.
@@ -145,11 +146,12 @@ impl Watcher {
 
     /// Sees to it that some thread polls soon.
     pub fn alert(&self) {
-        self.alerted.store(true, SeqCst);
+        let is_unanswered = self.alerted.swap(true, SeqCst);
         let mut watch = lock(&self.watch);
         let polls = self.polls.load(Relaxed);
         let away = std::mem::replace(&mut watch.seen, polls) == polls && !self.bell.is_waiting();
-        watch.pause = SHORTEST_PAUSE;
+        // The progress thread cannot answer while the user's is in a long call, and each try takes time from that.
+        watch.pause = if is_unanswered { LONGEST_PAUSE.min(2 * watch.pause) } else { SHORTEST_PAUSE };
         self.timer.set(watch.pause);
         drop(watch);
         self.bell.ring();

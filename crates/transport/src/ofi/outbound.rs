@@ -284,7 +284,7 @@ impl Ofi {
             sent
         });
         if !self.busy.is_empty() {
-            self.watch.as_ref().inspect(|watch| watch.reminder.set());
+            self.watch.iter_mut().for_each(|watch| watch.reminder.set());
         }
         sent
     }

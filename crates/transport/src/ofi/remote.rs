@@ -225,7 +225,7 @@ impl Ofi {
         let started = unsafe { self.start(access, kind) };
         if started == Started::NoRoom {
             self.must_retry = true;
-            self.watch.as_ref().inspect(|watch| watch.reminder.set());
+            self.watch.iter_mut().for_each(|watch| watch.reminder.set());
         }
         Ok(started)
     }

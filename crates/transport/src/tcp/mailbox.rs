@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicI32;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::epoll;
 use tutti_os::auth::Privacy;
@@ -15,6 +15,7 @@ use tutti_os::sync::lock;
 
 use super::encrypted;
 use super::link::Link;
+use crate::burst::Deadline;
 use crate::watcher::{Timer, Watcher};
 use crate::{Error, PeerId};
 
@@ -35,7 +36,7 @@ pub enum News {
 #[derive(Default)]
 struct Held {
     links: Vec<Arc<Link>>,
-    timer_is_set: bool,
+    deadline: Deadline,
 }
 
 pub struct Mailbox {
@@ -64,10 +65,7 @@ impl Mailbox {
             timer: Timer::new()?,
         });
         let overdue = Arc::clone(&mailbox);
-        mailbox.timer.watch(reactor, move || {
-            lock(&overdue.held).timer_is_set = false;
-            overdue.release();
-        })?;
+        mailbox.timer.watch(reactor, move || overdue.release())?;
         Ok(mailbox)
     }
 
@@ -87,11 +85,11 @@ impl Mailbox {
     /// Sees to it that what `link` has gathered is written soon.
     pub fn hold(&self, link: &Arc<Link>) {
         let held = &mut *lock(&self.held);
+        if held.links.is_empty() && held.deadline.renew(Instant::now(), LONGEST_HOLD) {
+            self.timer.set(LONGEST_HOLD);
+        }
         if !held.links.last().is_some_and(|last| Arc::ptr_eq(last, link)) {
             held.links.push(Arc::clone(link));
-        }
-        if !std::mem::replace(&mut held.timer_is_set, true) {
-            self.timer.set(LONGEST_HOLD);
         }
     }
 

@@ -134,7 +134,7 @@ impl Ucx {
         };
         peer.enlist(busy);
         if (peer.outbox.has_unsent() && !peer.outbox.is_blocked()) || peer.operations.has_unflushed() {
-            self.watch.as_ref().inspect(|watch| watch.reminder.set());
+            self.watch.iter_mut().for_each(|watch| watch.reminder.set());
         }
         result.map(Some).or_else(|why| self.end(id, is_needed, why).map(|()| None))
     }
@@ -293,7 +293,7 @@ impl Transport for Ucx {
 
     fn send(&mut self, to: PeerId, header: &Header, payload: Payload<'_>) -> Result<bool> {
         if self.unpolled >= MOST_UNPOLLED {
-            self.watch.as_ref().inspect(|watch| watch.reminder.set());
+            self.watch.iter_mut().for_each(|watch| watch.reminder.set());
             return Ok(false);
         }
         self.unpolled += FRAME_COST + payload.size();
