@@ -174,6 +174,11 @@ impl Registry {
         self.lock().current(setting.spec()).1
     }
 
+    /// The value of a setting that has been set, and otherwise `default` in place of its own.
+    pub fn get_or<T: Typed>(&self, setting: &Setting<T>, default: T) -> T {
+        if self.source(setting) == Source::Default { default } else { self.get(setting) }
+    }
+
     /// The components of `framework` that the user allows.
     pub fn select(&self, framework: &Framework) -> Result<Selection> {
         let (list, _) = self.lock().resolve(framework.spec())?;

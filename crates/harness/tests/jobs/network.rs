@@ -58,8 +58,8 @@ fn tcp_carries_everything() {
 fn a_blocking_send_has_a_higher_eager_limit_unless_the_setting_gives_one() {
     if Rig::Loopback.is_available() {
         passed(mishap(over_tcp(), "head_to_head").run());
-        let limited = mishap(over_tcp().words("--mca btl_tcp_eager_limit 240k"), "head_to_head").spawn();
-        limited.wait().stderr_has("deadlock");
+        let limited = mishap(over_tcp().words("--mca btl_tcp_eager_limit 240k"), "head_to_head");
+        limited.run().stderr_has("deadlock");
     }
 }
 

@@ -9,6 +9,7 @@ use tutti_params::verbose;
 
 use super::buffers::Buffers;
 use super::endpoint::Endpoint;
+use super::outbound::longest_gathered;
 use super::packet::HEAD;
 use super::peer::{self, Listing};
 use super::provider::{Choice, has_card};
@@ -141,7 +142,7 @@ impl Ofi {
             .map(|len| len.saturating_sub(HEAD + PREFIX));
         let mut switches: Vec<_> = payloads
             .into_iter()
-            .chain([tuning.longest_gathered, tuning.longest_split])
+            .chain([longest_gathered(tuning.packet), tuning.longest_split])
             .filter(|&len| len > 0)
             .collect();
         switches.sort_unstable();

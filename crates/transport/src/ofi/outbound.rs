@@ -17,6 +17,11 @@ pub const RESERVE: usize = 8;
 /// Frames wait this long for a connection. After that they are queued, since the peer may have left.
 const CONNECTING: Duration = Duration::from_secs(1);
 
+/// The longest payload that waits for others to share a packet of that length.
+pub fn longest_gathered(packet: usize) -> usize {
+    (packet / 4).min(32 << 10)
+}
+
 fn flags_for(payload: &Payload<'_>) -> u32 {
     if payload.urgency == Urgency::Expendable { DATA } else { DATA | NEEDED }
 }
@@ -272,7 +277,7 @@ impl Ofi {
             if is_steady || payload.size() > fabric.tuning.longest_split {
                 return fabric.stream(peer, header, payload);
             }
-            let is_short = payload.size() <= fabric.tuning.longest_gathered.min(peer.packet / 4);
+            let is_short = payload.size() <= longest_gathered(peer.packet);
             peer.close_frames =
                 if peer.burst.gathers(is_short, polls) { peer.close_frames.saturating_add(1) } else { 0 };
             let sent = if peer.close_frames > fabric.tuning.frames_before_gathering {

@@ -1,6 +1,6 @@
 //! How to use the chosen provider: what its attributes say, and what only its manual does.
 
-use tutti_params::{Registry, Source};
+use tutti_params::Registry;
 
 use super::environment::{ProviderMonitor, RXM_OVER_TCP, RXM_PACKET};
 use super::packet::HEAD;
@@ -19,8 +19,6 @@ pub struct Tuning {
     pub nonblocking_eager_limit: usize,
     /// The longest payload that is cut into ordinary packets while a large one is free.
     pub longest_split: usize,
-    /// The longest payload that waits for others to share its packet.
-    pub longest_gathered: usize,
     /// How many more frames of a burst go alone than over TCP. Where a send is cheap, waiting for a poll costs more.
     pub frames_before_gathering: u8,
     /// See [`RemoteLimits::batched_below`](crate::remote::RemoteLimits::batched_below).
@@ -60,17 +58,14 @@ impl Tuning {
         let pins = is_hardware || offer.mr_mode & (sys::MR_ALLOCATED | sys::MR_LOCAL) != 0;
         // cxi registers local buffers by itself, and a range can be watched through only one userfaultfd.
         let caches_itself = core == "cxi" && choice.monitor == ProviderMonitor::Userfaultfd;
-        let is_default = |setting| registry.source(setting) == Source::Default;
-        let or_set = |setting, own| if is_default(setting) { own } else { registry.get(setting) };
-        let (packet, eager_limit) =
-            (or_set(&settings::PACKET_SIZE, packet), or_set(&settings::EAGER_LIMIT, eager_limit));
+        let packet = registry.get_or(&settings::PACKET_SIZE, packet);
+        let eager_limit = registry.get_or(&settings::EAGER_LIMIT, eager_limit);
         Self {
             packet,
             eager_limit,
-            nonblocking_eager_limit: or_set(&settings::EAGER_LIMIT, nonblocking_eager_limit),
+            nonblocking_eager_limit: registry.get_or(&settings::EAGER_LIMIT, nonblocking_eager_limit),
             // Other providers have a rendezvous of their own for a large packet.
             longest_split: if is_stream { packet - HEAD - PREFIX } else { eager_limit },
-            longest_gathered: (packet / 4).min(32 << 10),
             frames_before_gathering: if is_over_sockets { 0 } else { 6 },
             batched_below: if is_hardware { 0 } else { (packet / 2).min(32 << 10) },
             // PSM signals only from a thread of its own, and rxd must be polled to send again what was dropped.

@@ -1,6 +1,6 @@
 //! The settings of the TCP transport.
 
-use tutti_params::{Registry, Setting, Source};
+use tutti_params::{Registry, Setting};
 
 /// See the help.
 pub static IF_INCLUDE: Setting<String> = Setting::text(
@@ -42,8 +42,7 @@ pub static EAGER_LIMIT: Setting<usize> = Setting::size(
 
 /// The eager limits of blocking and of nonblocking sends. Up to the first, a rendezvous adds a sixth or more.
 pub(super) fn eager_limits(registry: &Registry) -> (usize, usize) {
-    let limit = registry.get(&EAGER_LIMIT);
-    (if registry.source(&EAGER_LIMIT) == Source::Default { 512 << 10 } else { limit }, limit)
+    (registry.get_or(&EAGER_LIMIT, 512 << 10), registry.get(&EAGER_LIMIT))
 }
 
 /// See the help.
